@@ -1,0 +1,265 @@
+//! The tables of a block. Entries refer only to earlier entries of their own table.
+
+use nanoserde::{DeBin, SerBin};
+
+use crate::{
+    AffineId, ElementType, Function, IndexId, NodeId, Reducer, Scan, SizeId, Sizes, TensorId,
+    TypeId,
+};
+
+/// One call of the macro.
+#[derive(Clone, Debug, Default, SerBin, DeBin)]
+pub struct Block {
+    /// What the caller passes. A Rust scalar is an operand of rank 0.
+    pub operands: Vec<Operand>,
+    /// The element types that nodes have.
+    pub types: Vec<Type>,
+    /// How sizes follow from the operands, and what they must satisfy.
+    pub sizes: Sizes,
+    /// The indices of all statements.
+    pub indices: Vec<Index>,
+    /// The affine positions of all reads and writes.
+    pub affines: Vec<Affine>,
+    /// Scalar expressions over indices.
+    pub nodes: Vec<Node>,
+    /// Every tensor, in program order. A write makes a new version of its target.
+    pub tensors: Vec<Tensor>,
+    /// The tensors that the block returns.
+    pub results: Vec<TensorId>,
+}
+
+impl Block {
+    /// The form that is embedded at a call site.
+    pub fn encode(&self) -> Vec<u8> {
+        self.serialize_bin()
+    }
+
+    /// Reverses [`Block::encode`].
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        Self::deserialize_bin(bytes).ok()
+    }
+
+    /// Appends a node.
+    pub fn push(&mut self, op: Op, ty: TypeId) -> NodeId {
+        self.nodes.push(Node { op, ty });
+        NodeId::new(self.nodes.len() - 1)
+    }
+
+    /// The node `id`.
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.get()]
+    }
+
+    /// The tensor `id`.
+    pub fn tensor(&self, id: TensorId) -> &Tensor {
+        &self.tensors[id.get()]
+    }
+
+    /// For each node, the indices free in it, in ascending order.
+    pub fn free_indices(&self) -> Vec<Vec<IndexId>> {
+        let mut table: Vec<Vec<IndexId>> = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let children = node.op.children();
+            let mut free: Vec<_> =
+                children.iter().flat_map(|child| &table[child.get()]).copied().collect();
+            match &node.op {
+                Op::Index(index) | Op::Scan { along: index, .. } => free.push(*index),
+                Op::Read { positions, .. } => {
+                    for position in positions {
+                        if let Coordinate::Affine(affine) = position.coordinate {
+                            free.extend(self.affines[affine.get()].terms.iter().map(|term| term.0));
+                        }
+                    }
+                }
+                Op::Reduce { over, .. } => free.retain(|index| !over.contains(index)),
+                Op::Cat { along, parts } => {
+                    free.retain(|index| parts.iter().all(|part| part.index != *index));
+                    free.push(*along);
+                }
+                _ => {}
+            }
+            free.sort_unstable();
+            free.dedup();
+            table.push(free);
+        }
+        table
+    }
+}
+
+/// An argument of the block.
+#[derive(Clone, Debug, SerBin, DeBin)]
+pub struct Operand {
+    /// As the user spelled it.
+    pub name: String,
+    /// How many positions the block gives it.
+    pub rank: usize,
+}
+
+/// An element type, which may be known only to the caller.
+#[derive(Clone, Copy, Debug, PartialEq, SerBin, DeBin)]
+pub enum Type {
+    /// Fixed by the language.
+    Known(ElementType),
+    /// That of an operand.
+    Operand(usize),
+    /// An entry of the list of types that the caller passes.
+    Given(usize),
+    /// The type in which another accumulates.
+    Widened(TypeId),
+}
+
+/// An index of one statement.
+#[derive(Clone, Debug, SerBin, DeBin)]
+pub struct Index {
+    /// As the user spelled it.
+    pub name: String,
+    /// It runs over `0..size`.
+    pub size: SizeId,
+}
+
+/// `offset + Σ coefficient * index`.
+#[derive(Clone, Debug, Default, SerBin, DeBin)]
+pub struct Affine {
+    /// Each index with its coefficient.
+    pub terms: Vec<(IndexId, SizeId)>,
+    /// The constant part.
+    pub offset: SizeId,
+}
+
+/// A scalar that depends on the indices free in it.
+#[derive(Clone, Debug, SerBin, DeBin)]
+pub struct Node {
+    /// How it is computed.
+    pub op: Op,
+    /// Its element type.
+    pub ty: TypeId,
+}
+
+/// A number or truth value as written.
+#[derive(Clone, Copy, Debug, SerBin, DeBin)]
+pub enum Literal {
+    /// An integer; also `false` and `true`, as 0 and 1.
+    Integer(i128),
+    /// A float.
+    Float(f64),
+}
+
+/// What a node computes.
+#[derive(Clone, Debug, SerBin, DeBin)]
+#[allow(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Op {
+    /// A constant, converted to the node's type.
+    Literal(Literal),
+    /// The value of an index.
+    Index(IndexId),
+    /// The size of an index.
+    Len(IndexId),
+    /// A function of its arguments. The right side of `&&` and `||` is a branch.
+    Map(Function, Vec<NodeId>),
+    /// `yes` where `test` holds, else `no`. Faults count only in the branch taken.
+    Select { test: NodeId, yes: NodeId, no: NodeId },
+    /// The argument converted to the node's type.
+    Cast(NodeId),
+    /// One of the caller's Rust functions.
+    Call(usize, Vec<NodeId>),
+    /// An element of `tensor`; `fill`, if there is one, wherever a position leaves its axis.
+    Read { tensor: TensorId, positions: Vec<Position>, fill: Option<NodeId> },
+    /// `body` reduced over the indices `over`, which it binds.
+    Reduce { reducer: Reducer, over: Vec<IndexId>, body: NodeId },
+    /// `body` scanned along an index.
+    Scan { scan: Scan, along: IndexId, body: NodeId },
+    /// The `parts` end to end along an index.
+    Cat { along: IndexId, parts: Vec<Part> },
+}
+
+impl Op {
+    /// The nodes that it uses directly.
+    pub fn children(&self) -> Vec<NodeId> {
+        match self {
+            Self::Literal(_) | Self::Index(_) | Self::Len(_) => Vec::new(),
+            Self::Map(_, arguments) | Self::Call(_, arguments) => arguments.clone(),
+            Self::Select { test, yes, no } => vec![*test, *yes, *no],
+            Self::Cast(body) | Self::Reduce { body, .. } | Self::Scan { body, .. } => vec![*body],
+            Self::Read { positions, fill, .. } => {
+                positions.iter().filter_map(Position::gathered).chain(*fill).collect()
+            }
+            Self::Cat { parts, .. } => parts.iter().map(|part| part.body).collect(),
+        }
+    }
+}
+
+/// One argument of `cat`.
+#[derive(Clone, Copy, Debug, SerBin, DeBin)]
+pub struct Part {
+    /// The argument's own index, which it binds.
+    pub index: IndexId,
+    /// Its value.
+    pub body: NodeId,
+}
+
+/// Where on one axis an element is read or written.
+#[derive(Clone, Copy, Debug, SerBin, DeBin)]
+pub struct Position {
+    /// The position before any edge form.
+    pub coordinate: Coordinate,
+    /// How a coordinate outside the axis is brought inside.
+    pub edge: Option<Edge>,
+}
+
+impl Position {
+    /// The node that computes it, unless it is affine.
+    pub fn gathered(&self) -> Option<NodeId> {
+        match self.coordinate {
+            Coordinate::Affine(_) => None,
+            Coordinate::Gathered(node) => Some(node),
+        }
+    }
+}
+
+/// An integer on an axis.
+#[derive(Clone, Copy, Debug, SerBin, DeBin)]
+pub enum Coordinate {
+    /// Checked against the axis with the sizes.
+    Affine(AffineId),
+    /// Checked against the axis element by element.
+    Gathered(NodeId),
+}
+
+/// A way to continue an axis past its ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, SerBin, DeBin)]
+pub enum Edge {
+    /// Periodically.
+    Wrap,
+    /// With the nearest element.
+    Clamp,
+    /// With a mirror image that does not repeat the end.
+    Reflect,
+}
+
+/// One version of a tensor.
+#[derive(Clone, Debug, SerBin, DeBin)]
+#[allow(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Tensor {
+    /// An operand as the caller passed it.
+    Operand(usize),
+    /// `body` at every tuple of the indices; each of `axes` merges its indices, row-major.
+    /// A `step` is a part of a built-in such as `softmax`, which only that statement reads.
+    Local { name: String, axes: Vec<Vec<IndexId>>, body: NodeId, step: bool },
+    /// An earlier version after a write.
+    Update(Update),
+}
+
+/// A write, applied once for every tuple of `indices`, in row-major order.
+#[derive(Clone, Debug, SerBin, DeBin)]
+pub struct Update {
+    /// The version that is overwritten.
+    pub base: TensorId,
+    /// The indices on the left.
+    pub indices: Vec<IndexId>,
+    /// Where each tuple writes.
+    pub positions: Vec<Position>,
+    /// How the old element and the value combine; none for `=`.
+    pub operator: Option<Function>,
+    /// The right side.
+    pub value: NodeId,
+}

@@ -1,0 +1,18 @@
+//! Bounds on a block. Past one of them, expansion stops with an error.
+
+/// Axes of one tensor.
+pub const RANK: usize = 12;
+/// Uses of operands and Rust scalars in one block.
+pub const OPERANDS: usize = 512;
+/// Statements in one block.
+pub const STATEMENTS: usize = 256;
+/// Indices in one statement.
+pub const INDICES: usize = 256;
+/// Levels of brackets, calls and prefix operators.
+pub const NESTING: usize = 48;
+/// Operators between the root of an expression and its deepest leaf.
+pub const DEPTH: usize = 256;
+/// Tokens in one block.
+pub const TOKENS: usize = 32_768;
+/// Arguments of a Rust function called per element.
+pub const CALL_ARGUMENTS: usize = 6;
