@@ -1,0 +1,238 @@
+//! The checks of ranks, names, element types and devices, as code that rustc types but never runs.
+//!
+//! Each variable is a zero-sized `Ty<T>`. A ladder in the runtime reaches a verdict, and a trait
+//! declared here only words it with the user's names. Every verdict passes through a gate that
+//! the previous check opens: after one failure the gate's type is never inferred, so the later
+//! checks stay silent.
+
+use indicial_ir::TypeId;
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+
+use super::{private, static_sizes, var};
+use crate::checked::{Check, Checked, DimId, DimTerm, FIRST, Question, Role, SECOND, TypeTerm};
+
+struct Asker<'a> {
+    checked: &'a Checked,
+    code: TokenStream,
+    has_type: Vec<bool>,
+    has_dim: Vec<bool>,
+    has_device: bool,
+}
+
+/// A block whose value is the types of the given types and of the results.
+pub fn ask(checked: &Checked) -> TokenStream {
+    let (p, gate, device) = (private(Span::mixed_site()), var("gate", 0), var("device", 0));
+    let code = quote!(let #gate = #p::Ty::<#p::Open>; let #device = #p::Ty::<#p::Host>;);
+    let mut asker = Asker {
+        checked,
+        code,
+        has_type: vec![false; checked.types.len()],
+        has_dim: vec![false; checked.dims.len()],
+        has_device: false,
+    };
+    asker.aliases();
+    checked.checks.iter().for_each(|check| asker.check(check));
+
+    let mut answers = Vec::new();
+    for (n, ty) in checked.block.types.iter().enumerate() {
+        if matches!(ty, indicial_ir::Type::Given(_)) {
+            let ty = asker.ty(TypeId::new(n));
+            answers.push(quote!(#p::gate(#gate, #ty)));
+        }
+    }
+    for result in &checked.results {
+        let dims: Vec<_> = result.dims.iter().map(|&dim| asker.dim(dim)).collect();
+        let (ty, shape) = (asker.ty(result.ty), format_ident!("shape{}", dims.len()));
+        answers.push(quote!(#p::gate(#gate, #p::result(#p::#shape(#(#dims),*), #ty, #device))));
+    }
+    let (code, sizes) = (asker.code, static_sizes::check(checked));
+    quote!(#code #sizes (#(#answers,)*))
+}
+
+pub fn axis(operand: usize, axis: usize) -> Ident {
+    var(&format!("axis{operand}_"), axis)
+}
+
+impl Asker<'_> {
+    /// A `let` of the first name hides the others only if they are the same variable.
+    fn aliases(&mut self) {
+        for alias in &self.checked.aliases {
+            let (first, spelling) = (&alias.first, alias.first.to_string());
+            if spelling == "self"
+                || spelling == "_"
+                || spelling.starts_with(char::is_uppercase)
+                || alias.others.is_empty()
+            {
+                continue;
+            }
+            let check = if alias.is_local { "same_local" } else { "same_written" };
+            let uses = alias.others.iter().map(|other| {
+                let (p, check) = (private(other.span()), Ident::new(check, other.span()));
+                quote_spanned!(other.span()=> #p::#check(&#other);)
+            });
+            let p = private(Span::mixed_site());
+            self.code.extend(quote!({ let #first = #p::Marker; #(#uses)* }));
+        }
+    }
+
+    fn ty(&mut self, id: TypeId) -> Ident {
+        let (p, name) = (private(Span::mixed_site()), var("ty", id.get()));
+        if !std::mem::replace(&mut self.has_type[id.get()], true) {
+            let value = match &self.checked.types[id.get()] {
+                TypeTerm::Known(element) => {
+                    let element = format_ident!("{}", element.name());
+                    quote!(#p::Ty::<#p::primitive::#element>)
+                }
+                TypeTerm::Operand(operand) => {
+                    let operand = var("operand", *operand);
+                    quote!(#p::element_of(#operand))
+                }
+                TypeTerm::Written(tokens) => quote!(#p::Ty::<#tokens>),
+                TypeTerm::Real(whole) => {
+                    let whole = self.ty(*whole);
+                    quote!(#p::real(#whole, #whole).decide())
+                }
+                TypeTerm::Complex(part) => {
+                    let part = self.ty(*part);
+                    quote!(#p::complex(#part))
+                }
+                TypeTerm::Parameter(callee, position) => {
+                    let (signature, position) =
+                        (var("signature", *callee), Literal::usize_unsuffixed(*position));
+                    quote!(#signature.#position)
+                }
+                TypeTerm::Widened(_) => {
+                    unreachable!("only the inner steps of built-ins are widened")
+                }
+            };
+            self.code.extend(quote!(let #name = #value;));
+        }
+        name
+    }
+
+    fn dim(&mut self, id: DimId) -> Ident {
+        let (p, name) = (private(Span::mixed_site()), var("dim", id.0));
+        let value = match self.checked.dims[id.0] {
+            DimTerm::Axis(operand, number) => return axis(operand, number),
+            DimTerm::Written(slot) => return var("written", slot),
+            _ if std::mem::replace(&mut self.has_dim[id.0], true) => return name,
+            DimTerm::Dyn => quote!(#p::Ty::<#p::Dyn>),
+            DimTerm::Fixed(size) => quote!(#p::Ty::<#p::Fixed<#size>>),
+            DimTerm::Join(a, b) => {
+                let (a, b) = (self.dim(a), self.dim(b));
+                quote!(#p::join(#a, #b).decide())
+            }
+        };
+        self.code.extend(quote!(let #name = #value;));
+        name
+    }
+
+    fn check(&mut self, check: &Check) {
+        let p = private(Span::mixed_site());
+        let (name, ladder, a, b) = match check.question {
+            Question::Operand(operand) => return self.operand(operand, check),
+            Question::SameType(a, b) => ("SameElement", "same", self.ty(a), self.ty(b)),
+            Question::Converts(a, b) => ("Cast", "converts", self.ty(a), self.ty(b)),
+            Question::SameName(a, b) => ("SameDim", "names", self.dim(a), self.dim(b)),
+            Question::InClass(ty, class) => {
+                let class = format_ident!("{class:?}");
+                ("Accepts", "belongs", self.ty(ty), self.class(&quote!(#class)))
+            }
+            Question::Holds(ty, integer) => {
+                let magnitude = if integer < 0 { !integer } else { integer };
+                let bits = [7u32, 8, 15, 16, 31, 32, 63, 64]
+                    .into_iter()
+                    .find(|bits| magnitude >> bits == 0)
+                    .unwrap_or(128);
+                let negative = integer < 0;
+                ("Holds", "belongs", self.ty(ty), self.class(&quote!(Holding<#bits, #negative>)))
+            }
+        };
+        let (ladder, verdict) = (format_ident!("{ladder}"), var("verdict", 0));
+        self.code.extend(quote!(let #verdict = #p::#ladder(#a, #b).decide();));
+        self.report(
+            name,
+            check,
+            ["{A}", "{B}"],
+            [quote!(A, B), quote!(A, B), quote!((A, B))],
+            &quote!(#p::pair(#a, #b)),
+        );
+    }
+
+    fn class(&mut self, class: &TokenStream) -> Ident {
+        let (p, name) = (private(Span::mixed_site()), var("class", 0));
+        self.code.extend(quote!(let #name = #p::Ty::<#p::class::#class>;));
+        name
+    }
+
+    fn operand(&mut self, n: usize, check: &Check) {
+        let (p, operand, verdict, found) =
+            (private(Span::mixed_site()), var("operand", n), var("verdict", 0), var("found", 0));
+        let rank = self.checked.block.operands[n].rank;
+        let axes = (0..rank).map(|number| axis(n, number));
+        self.code.extend(quote! {
+            let (#verdict, #found, (#(#axes,)*)) = #p::rank(#p::shape_of(#operand), #p::Ty::<#p::Rank<#rank>>).decide();
+        });
+        self.report(
+            "HasRank",
+            check,
+            ["{N}", ""],
+            [quote!(const N: usize), quote!(N), quote!(#p::Rank<N>)],
+            &quote!(#found),
+        );
+
+        debug_assert!(self.checked.operands[n].role != Role::Scalar);
+        let (device, gate, own) =
+            (var("device", 0), var("gate", 0), quote!(#p::device_of(#operand)));
+        if std::mem::replace(&mut self.has_device, true) {
+            let span = self.checked.operands[n].rust.span;
+            let here = private(span);
+            let call = quote_spanned!(span=> #here::OneDevice::check(#found, #here::gate(#gate, #verdict)));
+            self.code.extend(quote! {
+                let #found = #p::pair(#device, #own);
+                let (#verdict, #device) = #p::devices(#device, #own).decide();
+                let #gate = #call;
+            });
+        } else {
+            self.code.extend(quote!(let #device = #own;));
+        }
+    }
+
+    /// Words the latest verdict. `generics` are the trait's parameters, its arguments, and the
+    /// type that `subject` has in their terms.
+    fn report(
+        &mut self,
+        name: &str,
+        check: &Check,
+        holes: [&str; 2],
+        generics: [TokenStream; 3],
+        subject: &TokenStream,
+    ) {
+        let (p, here, name) =
+            (private(Span::mixed_site()), private(check.span), Ident::new(name, check.span));
+        let (gate, verdict, found) = (var("gate", 0), var("verdict", 0), var("found", 0));
+        let message = check
+            .message
+            .replace('{', "{{")
+            .replace('}', "}}")
+            .replace(FIRST, holes[0])
+            .replace(SECOND, holes[1]);
+        let (label, [parameters, arguments, shown]) = (check.label, generics);
+        // The verdict comes last, or rustc would report before it knows the types, and print `_`.
+        let call = quote_spanned!(check.span=> #name::check(#found, #here::gate(#gate, #verdict)));
+        self.code.extend(quote! {
+            let #found = #subject;
+            let #gate = {
+                #[diagnostic::on_unimplemented(message = #message, label = #label)]
+                trait #name<#parameters> {
+                    type Gate;
+                    fn check(_: #p::Ty<#shown>, _: #p::Ty<Self>) -> #p::Ty<Self::Gate> { #p::Ty }
+                }
+                #[diagnostic::do_not_recommend]
+                impl<#parameters> #name<#arguments> for #p::Yes { type Gate = #p::Open; }
+                #call
+            };
+        });
+    }
+}

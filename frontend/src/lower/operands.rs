@@ -1,0 +1,110 @@
+//! What a name or braces refer to: a local, an operand or a Rust scalar.
+
+use indicial_ir::{Class, Size, Tensor, TypeId, limits};
+use proc_macro2::{Ident, TokenTree};
+use syn::{Error, Result};
+
+use super::{Lowering, Variable};
+use crate::checked::{Alias, DimTerm, FIRST, Operand, Question, Role, TypeTerm};
+use crate::parse::too_many;
+use crate::syntax::{Access, Rust};
+
+/// `1 axis`, `2 axes`.
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+fn root(rust: &Rust) -> Option<Ident> {
+    match rust.tokens.clone().into_iter().next() {
+        Some(TokenTree::Ident(root)) if rust.brace.is_none() && !rust.spelling.contains("::") => {
+            Some(root)
+        }
+        _ => None,
+    }
+}
+
+impl Lowering {
+    /// The tensor that `access` reads or writes.
+    pub(super) fn variable(&mut self, access: &Access) -> Result<Variable> {
+        let Access { tensor, positions, brackets } = access;
+        let spelling = tensor.to_string();
+        let given = counted(positions.len(), "position", "positions");
+        if let Some(local) = tensor.name().and_then(|name| self.local(&name)) {
+            let rank = local.variable.axes.len();
+            if rank != positions.len() {
+                let message = format!(
+                    "`{spelling}` has {} but is given {given}",
+                    counted(rank, "axis", "axes")
+                );
+                return Err(Error::new(*brackets, message));
+            }
+            return Ok(local.variable.clone());
+        }
+
+        let mut earlier = self.out.operands.iter().zip(&self.out.block.operands);
+        if let Some((_, other)) = earlier
+            .find(|(other, _)| other.role != Role::Scalar && other.rust.to_string() == spelling)
+            && other.rank != positions.len()
+        {
+            let message = format!("`{spelling}` is given {given} here but {} earlier", other.rank);
+            return Err(Error::new(*brackets, message));
+        }
+
+        // Hygiene may make two variables of one spelling, so each use is borrowed on its own.
+        // A written operand can be borrowed only once, so there rustc must confirm that it is one.
+        let is_written = self.written.contains(&spelling);
+        if is_written && let Some(root) = root(tensor) {
+            self.expect_one_variable(root);
+        }
+        if let Some((_, variable)) = self.shared.iter().find(|(shared, _)| *shared == spelling) {
+            return Ok(variable.clone());
+        }
+        let role = if is_written { Role::Written } else { Role::Read };
+        let (operand, mut variable) = self.operand(tensor, role, positions.len())?;
+        let message = format!("`{spelling}` has rank {FIRST} but is given {given}");
+        self.ask(Question::Operand(operand), *brackets, message, "one position for each axis");
+        for axis in 0..positions.len() {
+            variable.axes.push((
+                self.sizes.step(Size::Axis(operand, axis)),
+                self.dim(DimTerm::Axis(operand, axis)),
+            ));
+        }
+        if is_written || tensor.brace.is_some() {
+            self.shared.push((spelling, variable.clone()));
+        }
+        Ok(variable)
+    }
+
+    fn expect_one_variable(&mut self, name: Ident) {
+        match self.out.aliases.iter_mut().find(|alias| alias.first == name) {
+            Some(alias) => alias.others.push(name),
+            None => {
+                self.out.aliases.push(Alias { first: name, others: Vec::new(), is_local: false })
+            }
+        }
+    }
+
+    /// Passes a Rust scalar as an operand of rank 0.
+    pub(super) fn scalar(&mut self, rust: &Rust) -> Result<(usize, Variable)> {
+        let (operand, variable) = self.operand(rust, Role::Scalar, 0)?;
+        let message =
+            format!("`{rust}` has no brackets, so it must be a scalar, but it is `{FIRST}`");
+        let label = "a tensor needs its positions: `x[i, j]`, or `x[]` at rank 0";
+        self.ask(Question::InClass(variable.ty, Class::Any), rust.span, message, label);
+        Ok((operand, variable))
+    }
+
+    fn operand(&mut self, rust: &Rust, role: Role, rank: usize) -> Result<(usize, Variable)> {
+        let operand = self.out.operands.len();
+        if operand == limits::OPERANDS {
+            return Err(too_many(rust.span, "a block", limits::OPERANDS, "uses of operands"));
+        }
+        self.out.operands.push(Operand { rust: rust.clone(), role });
+        self.out.block.operands.push(indicial_ir::Operand { name: rust.spelling.clone(), rank });
+        let ty: TypeId = self.ty(TypeTerm::Operand(operand));
+        Ok((
+            operand,
+            Variable { tensor: self.push_tensor(Tensor::Operand(operand)), ty, axes: Vec::new() },
+        ))
+    }
+}

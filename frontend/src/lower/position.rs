@@ -1,0 +1,203 @@
+//! The positions of an access.
+
+use indicial_ir::{
+    Affine, AffineId, Class, Coordinate, Edge, ElementType, Function, IndexId, Literal, Op,
+    Position, SizeId, SizeOp, Source,
+};
+use syn::{Error, Result};
+
+use super::linear::{Constant, Linear, is_affine};
+use super::scope::Met;
+use super::typing::{Typing, Value};
+use super::{Lowering, Variable};
+use crate::syntax::{Access, Expr, Kind};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Read,
+    PaddedRead,
+    Write(Option<Function>),
+}
+
+/// How an affine position bears on the sizes.
+#[derive(Clone, PartialEq)]
+pub enum Form {
+    /// `i`, or `rev(i)` if not `bare`: the index has the axis's size and dim.
+    Alone { index: IndexId, bare: bool },
+    /// `(h, d)`: the sizes multiply to the axis's.
+    Split(Vec<IndexId>),
+    /// Anything else: it stays within the axis.
+    Window,
+}
+
+/// An affine position, kept until its statement's indices are sized.
+#[derive(Clone)]
+pub struct Usage {
+    pub form: Form,
+    pub linear: Linear,
+    pub affine: AffineId,
+    pub axis: Met,
+    /// It is under `pad` or an edge form, so it may leave the axis.
+    pub is_extended: bool,
+    pub has_edge: bool,
+    pub text: String,
+}
+
+impl Usage {
+    /// `axis 0 of `x``.
+    pub fn axis_name(&self) -> String {
+        let number = self.axis.source.axis.as_ref().map_or(0, |axis| axis.0);
+        format!("axis {number} of {}", self.axis.source.place.trim_start_matches("in "))
+    }
+
+    pub fn length(&self) -> SizeId {
+        self.axis.source.size
+    }
+}
+
+impl Lowering {
+    pub(super) fn positions(
+        &mut self,
+        access: &Access,
+        variable: &Variable,
+        purpose: Purpose,
+    ) -> Result<Vec<Position>> {
+        let outer = std::mem::replace(&mut self.scope.bracketed, true);
+        let shape: Vec<SizeId> = variable.axes.iter().map(|axis| axis.0).collect();
+        let mut positions = Vec::new();
+        for (number, (expr, &(size, dim))) in
+            access.positions.iter().zip(&variable.axes).enumerate()
+        {
+            let place = format!("in `{}`", access.tensor.spelling);
+            let source = Source { size, place, axis: Some((number, shape.clone())) };
+            let axis = Met { source, dim, span: expr.span, always_sized: true };
+            positions.push(self.position(expr, axis, purpose)?);
+        }
+        self.scope.bracketed = outer;
+        Ok(positions)
+    }
+
+    fn position(&mut self, written: &Expr, axis: Met, purpose: Purpose) -> Result<Position> {
+        let (edge, expr) = without_edge(written.bare());
+        let overwrites = purpose == Purpose::Write(None);
+        let refuse = |reason: &str| {
+            let message = format!(
+                "`{}` {reason}, so `=` could write one element twice; use `+=`",
+                written.quoted()
+            );
+            Err(Error::new(written.span, message))
+        };
+        if edge.is_some() && overwrites {
+            return refuse("is an edge form");
+        }
+        if edge.is_some() || !is_affine(expr) {
+            self.out.not_a_view.get_or_insert(written.span);
+        }
+        if !is_affine(expr) {
+            let mut value = self.gathered(expr)?;
+            self.need(&mut value, Class::Integer, "a position")?;
+            return Ok(Position {
+                coordinate: Coordinate::Gathered(self.settle_alone(value)?.0),
+                edge,
+            });
+        }
+
+        let mut linear = self.linear(expr)?;
+        if linear.summands > 1 && overwrites {
+            return refuse("combines indices");
+        }
+        let mut form = Form::Window;
+        if edge.is_none() {
+            if let Some(back) = from_the_end(expr) {
+                linear.offset =
+                    Constant::Size(self.sizes.with(SizeOp::Sub, axis.source.size, back));
+            } else if let Some(index) = self.lone_index(expr)? {
+                form = Form::Alone { index, bare: expr.name().is_some() };
+            } else if matches!(expr.kind, Kind::Split(_)) {
+                form = Form::Split(linear.terms.iter().map(|term| term.0).collect());
+            }
+        }
+        // The coefficients are filled in when the statement closes.
+        let terms = linear.terms.iter().map(|term| (term.0, SizeId::default())).collect();
+        self.out.block.affines.push(Affine { terms, offset: SizeId::default() });
+        let affine = AffineId::new(self.out.block.affines.len() - 1);
+        let (is_extended, has_edge) =
+            (edge.is_some() || purpose == Purpose::PaddedRead, edge.is_some());
+        self.scope.usages.push(Usage {
+            form,
+            linear,
+            affine,
+            axis,
+            is_extended,
+            has_edge,
+            text: expr.to_string(),
+        });
+        Ok(Position { coordinate: Coordinate::Affine(affine), edge })
+    }
+
+    /// Arithmetic on positions, where integers of any type combine with indices and braces.
+    fn gathered(&mut self, expr: &Expr) -> Result<Value> {
+        use Function::{Add, Div, Mul, Rem, Sub};
+        let Kind::Operator(function @ (Add | Sub | Mul | Div | Rem), operands) = &expr.bare().kind
+        else {
+            return self.expression(expr);
+        };
+        let mut values = vec![self.gathered(&operands[0])?, self.gathered(&operands[1])?];
+        let index_type = self.fixed(ElementType::I64);
+        let is_typed = |value: &Value, same: bool| matches!(value.typing, Typing::Typed(ty) if (ty == index_type) == same);
+        let has_braces =
+            operands.iter().any(|operand| matches!(operand.bare().kind, Kind::Scalar(_)));
+        if has_braces || values.iter().any(|value| is_typed(value, true)) {
+            for value in values.iter_mut().filter(|value| is_typed(value, false)) {
+                self.need(value, Class::Integer, "a position")?;
+                (value.node, value.typing) =
+                    self.build_fixed(Op::Cast(value.node), ElementType::I64);
+            }
+        }
+        let (node, typing) = self.map(*function, values)?;
+        Ok(Value { node, typing, text: expr.quoted(), span: expr.span })
+    }
+
+    /// Lets each index that stands alone meet its axis, unless the statement also offsets it there.
+    pub(super) fn meet_axes(&mut self) {
+        for n in 0..self.scope.usages.len() {
+            let usage = &self.scope.usages[n];
+            let Form::Alone { index, bare } = usage.form else { continue };
+            let offsets = |other: &Usage| {
+                other.form == Form::Window
+                    && !other.is_extended
+                    && other.linear.has(index)
+                    && other.axis_name() == usage.axis_name()
+            };
+            if bare && self.scope.usages.iter().any(offsets) {
+                self.scope.usages[n].form = Form::Window;
+            } else {
+                let axis = usage.axis.clone();
+                self.scope.state(index).met.push(axis);
+            }
+        }
+    }
+}
+
+fn without_edge(expr: &Expr) -> (Option<Edge>, &Expr) {
+    let edges = [("wrap", Edge::Wrap), ("clamp", Edge::Clamp), ("reflect", Edge::Reflect)];
+    if let Kind::Named(name, arguments) = &expr.kind
+        && let [inner] = &arguments[..]
+        && let Some((_, edge)) = edges.into_iter().find(|(spelling, _)| name == spelling)
+    {
+        return (Some(edge), inner.bare());
+    }
+    (None, expr)
+}
+
+/// The 1 of `x[-1]`.
+fn from_the_end(expr: &Expr) -> Option<i128> {
+    match &expr.kind {
+        Kind::Literal(Literal::Integer(value @ ..0), ..) => Some(-value),
+        Kind::Operator(Function::Neg, operands) => match operands[0].bare().kind {
+            Kind::Literal(Literal::Integer(value @ 1..), ..) => Some(value),
+            _ => None,
+        },
+        _ => None,
+    }
+}

@@ -1,0 +1,223 @@
+//! What the sizes of a statement must satisfy, in the order in which faults are best reported.
+
+use indicial_ir::{Affine, IndexId, SizeId, SizeOp, Source};
+use proc_macro2::Span;
+
+use super::Lowering;
+use super::position::{Form, Usage};
+use super::scope::Met;
+use super::sizing::Derivation;
+use crate::syntax::list;
+
+impl Lowering {
+    pub(super) fn add_rules(&mut self, derivations: &[Option<Derivation>]) {
+        let usages = std::mem::take(&mut self.scope.usages);
+        for index in self.scope.indices() {
+            self.agree_on(index);
+        }
+        for (index, derivation) in self.scope.indices().zip(derivations) {
+            self.check_derivation(index, derivation.as_ref(), &usages);
+        }
+        let first = self.scope.first;
+        let is_windowed = |index: IndexId| {
+            matches!(derivations[index.get() - first], Some(Derivation::Windows(_)))
+        };
+        for usage in &usages {
+            self.fill_in(usage);
+            match &usage.form {
+                Form::Alone { .. } => {}
+                Form::Split(parts) => {
+                    let sizes: Vec<_> = parts.iter().map(|&part| self.size_of(part)).collect();
+                    let product = self.sizes.product(sizes);
+                    let names = list(parts.iter().map(|&part| self.scope.name(part)));
+                    self.agree_with_product(&names, product, usage.axis.span, &usage.axis);
+                }
+                Form::Window => self.keep_in_range(usage, &is_windowed),
+            }
+        }
+        for (index, reducer, span) in std::mem::take(&mut self.scope.never_empty) {
+            let spare = self.sizes.with(SizeOp::Sub, self.size_of(index), 1);
+            let name = self.scope.name(index);
+            self.sizes.require(
+                spare,
+                span,
+                format!(
+                    "`{reducer}` over index `{name}` has no value, because `{name}` has size 0"
+                ),
+                &[],
+            );
+        }
+    }
+
+    fn agree_on(&mut self, index: IndexId) {
+        let state = self.scope.state(index);
+        let subject = format!("index `{}`", state.name);
+        let mut sources: Vec<_> =
+            state.met.iter().map(|met| (met.source.clone(), met.span)).collect();
+        for (parts, span) in state.cats.clone() {
+            let sizes: Vec<_> = parts.iter().map(|&part| self.size_of(part)).collect();
+            let total = self.sizes.fold(SizeOp::Add, sizes);
+            sources.extend(
+                total.map(|size| (Source { size, place: "in `cat`".to_owned(), axis: None }, span)),
+            );
+        }
+        self.sizes.agree(subject, sources);
+    }
+
+    pub(super) fn agree_with_product(
+        &mut self,
+        names: &str,
+        size: SizeId,
+        span: Span,
+        other: &Met,
+    ) {
+        let product = Source { size, place: "as a product".to_owned(), axis: None };
+        self.sizes
+            .agree(format!("`({names})`"), [(product, span), (other.source.clone(), other.span)]);
+    }
+
+    fn check_derivation(
+        &mut self,
+        index: IndexId,
+        derivation: Option<&Derivation>,
+        usages: &[Usage],
+    ) {
+        let size = self.size_of(index);
+        let state = self.scope.state(index);
+        let name = state.name.clone();
+        let mut reason = "its dim is sized at run time, and no axis gives it one".to_owned();
+        match derivation {
+            None if state.met.iter().any(|met| met.always_sized) => return,
+            None | Some(Derivation::Cat) => {}
+            Some(Derivation::Split(usage)) => {
+                let usage = &usages[*usage];
+                let others =
+                    usage.linear.terms.iter().map(|term| term.0).filter(|&other| other != index);
+                let (names, sizes): (Vec<_>, Vec<_>) = others
+                    .map(|other| (self.scope.name(other).to_string(), self.size_of(other)))
+                    .unzip();
+                let (names, others) = (names.join(" * "), self.sizes.product(sizes));
+                let quotient = self.sizes.op(SizeOp::FloorDiv, usage.length(), others);
+                let covered = self.sizes.op(SizeOp::Mul, quotient, others);
+                let shortfall = self.sizes.op(SizeOp::Sub, covered, usage.length());
+                let message = format!(
+                    "{} is #, which `{}` cannot split: it is no multiple of `{names}`, which is #",
+                    usage.axis_name(),
+                    usage.text
+                );
+                self.sizes.require(shortfall, usage.axis.span, message, &[usage.length(), others]);
+                reason = format!("`{names}` in `{}` is 0 or has no size either", usage.text);
+            }
+            Some(Derivation::Windows(windows)) => {
+                for (n, &(first, _)) in windows.iter().enumerate() {
+                    let text = &usages[first].text;
+                    if windows[..n].iter().all(|earlier| usages[earlier.0].text != *text) {
+                        let alike = windows
+                            .iter()
+                            .filter(|window| usages[window.0].text == *text)
+                            .map(|&(usage, size)| {
+                                let axis = &usages[usage].axis;
+                                (
+                                    Source {
+                                        size,
+                                        place: format!("for `{text}` {}", axis.source.place),
+                                        ..axis.source.clone()
+                                    },
+                                    axis.span,
+                                )
+                            });
+                        self.sizes.agree(format!("index `{name}`"), alike);
+                    }
+                }
+                reason = format!(
+                    "its step in `{}` is 0, or another index there has no size",
+                    usages[windows[0].0].text
+                );
+            }
+        }
+        let present = self.sizes.with(SizeOp::Or, size, -1);
+        let message = format!(
+            "index `{name}` has no size: {reason}; give it one in the header, `<{name} = {{n}}>`"
+        );
+        self.sizes.require(present, name.span(), message, &[]);
+    }
+
+    fn fill_in(&mut self, usage: &Usage) {
+        let indices = &self.out.block.indices;
+        let mut resolve = |constant: &super::linear::Constant| {
+            constant
+                .resolve(&mut self.sizes, &|index| Some(indices[index.get()].size))
+                .expect("every index is sized")
+        };
+        let terms = usage
+            .linear
+            .terms
+            .iter()
+            .map(|(index, coefficient)| (*index, resolve(coefficient)))
+            .collect();
+        let affine = Affine { terms, offset: resolve(&usage.linear.offset) };
+        if usage.text.contains('/') {
+            let zero = self.sizes.literal(0);
+            for value in affine.terms.iter().map(|term| term.1).chain([affine.offset]) {
+                let defined = self.sizes.op(SizeOp::Max, value, zero);
+                let defined = self.sizes.with(SizeOp::Or, defined, -1);
+                self.sizes.require(
+                    defined,
+                    usage.axis.span,
+                    format!("position `{}` divides by zero", usage.text),
+                    &[],
+                );
+            }
+        }
+        self.out.block.affines[usage.affine.get()] = affine;
+    }
+
+    /// A position that is never evaluated, because one of its indices is empty, may be anywhere;
+    /// but an index cannot shrink to nothing to excuse a position below 0.
+    fn keep_in_range(&mut self, usage: &Usage, is_windowed: &dyn Fn(IndexId) -> bool) {
+        let sizes: Vec<_> = self.out.block.indices.iter().map(|index| index.size).collect();
+        let (least, greatest) = self
+            .span_of(usage, None, &|index| Some(sizes[index.get()]))
+            .expect("every index is sized");
+        let last = self.sizes.with(SizeOp::Sub, usage.length(), 1);
+        let (mut below, mut above) = (
+            least,
+            if usage.is_extended { last } else { self.sizes.op(SizeOp::Sub, last, greatest) },
+        );
+        for (index, _) in &usage.linear.terms {
+            above = self.sizes.op(SizeOp::UnlessZero, sizes[index.get()], above);
+            if !is_windowed(*index) {
+                below = self.sizes.op(SizeOp::UnlessZero, sizes[index.get()], below);
+            }
+        }
+        let (text, axis, span) = (&usage.text, usage.axis_name(), usage.axis.span);
+        let is_fixed = usage.linear.terms.is_empty();
+        if usage.has_edge {
+            self.sizes.require(
+                above,
+                span,
+                format!("{axis} is empty, so an edge form has nothing to repeat"),
+                &[],
+            );
+        } else if !usage.is_extended {
+            let verb = if is_fixed { "is" } else { "reaches" };
+            let (message, arguments) = if is_fixed {
+                (
+                    format!("position `{text}` is #, outside {axis}, which has size #"),
+                    vec![least, usage.length()],
+                )
+            } else {
+                (
+                    format!(
+                        "position `{text}` reaches #, before the start of {axis}; shift it, or use `pad`, `wrap` or `clamp`"
+                    ),
+                    vec![least],
+                )
+            };
+            self.sizes.require(below, span, message, &arguments);
+            let message =
+                format!("position `{text}` {verb} #, past the end of {axis}, which has size #");
+            self.sizes.require(above, span, message, &[greatest, usage.length()]);
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The indices of the header and of the current statement, and what each has met.
+
+use indicial_ir::{Index, IndexId, SizeId, SizeOp, Source, limits};
+use proc_macro2::{Ident, Span};
+use syn::{Error, Result};
+
+use super::Lowering;
+use super::position::Usage;
+use crate::checked::{DimId, DimTerm};
+use crate::parse::too_many;
+use crate::syntax::Declaration;
+
+/// Something that gives an index a size and a dim.
+#[derive(Clone)]
+pub struct Met {
+    pub source: Source,
+    pub dim: DimId,
+    pub span: Span,
+    /// False for a dim, which may be sized only at run time.
+    pub always_sized: bool,
+}
+
+/// An index of the header.
+pub struct Declared {
+    pub name: Ident,
+    pub met: Vec<Met>,
+}
+
+pub struct IndexState {
+    pub name: Ident,
+    pub met: Vec<Met>,
+    /// The index is the concatenation of these.
+    pub cats: Vec<(Vec<IndexId>, Span)>,
+    /// The dim that it is annotated with in this statement or the header.
+    pub annotated: Option<DimId>,
+    /// The dim of a result axis; set when the statement closes.
+    pub dim: DimId,
+}
+
+impl IndexState {
+    pub fn annotate(&mut self, met: Met) {
+        self.annotated = Some(met.dim);
+        self.met.push(met);
+    }
+}
+
+#[derive(Default)]
+pub struct Scope {
+    /// Every name that is an index here.
+    pub names: Vec<Ident>,
+    /// The id of `states[0]`.
+    pub first: usize,
+    pub states: Vec<IndexState>,
+    /// What each name means now; inside an argument of `cat`, the last entry wins.
+    pub bindings: Vec<(Ident, IndexId)>,
+    pub usages: Vec<Usage>,
+    /// Indices that a reducer needs an element of, with its name.
+    pub never_empty: Vec<(IndexId, &'static str, Span)>,
+    /// Whether the expression being lowered is inside brackets.
+    pub bracketed: bool,
+}
+
+impl Scope {
+    pub fn state(&mut self, index: IndexId) -> &mut IndexState {
+        &mut self.states[index.get() - self.first]
+    }
+
+    pub fn name(&self, index: IndexId) -> &Ident {
+        &self.states[index.get() - self.first].name
+    }
+
+    pub fn indices(&self) -> impl Iterator<Item = IndexId> + use<> {
+        (self.first..self.first + self.states.len()).map(IndexId::new)
+    }
+}
+
+impl Lowering {
+    pub(super) fn declare(&mut self, declaration: &Declaration) -> Result<()> {
+        let Declaration { index, dim, size } = declaration;
+        let mut met: Vec<Met> = dim.iter().map(|dim| self.annotation(dim)).collect();
+        if let Some(written) = size {
+            let size = self.header_size(written)?;
+            let message = format!("index `{index}` cannot have size #");
+            self.sizes.require(size, written.span, message.clone(), &[size]);
+            let largest = self.sizes.literal(isize::MAX as i128);
+            let room = self.sizes.op(SizeOp::Sub, largest, size);
+            self.sizes.require(room, written.span, message, &[size]);
+            let literal = self.sizes.as_literal(size).and_then(|size| usize::try_from(size).ok());
+            let dim = self.dim(literal.map_or(DimTerm::Dyn, DimTerm::Fixed));
+            let source = Source { size, place: "in the header".to_owned(), axis: None };
+            met.push(Met { source, dim, span: written.span, always_sized: true });
+        }
+        let sources = met.iter().map(|met| (met.source.clone(), met.span));
+        self.sizes.agree(format!("index `{index}`"), sources);
+        self.header.push(Declared { name: index.clone(), met });
+        Ok(())
+    }
+
+    pub(super) fn open_statement(&mut self, mut names: Vec<Ident>) -> Result<()> {
+        if let Some(excess) = names.get(limits::INDICES) {
+            return Err(too_many(excess.span(), "a statement", limits::INDICES, "indices"));
+        }
+        names.extend(self.header.iter().map(|declared| declared.name.clone()));
+        for name in &names {
+            let local = self.locals.iter().rev().find(|local| local.name == *name);
+            if local.is_some_and(|local| local.variable.axes.is_empty()) {
+                let message = format!(
+                    "`{name}` is both an index and a local; to use the local as a position, write `{name}[]`"
+                );
+                return Err(Error::new(name.span(), message));
+            }
+        }
+        self.scope = Scope { names, first: self.out.block.indices.len(), ..Scope::default() };
+        Ok(())
+    }
+
+    /// The index that `name` means here.
+    pub(super) fn index(&mut self, name: &Ident) -> IndexId {
+        if let Some((_, index)) = self.scope.bindings.iter().rev().find(|(bound, _)| bound == name)
+        {
+            return *index;
+        }
+        let index = self.fresh_index(name);
+        if let Some(declared) = self.header.iter().find(|declared| declared.name == *name) {
+            let state = self.scope.state(index);
+            state.met.clone_from(&declared.met);
+            state.annotated = declared.met.iter().find(|met| !met.always_sized).map(|met| met.dim);
+        }
+        self.scope.bindings.insert(0, (name.clone(), index));
+        index
+    }
+
+    pub(super) fn fresh_index(&mut self, name: &Ident) -> IndexId {
+        let dim = self.dim(DimTerm::Dyn);
+        let state = IndexState {
+            name: name.clone(),
+            met: Vec::new(),
+            cats: Vec::new(),
+            annotated: None,
+            dim,
+        };
+        self.scope.states.push(state);
+        self.out.block.indices.push(Index { name: name.to_string(), size: SizeId::default() });
+        IndexId::new(self.out.block.indices.len() - 1)
+    }
+
+    pub(super) fn size_of(&self, index: IndexId) -> SizeId {
+        self.out.block.indices[index.get()].size
+    }
+
+    /// Sizes the indices, and records all that their sizes and dims must satisfy.
+    pub(super) fn close_statement(&mut self) -> Result<()> {
+        self.meet_axes();
+        let derivations = self.solve_sizes()?;
+        self.add_rules(&derivations);
+        for index in self.scope.indices() {
+            self.join_dims(index);
+        }
+        // A header index is one index for the whole block.
+        for (name, index) in self.scope.bindings.clone() {
+            let source = Source {
+                size: self.size_of(index),
+                place: "in an earlier statement".to_owned(),
+                axis: None,
+            };
+            let met = Met {
+                source,
+                dim: self.scope.state(index).dim,
+                span: name.span(),
+                always_sized: true,
+            };
+            if let Some(declared) = self.header.iter_mut().find(|declared| declared.name == name) {
+                declared.met.retain(|earlier| earlier.source.place != met.source.place);
+                declared.met.push(met);
+            }
+        }
+        Ok(())
+    }
+}

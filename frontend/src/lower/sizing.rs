@@ -1,0 +1,229 @@
+//! Finds each index's size: from what it meets, then from windows, then from padded windows.
+
+use indicial_ir::{IndexId, SizeId, SizeOp};
+use syn::{Error, Result};
+
+use super::Lowering;
+use super::position::{Form, Usage};
+
+/// How an index that meets no axis got its size.
+#[derive(Clone)]
+pub enum Derivation {
+    /// It is what is left of the split at this usage.
+    Split(usize),
+    /// Each of these usages allows this size; the least wins.
+    Windows(Vec<(usize, SizeId)>),
+    Cat,
+}
+
+/// The sizes of one statement's indices, as far as they are known.
+#[derive(Clone)]
+struct Solution {
+    first: usize,
+    sizes: Vec<Option<SizeId>>,
+    derivations: Vec<Option<Derivation>>,
+}
+
+impl Solution {
+    fn get(&self, index: IndexId) -> Option<SizeId> {
+        self.sizes[index.get() - self.first]
+    }
+
+    fn set(&mut self, index: IndexId, size: SizeId, derivation: Option<Derivation>) {
+        self.sizes[index.get() - self.first] = Some(size);
+        self.derivations[index.get() - self.first] = derivation;
+    }
+}
+
+impl Lowering {
+    pub(super) fn solve_sizes(&mut self) -> Result<Vec<Option<Derivation>>> {
+        let count = self.scope.states.len();
+        let mut solution = Solution {
+            first: self.scope.first,
+            sizes: vec![None; count],
+            derivations: vec![None; count],
+        };
+        let mut dim_only = Vec::new();
+        for index in self.scope.indices() {
+            let met = &self.scope.state(index).met;
+            let (sizes, is_firm): (Vec<_>, _) = (
+                met.iter().map(|met| met.source.size).collect(),
+                met.iter().any(|met| met.always_sized),
+            );
+            if let Some(size) = self.sizes.fold(SizeOp::Either, sizes) {
+                solution.set(index, size, None);
+                dim_only.extend((!is_firm).then_some(index));
+            }
+        }
+
+        // Tokens do not tell whether a dim is static, so such an index also gets the size that
+        // it would have without its dim.
+        let with_dims = solution.clone();
+        for index in dim_only {
+            let mut without = with_dims.clone();
+            without.sizes[index.get() - without.first] = None;
+            self.derive(&mut without);
+            if let (Some(dim), Some(derived)) = (with_dims.get(index), without.get(index)) {
+                let mut derivation = without.derivations[index.get() - without.first].take();
+                if let Some(Derivation::Windows(windows)) = &mut derivation {
+                    for (_, size) in windows {
+                        *size = self.sizes.op(SizeOp::IfAbsent, dim, *size);
+                    }
+                }
+                solution.set(index, self.sizes.op(SizeOp::Or, dim, derived), derivation);
+            }
+        }
+        self.derive(&mut solution);
+
+        // When a `cat` has no size, the cause is one of its parts.
+        let is_cause = |index: &IndexId| {
+            solution.get(*index).is_none()
+                && self.scope.states[index.get() - solution.first].cats.is_empty()
+        };
+        let unsized_index = self
+            .scope
+            .indices()
+            .find(is_cause)
+            .or_else(|| self.scope.indices().find(|&index| solution.get(index).is_none()));
+        if let Some(index) = unsized_index {
+            let name = self.scope.name(index);
+            return Err(Error::new(
+                name.span(),
+                format!(
+                    "nothing gives index `{name}` a size; add a header such as `<{name} = 3>` or `<{name} = {{n}}>`"
+                ),
+            ));
+        }
+        for (index, size) in self.scope.indices().zip(solution.sizes.into_iter().flatten()) {
+            self.out.block.indices[index.get()].size = size;
+        }
+        Ok(solution.derivations)
+    }
+
+    /// Applies the first rule that sizes anything, until none does.
+    fn derive(&mut self, solution: &mut Solution) {
+        let usages = std::mem::take(&mut self.scope.usages);
+        while self.derive_exact(&usages, solution)
+            || self.derive_windows(&usages, solution, false)
+            || self.derive_windows(&usages, solution, true)
+        {}
+        self.scope.usages = usages;
+    }
+
+    fn derive_exact(&mut self, usages: &[Usage], solution: &mut Solution) -> bool {
+        for index in self.scope.indices().filter(|&index| solution.get(index).is_none()) {
+            let cats = &self.scope.state(index).cats;
+            let parts = cats.iter().find_map(|(parts, _)| {
+                parts.iter().map(|&part| solution.get(part)).collect::<Option<Vec<_>>>()
+            });
+            if let Some(total) = parts.and_then(|parts| self.sizes.fold(SizeOp::Add, parts)) {
+                solution.set(index, total, Some(Derivation::Cat));
+                return true;
+            }
+        }
+        for (n, usage) in usages.iter().enumerate() {
+            let Form::Split(parts) = &usage.form else { continue };
+            let mut unknown = parts.iter().filter(|&&part| solution.get(part).is_none());
+            if let (Some(&index), None) = (unknown.next(), unknown.next()) {
+                let others =
+                    self.sizes.product(parts.iter().filter_map(|&part| solution.get(part)));
+                solution.set(
+                    index,
+                    self.sizes.op(SizeOp::FloorDiv, usage.length(), others),
+                    Some(Derivation::Split(n)),
+                );
+                return true;
+            }
+        }
+        false
+    }
+
+    fn derive_windows(
+        &mut self,
+        usages: &[Usage],
+        solution: &mut Solution,
+        extended: bool,
+    ) -> bool {
+        let before = solution.clone();
+        let mut progress = false;
+        for index in self.scope.indices().filter(|&index| before.get(index).is_none()) {
+            // A `cat` fixes its index exactly, as soon as its parts are sized.
+            if !self.scope.state(index).cats.is_empty() {
+                continue;
+            }
+            let windows = usages
+                .iter()
+                .enumerate()
+                .filter(|(_, usage)| usage.form == Form::Window && usage.is_extended == extended);
+            let allowed: Vec<_> = windows
+                .filter_map(|(n, usage)| Some((n, self.allowed_size(usage, index, &before)?)))
+                .collect();
+            if let Some(size) = self.sizes.fold(SizeOp::Min, allowed.iter().map(|window| window.1))
+            {
+                solution.set(index, size, Some(Derivation::Windows(allowed)));
+                progress = true;
+            }
+        }
+        progress
+    }
+
+    /// The size that `usage` gives `index`, if that is its only unsized index.
+    fn allowed_size(
+        &mut self,
+        usage: &Usage,
+        index: IndexId,
+        solution: &Solution,
+    ) -> Option<SizeId> {
+        use SizeOp::{Add, FloorDiv, Max, Or, Sub};
+        let size_of = |index: IndexId| solution.get(index);
+        let (_, coefficient) = usage.linear.terms.iter().find(|term| term.0 == index)?;
+        let step = coefficient.resolve(&mut self.sizes, &size_of)?;
+        let (least, greatest) = self.span_of(usage, Some(index), &size_of)?;
+        let sizes = &mut self.sizes;
+        let back = sizes.with(SizeOp::Mul, step, -1);
+        let last = sizes.with(Sub, usage.length(), 1);
+        if usage.is_extended {
+            let stride = sizes.op(Max, step, back);
+            let steps = sizes.op(FloorDiv, last, stride);
+            return Some(sizes.with(Add, steps, 1));
+        }
+        // Going down from below 0 keeps one position, so that the bounds report it.
+        let room = sizes.op(Sub, last, greatest);
+        let [up, down] = [(room, step, 0), (least, back, 1)].map(|(room, step, fewest)| {
+            let steps = sizes.op(FloorDiv, room, step);
+            let count = sizes.with(Add, steps, 1);
+            sizes.with(Max, count, fewest)
+        });
+        Some(match sizes.as_literal(step) {
+            Some(1..) => up,
+            _ => sizes.op(Or, up, down),
+        })
+    }
+
+    /// The least and greatest values of a position, leaving out the term of `except`.
+    pub(super) fn span_of(
+        &mut self,
+        usage: &Usage,
+        except: Option<IndexId>,
+        size_of: &dyn Fn(IndexId) -> Option<SizeId>,
+    ) -> Option<(SizeId, SizeId)> {
+        use SizeOp::{Add, Max, Min, Mul, Sub};
+        let sizes = &mut self.sizes;
+        let mut least = usage.linear.offset.resolve(sizes, size_of)?;
+        let mut greatest = least;
+        for (index, coefficient) in usage.linear.terms.iter().filter(|term| Some(term.0) != except)
+        {
+            let coefficient = coefficient.resolve(sizes, size_of)?;
+            let last = sizes.with(Sub, size_of(*index)?, 1);
+            let last = sizes.with(Max, last, 0);
+            let reach = sizes.op(Mul, coefficient, last);
+            let (down, up) = match sizes.as_literal(coefficient) {
+                Some(0..) => (sizes.literal(0), reach),
+                Some(_) => (reach, sizes.literal(0)),
+                None => (sizes.with(Min, reach, 0), sizes.with(Max, reach, 0)),
+            };
+            (least, greatest) = (sizes.op(Add, least, down), sizes.op(Add, greatest, up));
+        }
+        Some((least, greatest))
+    }
+}

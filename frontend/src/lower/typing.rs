@@ -1,0 +1,262 @@
+//! Element types. What the tokens settle is decided here; the rest becomes a question for rustc.
+
+use indicial_ir::{Class, ElementType, Literal, NodeId, Op, Type, TypeId};
+use proc_macro2::Span;
+use syn::{Error, Result};
+
+use super::Lowering;
+use crate::checked::{Check, FIRST, Question, SECOND, TypeTerm};
+
+/// A lowered expression.
+pub struct Value {
+    pub node: NodeId,
+    pub typing: Typing,
+    /// For messages.
+    pub text: String,
+    pub span: Span,
+}
+
+pub enum Typing {
+    Typed(TypeId),
+    /// Made of literals alone, so it takes the type of what it meets.
+    Open(Open),
+}
+
+#[derive(Default)]
+pub struct Open {
+    /// The nodes that wait for the type.
+    pub nodes: Vec<NodeId>,
+    pub needs: Vec<Need>,
+}
+
+/// A class that the eventual type must be in, and what asks for it.
+pub struct Need {
+    pub class: Class,
+    pub subject: String,
+    pub span: Span,
+}
+
+impl Open {
+    pub fn is_integral(&self) -> bool {
+        self.needs.iter().all(|need| need.class.contains(ElementType::I64))
+    }
+}
+
+const CONVERT: &str = "nothing is promoted: convert one side with `as`";
+
+impl Lowering {
+    pub(super) fn ask(
+        &mut self,
+        question: Question,
+        span: Span,
+        message: String,
+        label: &'static str,
+    ) {
+        if self.out.checks.iter().all(|check| check.question != question) {
+            self.out.checks.push(Check { question, span, message, label });
+        }
+    }
+
+    /// Fails now if `verdict` is false, and asks rustc if it is not known.
+    fn decide(
+        &mut self,
+        verdict: Option<bool>,
+        question: Question,
+        types: [TypeId; 2],
+        span: Span,
+        message: String,
+        label: &'static str,
+    ) -> Result<()> {
+        match (verdict, types.map(|ty| self.known(ty))) {
+            (Some(false), [Some(a), Some(b)]) => Err(Error::new(
+                span,
+                format!("{}; {label}", message.replace(FIRST, a.name()).replace(SECOND, b.name())),
+            )),
+            (Some(true), _) => Ok(()),
+            _ => {
+                self.ask(question, span, message, label);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn ty(&mut self, term: TypeTerm) -> TypeId {
+        let types = &mut self.out.block.types;
+        let ty = match term {
+            TypeTerm::Known(element) => Type::Known(element),
+            TypeTerm::Operand(operand) => Type::Operand(operand),
+            TypeTerm::Widened(narrow) => Type::Widened(narrow),
+            _ => Type::Given(types.iter().filter(|ty| matches!(ty, Type::Given(_))).count()),
+        };
+        TypeId::new(types.iter().position(|known| *known == ty).unwrap_or_else(|| {
+            types.push(ty);
+            self.out.types.push(term);
+            types.len() - 1
+        }))
+    }
+
+    pub(super) fn fixed(&mut self, element: ElementType) -> TypeId {
+        self.ty(TypeTerm::Known(element))
+    }
+
+    pub(super) fn known(&self, ty: TypeId) -> Option<ElementType> {
+        match self.out.types[ty.get()] {
+            TypeTerm::Known(element) => Some(element),
+            _ => None,
+        }
+    }
+
+    pub(super) fn require_class(
+        &mut self,
+        ty: TypeId,
+        class: Class,
+        subject: &str,
+        text: &str,
+        span: Span,
+    ) -> Result<()> {
+        let verdict = if class == Class::Any {
+            Some(true)
+        } else {
+            self.known(ty).map(|element| class.contains(element))
+        };
+        let message = format!("{subject} needs {}, but `{text}` is `{FIRST}`", class.description());
+        let label = if class == Class::Bool {
+            "compare it to get a `bool`"
+        } else {
+            "convert it with `as`"
+        };
+        self.decide(verdict, Question::InClass(ty, class), [ty, ty], span, message, label)
+    }
+
+    /// Requires a class of `value`, now or once it has a type.
+    pub(super) fn need(&mut self, value: &mut Value, class: Class, subject: &str) -> Result<()> {
+        match &mut value.typing {
+            Typing::Typed(ty) => self.require_class(*ty, class, subject, &value.text, value.span),
+            Typing::Open(_) if class == Class::Bool => Err(Error::new(
+                value.span,
+                format!("{subject} needs a `bool`, but `{}` is a number", value.text),
+            )),
+            Typing::Open(open) => {
+                open.needs.push(Need { class, subject: subject.to_owned(), span: value.span });
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn require_conversion(
+        &mut self,
+        from: TypeId,
+        to: TypeId,
+        text: &str,
+        span: Span,
+    ) -> Result<()> {
+        let verdict = self.known(from).zip(self.known(to)).map(|(from, to)| {
+            from == to || to != ElementType::Bool && (to.is_complex() || !from.is_complex())
+        });
+        let message = format!("`{text}` is `{FIRST}`, which `as` cannot convert to `{SECOND}`");
+        let label =
+            "for a `bool`, compare; for a part of a complex number, use `re`, `im` or `abs`";
+        self.decide(verdict, Question::Converts(from, to), [from, to], span, message, label)
+    }
+
+    /// Gives `value` the type `ty`, which is that of `other`.
+    pub(super) fn settle_as(
+        &mut self,
+        value: Value,
+        ty: TypeId,
+        other: &str,
+        span: Span,
+    ) -> Result<NodeId> {
+        match value.typing {
+            Typing::Typed(own) => {
+                let verdict = if own == ty {
+                    Some(true)
+                } else {
+                    self.known(own).and(self.known(ty)).map(|_| false)
+                };
+                let message = format!("`{other}` is `{FIRST}` but `{}` is `{SECOND}`", value.text);
+                self.decide(
+                    verdict,
+                    Question::SameType(ty, own),
+                    [ty, own],
+                    span,
+                    message,
+                    CONVERT,
+                )?;
+            }
+            Typing::Open(open) => {
+                for Need { class, subject, span } in open.needs {
+                    self.require_class(ty, class, &subject, other, span)?;
+                }
+                for node in open.nodes {
+                    self.out.block.nodes[node.get()].ty = ty;
+                    if let Op::Literal(Literal::Integer(integer)) = self.out.block.node(node).op {
+                        self.require_room(ty, integer, value.span)?;
+                    }
+                }
+            }
+        }
+        Ok(value.node)
+    }
+
+    pub(super) fn require_room(&mut self, ty: TypeId, integer: i128, span: Span) -> Result<()> {
+        let fits = |element: ElementType| {
+            element.integer_range().is_none_or(|(least, most)| (least..=most).contains(&integer))
+        };
+        let verdict =
+            if (0..=127).contains(&integer) { Some(true) } else { self.known(ty).map(fits) };
+        let message = format!("`{integer}` does not fit in `{FIRST}`");
+        self.decide(
+            verdict,
+            Question::Holds(ty, integer),
+            [ty, ty],
+            span,
+            message,
+            "use a wider type",
+        )
+    }
+
+    /// Types a value that meets nothing; open floats become `float`.
+    pub(super) fn settle_or(
+        &mut self,
+        value: Value,
+        float: ElementType,
+    ) -> Result<(NodeId, TypeId)> {
+        let ty = match &value.typing {
+            Typing::Typed(ty) => return Ok((value.node, *ty)),
+            Typing::Open(open) => {
+                self.fixed(if open.is_integral() { ElementType::I64 } else { float })
+            }
+        };
+        let (text, span) = (value.text.clone(), value.span);
+        Ok((self.settle_as(value, ty, &text, span)?, ty))
+    }
+
+    pub(super) fn settle_alone(&mut self, value: Value) -> Result<(NodeId, TypeId)> {
+        self.settle_or(value, ElementType::F32)
+    }
+
+    /// Makes all `values` one type. A mismatch is blamed on the later value.
+    pub(super) fn unify(&mut self, values: Vec<Value>) -> Result<(Vec<NodeId>, Typing)> {
+        let nodes = values.iter().map(|value| value.node).collect();
+        let anchor = values.iter().find_map(|value| match value.typing {
+            Typing::Typed(ty) => Some((ty, value.text.clone())),
+            Typing::Open(_) => None,
+        });
+        let mut all = Open::default();
+        for value in values {
+            match (&anchor, value) {
+                (Some((ty, text)), value) => {
+                    let span = value.span;
+                    self.settle_as(value, *ty, text, span)?;
+                }
+                (None, Value { typing: Typing::Open(open), .. }) => {
+                    all.nodes.extend(open.nodes);
+                    all.needs.extend(open.needs);
+                }
+                (None, _) => unreachable!("a typed value is an anchor"),
+            }
+        }
+        Ok((nodes, anchor.map_or(Typing::Open(all), |(ty, _)| Typing::Typed(ty))))
+    }
+}

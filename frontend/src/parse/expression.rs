@@ -1,0 +1,285 @@
+//! Tokens to a syntax tree: expressions, with Rust's precedence.
+
+use indicial_ir::{ElementType, Function, Literal, limits};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenTree};
+use syn::{Error, Result};
+
+use super::{Parser, cursor::Cursor, rust, too_deep, too_many};
+use crate::suggest::nearest;
+use crate::syntax::{Access, Along, Expr, Kind, Rust};
+
+const COMPARISON: u8 = 3;
+
+/// Each operator with its precedence, longer symbols before their prefixes.
+const OPERATORS: [(Function, u8); 13] = [
+    (Function::Or, 1),
+    (Function::And, 2),
+    (Function::Eq, COMPARISON),
+    (Function::Ne, COMPARISON),
+    (Function::Le, COMPARISON),
+    (Function::Ge, COMPARISON),
+    (Function::Lt, COMPARISON),
+    (Function::Gt, COMPARISON),
+    (Function::Add, 4),
+    (Function::Sub, 4),
+    (Function::Mul, 5),
+    (Function::Div, 5),
+    (Function::Rem, 5),
+];
+
+/// Operators from Rust and NumPy that the language lacks, each with what to write.
+const FOREIGN: [(&str, &str); 7] = [
+    ("^", "`^` is not a power: write `pow(x, y)` or `square(x)`"),
+    ("**", "`**` is not a power: write `pow(x, y)` or `square(x)`"),
+    ("&", "there are no bitwise operators: for masks, write `&&`"),
+    ("|", "there are no bitwise operators: for masks, write `||`"),
+    ("<<", "there are no shifts: multiply by a power of two"),
+    (">>", "there are no shifts: divide by a power of two"),
+    ("..", "there are no ranges: slice with an offset and a header size, `<i = 3> [i] = x[i + 2]`"),
+];
+
+fn node(kind: Kind, span: Span) -> Result<Expr> {
+    let expr = Expr::new(kind, span);
+    if expr.depth > limits::DEPTH {
+        let things = "chained operators; name a part with `let`";
+        return Err(too_many(span, "an expression", limits::DEPTH, things));
+    }
+    Ok(expr)
+}
+
+impl Parser {
+    pub(super) fn expression(&mut self, cursor: &mut Cursor) -> Result<Expr> {
+        self.binary(cursor, 0)
+    }
+
+    pub(super) fn whole(&mut self, mut cursor: Cursor) -> Result<Expr> {
+        let expr = self.expression(&mut cursor)?;
+        cursor.finish("an operator").map(|()| expr)
+    }
+
+    fn list(&mut self, group: &Group) -> Result<Vec<Expr>> {
+        Cursor::items(group, |cursor| self.expression(cursor))
+    }
+
+    fn binary(&mut self, cursor: &mut Cursor, above: u8) -> Result<Expr> {
+        let mut left = self.prefixed(cursor)?;
+        while cursor.eat_word("as") {
+            let target = rust::cast_target(cursor)?;
+            let span = target.span;
+            left = node(Kind::Cast(Box::new(left), target), span)?;
+        }
+        let mut compared = false;
+        loop {
+            let span = cursor.span();
+            if let Some((_, advice)) = FOREIGN.iter().find(|(symbol, _)| cursor.at(symbol))
+                && !cursor.at("&&")
+                && !cursor.at("||")
+            {
+                return Err(Error::new(span, advice));
+            }
+            let found = OPERATORS.into_iter().find(|(function, _)| cursor.at(function.name()));
+            let Some((function, level)) = found.filter(|&(_, level)| level > above) else {
+                return Ok(left);
+            };
+            if std::mem::replace(&mut compared, level == COMPARISON) && level == COMPARISON {
+                return Err(Error::new(span, "comparisons do not chain: join them with `&&`"));
+            }
+            cursor.eat(function.name());
+            let right = self.binary(cursor, level)?;
+            left = node(Kind::Operator(function, vec![left, right]), span)?;
+        }
+    }
+
+    fn prefixed(&mut self, cursor: &mut Cursor) -> Result<Expr> {
+        let span = cursor.span();
+        self.nesting += 1;
+        if self.nesting > limits::NESTING {
+            return Err(too_deep(span));
+        }
+        let prefix = [Function::Neg, Function::Not].into_iter().find(|f| cursor.eat(f.name()));
+        let expr = match prefix {
+            Some(function) => node(Kind::Operator(function, vec![self.prefixed(cursor)?]), span),
+            None => self.with_methods(cursor),
+        };
+        self.nesting -= 1;
+        expr
+    }
+
+    fn with_methods(&mut self, cursor: &mut Cursor) -> Result<Expr> {
+        let mut expr = self.primary(cursor)?;
+        while !cursor.at("..") && cursor.eat(".") {
+            let name = cursor.ident("a function's name")?;
+            let Some(group) = cursor.group(Delimiter::Parenthesis) else {
+                return Err(Error::new(
+                    name.span(),
+                    "an element has no fields; to call a function, add `()`",
+                ));
+            };
+            let span = name.span();
+            let arguments = std::iter::once(expr).chain(self.list(&group)?).collect();
+            expr = node(Kind::Named(name, arguments), span)?;
+        }
+        if let Some(group) = cursor.group_at(0, Delimiter::Bracket) {
+            let message = "only a name, a field path or braces can be indexed, all axes at once: `x[i, j]`, `{layers[n].w}[i, j]`";
+            return Err(Error::new(group.span(), message));
+        }
+        Ok(expr)
+    }
+
+    pub(super) fn primary(&mut self, cursor: &mut Cursor) -> Result<Expr> {
+        let span = cursor.span();
+        if cursor.eat_word("if") {
+            return self.conditional(cursor, span);
+        }
+        match cursor.peek(0).cloned() {
+            Some(TokenTree::Literal(token)) => {
+                cursor.take();
+                literal(token)
+            }
+            Some(TokenTree::Group(group)) => self.grouped(cursor, &group),
+            Some(TokenTree::Ident(_)) => self.named(cursor),
+            _ if cursor.at("::") => self.named(cursor),
+            _ => cursor.expected("an expression"),
+        }
+    }
+
+    fn conditional(&mut self, cursor: &mut Cursor, span: Span) -> Result<Expr> {
+        let test = self.expression(cursor)?;
+        let yes = self.branch(cursor)?;
+        if !cursor.eat_word("else") {
+            return Err(Error::new(span, "`if` needs an `else`: every element must have a value"));
+        }
+        let chained = matches!(cursor.peek(0), Some(TokenTree::Ident(word)) if word == "if");
+        let no = if chained { self.prefixed(cursor)? } else { self.branch(cursor)? };
+        node(Kind::If(Box::new([test, yes, no])), span)
+    }
+
+    fn branch(&mut self, cursor: &mut Cursor) -> Result<Expr> {
+        match cursor.group(Delimiter::Brace) {
+            Some(group) => self.whole(Cursor::inside(&group)),
+            None => cursor.expected("a branch in braces"),
+        }
+    }
+
+    fn grouped(&mut self, cursor: &mut Cursor, group: &Group) -> Result<Expr> {
+        let span = group.span();
+        let is_indexed = cursor.group_at(1, Delimiter::Bracket).is_some();
+        match group.delimiter() {
+            Delimiter::Bracket => cursor.expected("an expression"),
+            Delimiter::None if rust::is_path(group.stream()) => self.named(cursor),
+            Delimiter::None if !is_indexed => {
+                cursor.take();
+                node(Kind::Parenthesised(Box::new(self.whole(Cursor::inside(group))?)), span)
+            }
+            Delimiter::Parenthesis => {
+                cursor.take();
+                let mut items = self.list(group)?;
+                match items.len() {
+                    0 => Err(Error::new(span, "expected an expression")),
+                    1 => node(Kind::Parenthesised(Box::new(items.remove(0))), span),
+                    _ => node(Kind::Split(items), span),
+                }
+            }
+            Delimiter::Brace | Delimiter::None => {
+                cursor.take();
+                if group.stream().is_empty() {
+                    return Err(Error::new(span, "expected a Rust expression in these braces"));
+                }
+                let braces = Rust { span, brace: Some(self.braces), ..rust::plain(group.stream()) };
+                self.braces += 1;
+                match cursor.group(Delimiter::Parenthesis) {
+                    Some(arguments) => node(Kind::Call(braces, self.list(&arguments)?), span),
+                    None => self.scalar_or_access(cursor, braces),
+                }
+            }
+        }
+    }
+
+    fn named(&mut self, cursor: &mut Cursor) -> Result<Expr> {
+        let path = rust::path(cursor)?;
+        let span = path.span;
+        if let Some(arguments) = cursor.group(Delimiter::Parenthesis) {
+            let Some(name) = path.name() else {
+                let message = format!(
+                    "call a Rust function in braces: `{{{path}}}(..)` per element, `{{{path}(..)}}` once"
+                );
+                return Err(Error::new(span, message));
+            };
+            return node(Kind::Named(name, self.list(&arguments)?), span);
+        }
+        if let Some(name) = path.name() {
+            if let Some(indices) = cursor.group_at(0, Delimiter::Bracket).cloned()
+                && let Some(arguments) = cursor.group_at(1, Delimiter::Parenthesis).cloned()
+            {
+                cursor.take();
+                cursor.take();
+                return self.along(&name, &indices, &arguments);
+            }
+            if name == "true" || name == "false" {
+                let value = Literal::Integer((name == "true").into());
+                return node(Kind::Literal(value, Some(ElementType::Bool), name.to_string()), span);
+            }
+            if name != "self" && syn::parse2::<Ident>(path.tokens.clone()).is_err() {
+                return Err(Error::new(span, format!("expected an expression, found `{name}`")));
+            }
+        }
+        self.scalar_or_access(cursor, path)
+    }
+
+    fn scalar_or_access(&mut self, cursor: &mut Cursor, rust: Rust) -> Result<Expr> {
+        let span = rust.span;
+        let Some(group) = cursor.group(Delimiter::Bracket) else {
+            return node(rust.name().map_or(Kind::Scalar(rust), Kind::Name), span);
+        };
+        let positions = self.list(&group)?;
+        if positions.len() > limits::RANK {
+            return Err(too_many(group.span(), "a tensor", limits::RANK, "axes"));
+        }
+        node(Kind::Access(Access { tensor: rust, positions, brackets: group.span() }), span)
+    }
+
+    fn along(&mut self, name: &Ident, brackets: &Group, parentheses: &Group) -> Result<Expr> {
+        let Some(along) = Along::all().find(|along| name == along.name()) else {
+            let guess = nearest(&name.to_string(), Along::all().map(Along::name));
+            return Err(Error::new(
+                name.span(),
+                format!("unknown reducer `{name}`; did you mean `{guess}`?"),
+            ));
+        };
+        let indices = Cursor::items(brackets, |cursor| cursor.ident("an index"))?;
+        let takes_one = matches!(along, Along::Scan(_) | Along::Cat)
+            || matches!(along, Along::Reduce(reducer) if reducer.is_search());
+        if indices.is_empty() || takes_one && indices.len() > 1 {
+            let count = if takes_one { "one index" } else { "one or more indices" };
+            return Err(Error::new(brackets.span(), format!("`{name}` takes {count}")));
+        }
+        if let Some(twice) = (1..indices.len()).find(|&n| indices[..n].contains(&indices[n])) {
+            let index = &indices[twice];
+            return Err(Error::new(index.span(), format!("`{name}` has index `{index}` twice")));
+        }
+        let arguments = self.list(parentheses)?;
+        if arguments.is_empty() || along != Along::Cat && arguments.len() > 1 {
+            let count = if along == Along::Cat { "one or more arguments" } else { "one argument" };
+            return Err(Error::new(parentheses.span(), format!("`{name}[..]` takes {count}")));
+        }
+        node(Kind::Along(along, indices, arguments), name.span())
+    }
+}
+
+fn literal(token: proc_macro2::Literal) -> Result<Expr> {
+    let (span, text) = (token.span(), token.to_string());
+    let parsed = syn::Lit::new(token);
+    let value = match &parsed {
+        syn::Lit::Int(integer) => Literal::Integer(integer.base10_parse()?),
+        syn::Lit::Float(float) => Literal::Float(float.base10_parse()?),
+        _ => return Err(Error::new(span, "expected a number")),
+    };
+    if matches!(value, Literal::Float(float) if float.is_infinite()) {
+        return Err(Error::new(span, "this number is too large for any float; infinity is `INF`"));
+    }
+    let suffix = ElementType::ALL.into_iter().find(|element| element.name() == parsed.suffix());
+    if suffix.is_none_or(|element| element == ElementType::Bool) && !parsed.suffix().is_empty() {
+        return Err(Error::new(span, format!("`{}` is not an element type", parsed.suffix())));
+    }
+    node(Kind::Literal(value, suffix, text), span)
+}

@@ -1,0 +1,216 @@
+//! Tokens to a syntax tree: the header and the statements.
+
+mod cursor;
+mod expression;
+mod rust;
+
+use indicial_ir::{Function, limits};
+use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
+use syn::{Error, Result};
+
+use self::cursor::Cursor;
+use crate::syntax::{
+    Access, Annotation, Axis, Declaration, Definition, Kind, Program, Statement, Tail,
+};
+
+/// What the parser counts as it goes.
+#[derive(Default)]
+struct Parser {
+    braces: usize,
+    nesting: usize,
+}
+
+pub fn parse(block: TokenStream) -> Result<Program> {
+    check_size(&block)?;
+    let mut parser = Parser::default();
+    let cursor = &mut Cursor::new(block, Span::call_site());
+    let header = if cursor.eat("<") { parser.header(cursor)? } else { Vec::new() };
+    let mut statements = Vec::new();
+    while !cursor.is_empty() {
+        if let Some(tail) = parser.tail(cursor)? {
+            if cursor.at(";") {
+                let message =
+                    "the result comes last, with no `;`; name an earlier tensor with `let`";
+                return Err(Error::new(cursor.span(), message));
+            }
+            cursor.finish("an operator")?;
+            return Ok(Program { header, statements, tail });
+        }
+        if statements.len() == limits::STATEMENTS {
+            return Err(too_many(cursor.span(), "a block", limits::STATEMENTS, "statements"));
+        }
+        statements.push(parser.statement(cursor)?);
+        if !cursor.eat(";") {
+            cursor.finish("an operator or `;`")?;
+        }
+    }
+    Ok(Program { header, statements, tail: Tail::Nothing })
+}
+
+pub fn too_many(span: Span, whole: &str, limit: usize, things: &str) -> Error {
+    Error::new(span, format!("{whole} may have at most {limit} {things}"))
+}
+
+/// Bounds the input without recursion, so that every later pass may recurse.
+fn check_size(block: &TokenStream) -> Result<()> {
+    let mut open = vec![block.clone().into_iter()];
+    let mut count = 0;
+    while let Some(tokens) = open.last_mut() {
+        let Some(token) = tokens.next() else {
+            open.pop();
+            continue;
+        };
+        count += 1;
+        if count > limits::TOKENS {
+            return Err(too_many(token.span(), "a block", limits::TOKENS, "tokens"));
+        }
+        if let TokenTree::Group(group) = &token {
+            if open.len() > limits::NESTING {
+                return Err(too_deep(token.span()));
+            }
+            open.push(group.stream().into_iter());
+        }
+    }
+    Ok(())
+}
+
+fn too_deep(span: Span) -> Error {
+    too_many(span, "an expression", limits::NESTING, "levels of nesting; name a part with `let`")
+}
+
+impl Parser {
+    fn header(&mut self, cursor: &mut Cursor) -> Result<Vec<Declaration>> {
+        let mut header: Vec<Declaration> = Vec::new();
+        while !cursor.eat(">") {
+            let index = cursor.ident("an index")?;
+            if header.iter().any(|earlier| earlier.index == index) {
+                return Err(Error::new(index.span(), format!("the header has `{index}` twice")));
+            }
+            let dim = annotation(cursor)?;
+            let size = if cursor.eat("=") { Some(self.header_size(cursor)?) } else { None };
+            if dim.is_none() && size.is_none() {
+                let message =
+                    format!("give `{index}` a dim or a size: `{index}: Dim` or `{index} = 3`");
+                return Err(Error::new(index.span(), message));
+            }
+            header.push(Declaration { index, dim, size });
+            if !cursor.eat(",") && !cursor.at(">") {
+                return cursor.expected("`,` or `>`");
+            }
+        }
+        Ok(header)
+    }
+
+    fn header_size(&mut self, cursor: &mut Cursor) -> Result<crate::syntax::Expr> {
+        match cursor.take() {
+            Some(token @ (TokenTree::Literal(_) | TokenTree::Group(_))) => {
+                let span = token.span();
+                self.whole(Cursor::new(token.into(), span))
+            }
+            other => {
+                let span = other.map_or(cursor.span(), |token| token.span());
+                Err(Error::new(
+                    span,
+                    "a size is a literal, or a Rust value in braces: `n = {rows}`",
+                ))
+            }
+        }
+    }
+
+    fn tail(&mut self, cursor: &mut Cursor) -> Result<Option<Tail>> {
+        if let Some(axes) = cursor.group(Delimiter::Bracket) {
+            return Ok(Some(Tail::Definition(self.definition(cursor, Some(&axes))?)));
+        }
+        if let Some(names) = cursor.group(Delimiter::Parenthesis) {
+            let mut returned = Cursor::items(&names, |cursor| cursor.ident("the name of a local"))?;
+            let lone = names.stream().into_iter().count() == 1;
+            return Ok(Some(if lone {
+                Tail::One(returned.remove(0))
+            } else {
+                Tail::Tuple(returned)
+            }));
+        }
+        if cursor.peek(1).is_none() {
+            return Ok(Some(Tail::One(cursor.ident("a statement or a result")?)));
+        }
+        Ok(None)
+    }
+
+    fn statement(&mut self, cursor: &mut Cursor) -> Result<Statement> {
+        if cursor.eat_word("let") {
+            let mutable = cursor.eat_word("mut");
+            let name = cursor.ident("a name")?;
+            let axes = cursor.group(Delimiter::Bracket);
+            let definition = self.definition(cursor, axes.as_ref())?;
+            return Ok(Statement::Let { name, mutable, definition });
+        }
+        let left = self.primary(cursor)?;
+        let operators = [
+            ("+=", Function::Add),
+            ("-=", Function::Sub),
+            ("*=", Function::Mul),
+            ("/=", Function::Div),
+        ];
+        let operator =
+            operators.into_iter().find(|(symbol, _)| cursor.eat(symbol)).map(|found| found.1);
+        let is_write = operator.is_some() || !cursor.at("==") && cursor.eat("=");
+        let target = match left.kind {
+            Kind::Access(access) if is_write => access,
+            Kind::Name(name) if is_write => {
+                let brackets = name.span();
+                Access {
+                    tensor: rust::plain(TokenTree::from(name).into()),
+                    positions: Vec::new(),
+                    brackets,
+                }
+            }
+            _ => {
+                let message =
+                    "expected `let t[i] = ..;`, a write `out[i] = ..;` or a result `[i] = ..`";
+                return Err(Error::new(left.span, message));
+            }
+        };
+        Ok(Statement::Write { target, operator, value: self.expression(cursor)? })
+    }
+
+    fn definition(&mut self, cursor: &mut Cursor, axes: Option<&Group>) -> Result<Definition> {
+        let span = axes.map_or(cursor.span(), Group::span);
+        let axes = axes.map_or(Ok(Vec::new()), |axes| Cursor::items(axes, axis))?;
+        if axes.len() > limits::RANK {
+            return Err(too_many(span, "a tensor", limits::RANK, "axes"));
+        }
+        if cursor.at("==") || !cursor.eat("=") {
+            return cursor.expected("`=`");
+        }
+        Ok(Definition { axes, value: self.expression(cursor)? })
+    }
+}
+
+fn axis(cursor: &mut Cursor) -> Result<Axis> {
+    const WHAT: &str =
+        "an index or a merge such as `(h, d)`; other positions need an existing tensor to write to";
+    let index = |cursor: &mut Cursor| {
+        let index = (cursor.ident(WHAT)?, annotation(cursor)?);
+        if cursor.is_empty() || cursor.at(",") { Ok(index) } else { cursor.expected(WHAT) }
+    };
+    let span = cursor.span();
+    match cursor.group(Delimiter::Parenthesis) {
+        Some(merge) if merge.stream().is_empty() => Err(Error::new(span, "a merge needs indices")),
+        Some(merge) => {
+            Ok(Axis { indices: Cursor::items(&merge, index)?, dim: annotation(cursor)?, span })
+        }
+        None => Ok(Axis { indices: vec![index(cursor)?], dim: None, span }),
+    }
+}
+
+fn annotation(cursor: &mut Cursor) -> Result<Option<Annotation>> {
+    if !cursor.eat(":") {
+        return Ok(None);
+    }
+    let written = rust::type_until_separator(cursor, "a dim")?;
+    if let Ok(size) = syn::parse2::<syn::LitInt>(written.tokens.clone()) {
+        return Ok(Some(Annotation::Literal(size.base10_parse()?, written.span)));
+    }
+    rust::require_type(&written, "a dim")?;
+    Ok(Some(Annotation::Type(written)))
+}

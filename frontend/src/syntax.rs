@@ -1,0 +1,258 @@
+//! The syntax tree of a block.
+
+use std::fmt::{self, Display};
+
+use indicial_ir::{ElementType, Function, Literal, Reducer, Scan};
+use proc_macro2::{Ident, Span, TokenStream};
+
+pub struct Program {
+    pub header: Vec<Declaration>,
+    pub statements: Vec<Statement>,
+    pub tail: Tail,
+}
+
+/// One entry of the header.
+pub struct Declaration {
+    pub index: Ident,
+    pub dim: Option<Annotation>,
+    pub size: Option<Expr>,
+}
+
+/// The dim after a `:`.
+#[derive(Clone)]
+pub enum Annotation {
+    Literal(usize, Span),
+    Type(Rust),
+}
+
+pub enum Statement {
+    Let { name: Ident, mutable: bool, definition: Definition },
+    Write { target: Access, operator: Option<Function>, value: Expr },
+}
+
+/// `[axes] = value`.
+pub struct Definition {
+    pub axes: Vec<Axis>,
+    pub value: Expr,
+}
+
+/// An index, or a merge of several, on the left of a definition.
+pub struct Axis {
+    pub indices: Vec<(Ident, Option<Annotation>)>,
+    /// The dim of a merge as a whole.
+    pub dim: Option<Annotation>,
+    pub span: Span,
+}
+
+/// What a block returns.
+pub enum Tail {
+    Nothing,
+    Definition(Definition),
+    One(Ident),
+    Tuple(Vec<Ident>),
+}
+
+/// Tokens that rustc interprets: a name, a path, a type or the inside of braces.
+#[derive(Clone)]
+pub struct Rust {
+    pub tokens: TokenStream,
+    /// Equal for equal tokens, and fit for messages.
+    pub spelling: String,
+    pub span: Span,
+    /// For braces, how many came before these in the source.
+    pub brace: Option<usize>,
+}
+
+impl Rust {
+    /// The identifier, if that is all there is.
+    pub fn name(&self) -> Option<Ident> {
+        let mut tokens = self.tokens.clone().into_iter();
+        match (tokens.next(), tokens.next(), self.brace) {
+            (Some(proc_macro2::TokenTree::Ident(name)), None, None) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Access {
+    pub tensor: Rust,
+    pub positions: Vec<Expr>,
+    pub brackets: Span,
+}
+
+#[derive(Clone)]
+pub struct Expr {
+    pub kind: Kind,
+    /// The token to blame: an operator, a function's name, or the start.
+    pub span: Span,
+    /// The levels of the tree from here down.
+    pub depth: usize,
+}
+
+#[derive(Clone)]
+pub enum Kind {
+    /// The value, its suffix and its text.
+    Literal(Literal, Option<ElementType>, String),
+    /// An index, a rank-0 local, a constant or a Rust scalar.
+    Name(Ident),
+    /// A path or braces.
+    Scalar(Rust),
+    Access(Access),
+    Parenthesised(Box<Expr>),
+    /// `(h, d)`, which only a position may be.
+    Split(Vec<Expr>),
+    Operator(Function, Vec<Expr>),
+    /// `f(x, y)` or `x.f(y)`.
+    Named(Ident, Vec<Expr>),
+    /// `{f}(x, y)`.
+    Call(Rust, Vec<Expr>),
+    Cast(Box<Expr>, Rust),
+    /// The test and the two branches.
+    If(Box<[Expr; 3]>),
+    Along(Along, Vec<Ident>, Vec<Expr>),
+}
+
+/// A form written `name[indices](..)`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Along {
+    Reduce(Reducer),
+    LogSumExp,
+    Softmax,
+    LogSoftmax,
+    Scan(Scan),
+    Cat,
+}
+
+impl Along {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let scans = [Scan::Cumsum, Scan::Argsort].map(Self::Scan);
+        let others = [Self::LogSumExp, Self::Softmax, Self::LogSoftmax, Self::Cat];
+        Reducer::ALL.into_iter().map(Self::Reduce).chain(scans).chain(others)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reduce(reducer) => reducer.name(),
+            Self::LogSumExp => "logsumexp",
+            Self::Softmax => "softmax",
+            Self::LogSoftmax => "log_softmax",
+            Self::Scan(Scan::Cumsum) => "cumsum",
+            Self::Scan(Scan::Argsort) => "argsort",
+            Self::Cat => "cat",
+        }
+    }
+
+    pub fn removes_indices(self) -> bool {
+        matches!(self, Self::Reduce(_) | Self::LogSumExp)
+    }
+}
+
+impl Kind {
+    pub fn children(&self) -> &[Expr] {
+        match self {
+            Self::Literal(..) | Self::Name(_) | Self::Scalar(_) => &[],
+            Self::Access(access) => &access.positions,
+            Self::Parenthesised(inner) | Self::Cast(inner, _) => std::slice::from_ref(inner),
+            Self::If(parts) => &parts[..],
+            Self::Split(all)
+            | Self::Operator(_, all)
+            | Self::Named(_, all)
+            | Self::Call(_, all)
+            | Self::Along(_, _, all) => all,
+        }
+    }
+
+    pub fn children_mut(&mut self) -> &mut [Expr] {
+        match self {
+            Self::Literal(..) | Self::Name(_) | Self::Scalar(_) => &mut [],
+            Self::Access(access) => &mut access.positions,
+            Self::Parenthesised(inner) | Self::Cast(inner, _) => std::slice::from_mut(inner),
+            Self::If(parts) => &mut parts[..],
+            Self::Split(all)
+            | Self::Operator(_, all)
+            | Self::Named(_, all)
+            | Self::Call(_, all)
+            | Self::Along(_, _, all) => all,
+        }
+    }
+}
+
+impl Expr {
+    pub fn new(kind: Kind, span: Span) -> Self {
+        let depth = 1 + kind.children().iter().map(|child| child.depth).max().unwrap_or(0);
+        Self { kind, span, depth }
+    }
+
+    /// The expression inside any parentheses.
+    pub fn bare(&self) -> &Self {
+        match &self.kind {
+            Kind::Parenthesised(inner) => inner.bare(),
+            _ => self,
+        }
+    }
+
+    pub fn name(&self) -> Option<&Ident> {
+        match &self.bare().kind {
+            Kind::Name(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Its text, cut short enough for a message.
+    pub fn quoted(&self) -> String {
+        const LONGEST: usize = 48;
+        let text = self.bare().to_string();
+        match text.char_indices().nth(LONGEST) {
+            Some((end, _)) => format!("{} ..", text[..end].trim_end()),
+            None => text,
+        }
+    }
+}
+
+/// The items, separated by commas.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+impl Display for Rust {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.brace {
+            Some(_) => write!(f, "{{{}}}", self.spelling),
+            None => f.write_str(&self.spelling),
+        }
+    }
+}
+
+impl Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}[{}]", self.tensor, list(&self.positions))
+    }
+}
+
+impl Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.kind {
+            Kind::Literal(_, _, text) => f.write_str(text),
+            Kind::Name(name) => name.fmt(f),
+            Kind::Scalar(rust) => rust.fmt(f),
+            Kind::Access(access) => access.fmt(f),
+            Kind::Parenthesised(inner) => write!(f, "({inner})"),
+            Kind::Split(parts) => write!(f, "({})", list(parts)),
+            Kind::Operator(function, operands) => match &operands[..] {
+                [left, right] => write!(f, "{left} {} {right}", function.name()),
+                _ => write!(f, "{}{}", function.name(), list(operands)),
+            },
+            Kind::Named(name, arguments) => write!(f, "{name}({})", list(arguments)),
+            Kind::Call(callee, arguments) => write!(f, "{callee}({})", list(arguments)),
+            Kind::Cast(inner, ty) => write!(f, "{inner} as {ty}"),
+            Kind::If(parts) => {
+                let [test, yes, no] = &**parts;
+                write!(f, "if {test} {{ {yes} }} else {{ {no} }}")
+            }
+            Kind::Along(along, indices, arguments) => {
+                write!(f, "{}[{}]({})", along.name(), list(indices), list(arguments))
+            }
+        }
+    }
+}
