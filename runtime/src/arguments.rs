@@ -1,0 +1,255 @@
+//! What a call site passes, with its types erased.
+//!
+//! The constructors here are the boundary of the unsafe code. They guarantee that:
+//!
+//! 1. every in-range position of an [`Input`] is an initialised element of its type;
+//! 2. a writable input's elements are distinct, and borrowed by nothing else;
+//! 3. a [`Callee`] takes and gives the types that it lists.
+
+use std::marker::PhantomData;
+
+use indicial_ir::limits::RANK;
+use indicial_ir::{ElementType, Extent};
+use ndarray::{ArrayRef, Dimension};
+
+use crate::Element;
+
+/// The arguments of one call.
+pub struct Arguments<'a> {
+    /// Tensors and scalars, as the block numbers them.
+    pub operands: &'a [Input<'a>],
+    /// What `Type::Given` refers to.
+    pub types: &'a [ElementType],
+    /// What `Size::Dim` refers to.
+    pub dims: &'a [Option<usize>],
+    /// What `Op::Call` refers to.
+    pub callees: &'a [Callee<'a>],
+}
+
+/// A borrowed strided array.
+pub struct Input<'a> {
+    start: *mut u8,
+    element: ElementType,
+    writable: bool,
+    /// Above `RANK` the sizes are not kept; no block has such an operand.
+    rank: usize,
+    shape: [usize; RANK],
+    /// In elements.
+    strides: [isize; RANK],
+    borrow: PhantomData<&'a ()>,
+}
+
+impl<'a> Input<'a> {
+    /// # Safety
+    ///
+    /// The arguments uphold invariants 1 and 2 for `'a`.
+    #[inline(always)]
+    unsafe fn new<T: Element>(
+        start: *const T,
+        shape: &[usize],
+        strides: &[isize],
+        writable: bool,
+    ) -> Self {
+        let (element, rank) = (T::ELEMENT_TYPE, shape.len());
+        let mut input = Self {
+            start: start.cast_mut().cast(),
+            element,
+            writable,
+            rank,
+            shape: [0; RANK],
+            strides: [0; RANK],
+            borrow: PhantomData,
+        };
+        if rank <= RANK {
+            input.shape[..rank].copy_from_slice(shape);
+            input.strides[..rank].copy_from_slice(strides);
+        }
+        input
+    }
+
+    /// Borrows an array.
+    #[inline(always)]
+    pub fn of_array<T: Element, I: Dimension>(array: &'a ArrayRef<T, I>) -> Self {
+        // SAFETY: ndarray upholds invariant 1.
+        unsafe { Self::new(array.as_ptr(), array.shape(), array.strides(), false) }
+    }
+
+    /// Borrows what a view borrows.
+    #[inline(always)]
+    pub fn of_view<T: Element, I: Dimension>(view: &ndarray::ArrayView<'a, T, I>) -> Self {
+        // SAFETY: ndarray upholds invariant 1 for as long as the view could live.
+        unsafe { Self::new(view.as_ptr(), view.shape(), view.strides(), false) }
+    }
+
+    /// Borrows an array for writing.
+    #[inline(always)]
+    pub fn of_array_mut<T: Element, I: Dimension>(array: &'a mut ArrayRef<T, I>) -> Self {
+        // SAFETY: ndarray upholds invariant 1, and invariant 2 for a mutable reference.
+        unsafe { Self::new(array.as_mut_ptr(), array.shape(), array.strides(), true) }
+    }
+
+    /// Row-major elements. Panics unless there are as many as `shape` has.
+    #[inline(always)]
+    pub fn of_slice<T: Element, const N: usize>(elements: &'a [T], shape: [usize; N]) -> Self {
+        // SAFETY: `row_major` checks that the strides stay inside the slice.
+        unsafe { Self::new(elements.as_ptr(), &shape, &row_major(shape, elements.len()), false) }
+    }
+
+    /// Likewise, for writing.
+    #[inline(always)]
+    pub fn of_slice_mut<T: Element, const N: usize>(
+        elements: &'a mut [T],
+        shape: [usize; N],
+    ) -> Self {
+        // SAFETY: `row_major` checks that the strides stay inside the slice, and none repeats.
+        unsafe { Self::new(elements.as_mut_ptr(), &shape, &row_major(shape, elements.len()), true) }
+    }
+
+    /// A second, read-only description. Panics if this one is writable.
+    #[inline]
+    pub fn reborrow(&self) -> Self {
+        assert!(!self.writable, "a writable operand cannot be shared");
+        Self { ..*self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    #[inline(always)]
+    pub(crate) fn element(&self) -> ElementType {
+        self.element
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    #[inline(always)]
+    pub(crate) fn rank(&self) -> usize {
+        self.rank
+    }
+
+    #[inline(always)]
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.shape[..self.rank.min(RANK)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn strides(&self) -> &[isize] {
+        &self.strides[..self.rank.min(RANK)]
+    }
+
+    /// Its value, if it is an integer of rank 0.
+    pub(crate) fn integer(&self) -> Extent {
+        if self.rank != 0 || self.element.integer_range().is_none() {
+            return Extent::Absent;
+        }
+        // SAFETY: by invariant 1, a rank-0 input has one element.
+        Extent::Known(unsafe { read_integer(self.element, self.start) })
+    }
+}
+
+#[inline(always)]
+fn row_major<const N: usize>(shape: [usize; N], count: usize) -> [isize; N] {
+    let mut strides = [0; N];
+    let mut inner = 1usize;
+    for axis in (0..N).rev() {
+        strides[axis] = inner as isize;
+        inner = inner.saturating_mul(shape[axis]);
+    }
+    assert!(inner == count, "the shape must cover the slice");
+    strides
+}
+
+/// # Safety
+///
+/// `at` points to a value of the integer type `element`.
+#[inline]
+pub(crate) unsafe fn read_integer(element: ElementType, at: *const u8) -> i128 {
+    // SAFETY: each arm reads the type that the caller names.
+    unsafe {
+        match element {
+            ElementType::I8 => at.cast::<i8>().read().into(),
+            ElementType::U8 => at.read().into(),
+            ElementType::I16 => at.cast::<i16>().read().into(),
+            ElementType::U16 => at.cast::<u16>().read().into(),
+            ElementType::I32 => at.cast::<i32>().read().into(),
+            ElementType::U32 => at.cast::<u32>().read().into(),
+            ElementType::I64 => at.cast::<i64>().read().into(),
+            ElementType::U64 => at.cast::<u64>().read().into(),
+            ElementType::Usize => at.cast::<usize>().read() as i128,
+            _ => unreachable!("`{element}` is not an integer"),
+        }
+    }
+}
+
+/// One strip of calls: each pointer is to `count` lanes.
+pub(crate) struct Strip<'a> {
+    pub arguments: &'a [*const u8],
+    /// Lanes in a branch not taken are 0 here, and are not passed to the function.
+    pub taken: *const u8,
+    pub results: *mut u8,
+    pub count: usize,
+}
+
+/// A borrowed Rust function that is `Sync`.
+pub struct Callee<'a> {
+    function: *const (),
+    apply: unsafe fn(*const (), &Strip<'_>),
+    /// The types of the parameters, then of the result.
+    signature: &'static [ElementType],
+    borrow: PhantomData<&'a ()>,
+}
+
+impl Callee<'_> {
+    pub(crate) fn signature(&self) -> &'static [ElementType] {
+        self.signature
+    }
+
+    /// # Safety
+    ///
+    /// The strip's pointers are to lanes of the signature's types, and the results overlap none.
+    pub(crate) unsafe fn apply(&self, strip: &Strip<'_>) {
+        // SAFETY: `apply` was made for this function; the caller vouches for the strip.
+        unsafe { (self.apply)(self.function, strip) }
+    }
+}
+
+macro_rules! callees {
+    ($($name:ident($($n:tt $A:ident)*);)*) => {$(
+        /// The function, and the types of its parameters and result.
+        #[allow(clippy::type_complexity, reason = "the tuple mirrors the signature")]
+        pub fn $name<F, $($A: Element,)* R: Element>(function: &F) -> (Callee<'_>, ($(PhantomData<$A>,)* PhantomData<R>))
+        where
+            F: Fn($($A),*) -> R + Sync,
+        {
+            unsafe fn apply<F: Fn($($A),*) -> R, $($A: Element,)* R: Element>(function: *const (), strip: &Strip<'_>) {
+                for lane in 0..strip.count {
+                    // SAFETY: as `Callee::apply` requires; `function` is the `&F` stored below.
+                    unsafe {
+                        let result = match strip.taken.add(lane).read() {
+                            0 => R::default(),
+                            _ => (*function.cast::<F>())($($A::from_lane(strip.arguments[$n].cast::<$A::Lane>().add(lane).read())),*),
+                        };
+                        strip.results.cast::<R::Lane>().add(lane).write(result.to_lane());
+                    }
+                }
+            }
+            let signature = const { &[$($A::ELEMENT_TYPE,)* R::ELEMENT_TYPE] };
+            let function = std::ptr::from_ref(function).cast();
+            (Callee { function, apply: apply::<F, $($A,)* R>, signature, borrow: PhantomData }, Default::default())
+        }
+    )*};
+}
+
+callees! {
+    callee1(0 A);
+    callee2(0 A 1 B);
+    callee3(0 A 1 B 2 C);
+    callee4(0 A 1 B 2 C 3 D);
+    callee5(0 A 1 B 2 C 3 D 4 E);
+    callee6(0 A 1 B 2 C 3 D 4 E 5 G);
+}

@@ -1,0 +1,143 @@
+//! The loops that make strips from one value, and that gather and scatter them.
+
+use indicial_ir::{ElementType, Function};
+use num_complex::Complex;
+
+use super::primitives::{double_quotient, single_quotient};
+use crate::cpu::Slot;
+use crate::cpu::isa::vectorised;
+use crate::element::{Stored, with_element};
+use crate::graph::{Lane, Primitive};
+
+/// Repeats the value at the second pointer.
+pub type Fill = unsafe fn(*mut u8, *const u8, usize);
+/// Writes a slot's count at each lane.
+pub type Count = unsafe fn(*mut u8, Slot, usize);
+/// Reads each lane of a slot, moved by its offset in bytes.
+pub type Gather = unsafe fn(*mut u8, Slot, *const i64, usize);
+/// Writes the values to each lane of a slot, moved by its offset, in order.
+pub type Scatter = unsafe fn(Slot, *const i64, *const u8, usize);
+
+pub fn fill(lane: Lane) -> Fill {
+    fn of<T: Copy>() -> Fill {
+        vectorised!(<T: Copy> |to: *mut u8, from: *const u8, count: usize| {
+            let value = from.cast::<T>().read_unaligned();
+            (0..count).for_each(|lane| to.cast::<T>().add(lane).write_unaligned(value));
+        })
+    }
+    match lane.bytes() {
+        1 => of::<u8>(),
+        4 => of::<u32>(),
+        8 => of::<u64>(),
+        _ => of::<[u64; 2]>(),
+    }
+}
+
+pub fn count(lane: Lane) -> Count {
+    macro_rules! float {
+        ($T:ty) => {
+            vectorised!(|to: *mut u8, slot: Slot, count: usize| {
+                let (start, step) = (slot.count as $T, slot.lane as $T);
+                (0..count as i32).for_each(|lane| {
+                    to.cast::<$T>().add(lane as usize).write(start + step * lane as $T)
+                });
+            })
+        };
+    }
+    match lane {
+        Lane::F32 => float!(f32),
+        Lane::F64 => float!(f64),
+        Lane::I64 => vectorised!(|to: *mut u8, slot: Slot, count: usize| {
+            (0..count).for_each(|lane| to.cast::<i64>().add(lane).write(slot.moved(0, lane).count));
+        }),
+        _ => unreachable!("{lane:?} does not count"),
+    }
+}
+
+pub fn gather(element: ElementType) -> Gather {
+    unsafe fn of<T: Copy, L>(
+        to: *mut u8,
+        slot: Slot,
+        offsets: *const i64,
+        count: usize,
+        widen: impl Fn(T) -> L,
+    ) {
+        for lane in 0..count {
+            // SAFETY: the offsets are of clamped positions, so they stay in the slot's tensor.
+            unsafe {
+                to.cast::<L>().add(lane).write(widen(
+                    slot.moved(0, lane).moved_by(offsets.add(lane).read()).at.cast::<T>().read(),
+                ))
+            };
+        }
+    }
+    match element {
+        // SAFETY: the contract of `Gather`. Scratch may hold any byte where a mask skips it.
+        ElementType::Bool => {
+            |to, slot, offsets, count| unsafe { of(to, slot, offsets, count, |byte: u8| byte) }
+        }
+        // SAFETY: the contract of `Gather`.
+        _ => {
+            with_element!(element, T => |to, slot, offsets, count| unsafe { of(to, slot, offsets, count, T::to_lane) })
+        }
+    }
+}
+
+/// The compound operators, on one lane.
+trait Compound: Copy {
+    fn compound(self, operator: Function, value: Self) -> Self;
+}
+
+macro_rules! compounds {
+    ($($($T:ty),*: |$a:ident, $b:ident| $add:expr, $sub:expr, $mul:expr, $div:expr;)*) => {$($(
+        impl Compound for $T {
+            #[inline(always)]
+            fn compound(self, operator: Function, $b: Self) -> Self {
+                let $a = self;
+                match operator {
+                    Function::Add => $add,
+                    Function::Sub => $sub,
+                    Function::Mul => $mul,
+                    _ => $div,
+                }
+            }
+        }
+    )*)*};
+}
+
+compounds! {
+    f32, f64: |a, b| a + b, a - b, a * b, a / b;
+    Complex<f32>: |a, b| a + b, a - b, a * b, single_quotient(a, b);
+    Complex<f64>: |a, b| a + b, a - b, a * b, double_quotient(a, b);
+    u8, i64, u64: |a, b| a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), if b == 0 { 0 } else { a.wrapping_div(b) };
+}
+
+pub fn scatter(element: ElementType, operator: Option<Primitive>) -> Scatter {
+    const OPERATORS: [Function; 4] = [Function::Add, Function::Sub, Function::Mul, Function::Div];
+    unsafe fn of<T: Stored<Lane: Compound>, const OPERATOR: usize>(
+        slot: Slot,
+        offsets: *const i64,
+        values: *const u8,
+        count: usize,
+    ) {
+        for lane in 0..count {
+            // SAFETY: as in `gather`; an operator reads only a tensor that has been written whole.
+            unsafe {
+                let (at, value) = (
+                    slot.moved(0, lane).moved_by(offsets.add(lane).read()).at.cast::<T>(),
+                    values.cast::<T::Lane>().add(lane).read(),
+                );
+                at.write(T::from_lane(
+                    OPERATORS
+                        .get(OPERATOR)
+                        .map_or(value, |&operator| at.read().to_lane().compound(operator, value)),
+                ));
+            }
+        }
+    }
+    let number = OPERATORS
+        .iter()
+        .position(|&function| operator == Some(function.into()))
+        .unwrap_or(OPERATORS.len());
+    with_element!(element, T => [of::<T, 0>, of::<T, 1>, of::<T, 2>, of::<T, 3>, of::<T, 4>][number])
+}

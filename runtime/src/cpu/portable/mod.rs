@@ -1,0 +1,246 @@
+//! The portable executor: runs a leaf strip by strip over precompiled vector loops.
+//!
+//! Each instruction's strip lives in a register, which is a buffer that stays in the first-level
+//! cache. It takes every leaf, on every platform.
+
+mod folds;
+mod irregular;
+mod primitives;
+mod tile;
+
+use smallvec::SmallVec;
+
+use self::folds::Folder;
+use self::irregular::{Count, Fill, Gather, Scatter};
+use self::primitives::Apply;
+use super::{Block, Context, Slot};
+use crate::arguments::Strip;
+use crate::graph::{Fold, Lane, Scalar};
+use crate::memory::ALIGN;
+use crate::plan::program::{Leaf, Operation, Sink};
+
+/// The bytes of a strip in the leaf's widest lane.
+const STRIP_BYTES: usize = 2048;
+/// The extra line keeps registers off the same cache sets.
+const REGISTER_BYTES: usize = STRIP_BYTES + ALIGN;
+
+pub(super) struct Interpreted {
+    steps: Vec<Step>,
+    /// The steps whose values go to the sink.
+    results: [usize; 2],
+    sink: Finish,
+    lane: Lane,
+    strip: usize,
+    registers: usize,
+    /// If it is a plain sum of products of floats.
+    tile: Option<tile::Multiply>,
+    identity: Scalar,
+}
+
+struct Step {
+    work: Work,
+    arguments: SmallVec<[usize; 3]>,
+    register: usize,
+}
+
+enum Work {
+    /// Its value is fused into the sink.
+    Nothing,
+    Constant(usize, Fill),
+    /// Contiguous lanes are used where they lie.
+    Load(usize),
+    Splat(usize, Fill),
+    Count(usize, Count),
+    Apply(Apply),
+    Gather(usize, Gather),
+    Call(usize),
+}
+
+enum Finish {
+    Store,
+    Fold(Folder),
+    Scatter(Scatter),
+}
+
+impl Interpreted {
+    pub fn new(leaf: &Leaf) -> Self {
+        let (lane, factors) = (leaf.lane(), leaf.summed_factors());
+        let mut results = factors.unwrap_or([leaf.result; 2]);
+        let (sink, fold) = match leaf.sink {
+            Sink::Store => (Finish::Store, Fold::Sum),
+            Sink::FoldLanes(fold) => {
+                (Finish::Fold(folds::along_lanes(fold, lane, factors.is_some())), fold)
+            }
+            Sink::FoldRows(fold) => {
+                (Finish::Fold(folds::into_lanes(fold, lane, factors.is_some())), fold)
+            }
+            Sink::Scatter { offsets, element, operator } => {
+                results[1] = offsets;
+                (Finish::Scatter(irregular::scatter(element, operator)), Fold::Sum)
+            }
+        };
+        let mut last_use = vec![0; leaf.instructions.len()];
+        for (at, instruction) in leaf.instructions.iter().enumerate() {
+            instruction.arguments.iter().for_each(|&argument| last_use[argument] = at);
+        }
+        results.iter().for_each(|&result| last_use[result] = usize::MAX);
+
+        // For each register, the last instruction that needs it. Constants and splats outlive a strip.
+        let mut busy_until: Vec<usize> = Vec::new();
+        let mut steps = Vec::new();
+        for (at, instruction) in leaf.instructions.iter().enumerate() {
+            let argument_lane =
+                || leaf.instructions[instruction.arguments[instruction.arguments.len() - 1]].lane;
+            let work = match instruction.operation {
+                _ if factors.is_some() && at == leaf.result => Work::Nothing,
+                Operation::Constant(constant) => {
+                    Work::Constant(constant, irregular::fill(instruction.lane))
+                }
+                Operation::Load(slot) => Work::Load(slot),
+                Operation::Splat(slot) => Work::Splat(slot, irregular::fill(instruction.lane)),
+                Operation::Count(slot) => Work::Count(slot, irregular::count(instruction.lane)),
+                Operation::Apply(primitive) => {
+                    Work::Apply(primitives::find(primitive, argument_lane()))
+                }
+                Operation::Gather(slot, element) => Work::Gather(slot, irregular::gather(element)),
+                Operation::Call(callee) => Work::Call(callee),
+            };
+            let is_kept = matches!(work, Work::Constant(..) | Work::Splat(..));
+            let mut register = 0;
+            if !matches!(work, Work::Nothing | Work::Load(_)) {
+                register = busy_until
+                    .iter()
+                    .position(|&until| until < at && !is_kept)
+                    .unwrap_or(busy_until.len());
+                busy_until.resize(busy_until.len().max(register + 1), 0);
+                busy_until[register] = if is_kept { usize::MAX } else { last_use[at] };
+            }
+            steps.push(Step { work, arguments: instruction.arguments.clone(), register });
+        }
+        let widest =
+            leaf.instructions.iter().map(|instruction| instruction.lane.bytes()).max().unwrap_or(1);
+        let tile = factors
+            .filter(|factors| steps.len() == 3 && factors[0] != factors[1])
+            .map(|_| tile::find(lane));
+        Self {
+            steps,
+            results,
+            sink,
+            lane,
+            strip: STRIP_BYTES / widest,
+            registers: busy_until.len(),
+            tile,
+            identity: Scalar::number(lane, fold.identity(lane)),
+        }
+    }
+
+    pub fn register_bytes(&self) -> usize {
+        (self.registers * REGISTER_BYTES).max(if self.tile.is_some() {
+            tile::SPARE_BYTES
+        } else {
+            0
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for `Compiled::run`.
+    pub unsafe fn run(&self, slots: &[Slot], rows: usize, lanes: usize, context: Context<'_>) {
+        let mut values: SmallVec<[*mut u8; 32]> = self
+            .steps
+            .iter()
+            .map(|step| context.registers.wrapping_add(step.register * REGISTER_BYTES))
+            .collect();
+        let longest = lanes.min(self.strip);
+        for row in 0..rows {
+            for start in (0..lanes).step_by(self.strip) {
+                let count = longest.min(lanes - start);
+                for (at, step) in self.steps.iter().enumerate() {
+                    let (to, argument) = (values[at], |n: usize| {
+                        step.arguments
+                            .get(n)
+                            .map_or(std::ptr::null(), |&from| values[from].cast_const())
+                    });
+                    // SAFETY: each loop was chosen for its lanes, a register holds a strip and is
+                    // not one of its step's arguments, and the caller vouches for the slots.
+                    unsafe {
+                        match step.work {
+                            Work::Constant(constant, fill) if row + start == 0 => fill(
+                                to,
+                                std::ptr::from_ref(&context.constants[constant]).cast(),
+                                longest,
+                            ),
+                            Work::Splat(slot, fill)
+                                if start == 0 && (row == 0 || slots[slot].row != 0) =>
+                            {
+                                fill(to, slots[slot].moved(row, 0).at, longest)
+                            }
+                            Work::Nothing | Work::Constant(..) | Work::Splat(..) => {}
+                            Work::Load(slot) => values[at] = slots[slot].moved(row, start).at,
+                            Work::Count(slot, fill) => {
+                                fill(to, slots[slot].moved(row, start), count)
+                            }
+                            Work::Apply(apply) => {
+                                apply(to, argument(0), argument(1), argument(2), count)
+                            }
+                            Work::Gather(slot, gather) => {
+                                gather(to, slots[slot].moved(row, start), argument(0).cast(), count)
+                            }
+                            Work::Call(callee) => {
+                                let arguments: SmallVec<[_; 8]> =
+                                    (1..step.arguments.len()).map(argument).collect();
+                                context.callees[callee].apply(&Strip {
+                                    arguments: &arguments,
+                                    taken: argument(0),
+                                    results: to,
+                                    count,
+                                });
+                            }
+                        }
+                    }
+                }
+                let (output, [first, second]) =
+                    (slots[0].moved(row, start), self.results.map(|result| values[result]));
+                // SAFETY: as above.
+                unsafe {
+                    match self.sink {
+                        Finish::Store => {
+                            std::ptr::copy(first, output.at, count * self.lane.bytes())
+                        }
+                        Finish::Fold(fold) => fold(output.at, first, second, count),
+                        Finish::Scatter(scatter) => scatter(output, second.cast(), first, count),
+                    }
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for `Compiled::multiply`.
+    pub unsafe fn multiply(&self, block: &Block, context: Context<'_>) {
+        // SAFETY: as the caller promises; a row of the block is the leaf folded over the depth.
+        unsafe {
+            if let Some(tile) = self.tile {
+                return tile(block, context.registers);
+            }
+            for row in 0..block.rows {
+                let (first, output) =
+                    (block.first.moved(row, 0), Slot { row: 0, ..block.output.moved(row, 0) });
+                if !block.accumulates {
+                    irregular::fill(self.lane)(
+                        output.at,
+                        std::ptr::from_ref(&self.identity).cast(),
+                        block.lanes,
+                    );
+                }
+                self.run(
+                    &[output, Slot::new(first.at, first.lane, 0), block.second],
+                    block.depth,
+                    block.lanes,
+                    context,
+                );
+            }
+        }
+    }
+}

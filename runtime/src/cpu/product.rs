@@ -1,0 +1,161 @@
+//! Drives a blocked product: loops over blocks, packs the sides, and calls the leaf's tiles.
+
+use super::schedule::Worker;
+use super::{Block, Slot, nest};
+use crate::graph::{Lane, Range, Ranges, Var};
+use crate::plan::program::{Packing, Product, Side};
+
+/// Calls `visit` with each block of `whole`, the first of the `loops` varying slowest.
+pub(super) fn for_each_block(
+    whole: &[Range],
+    loops: &[(Var, usize)],
+    mut visit: impl FnMut(&[Range]),
+) {
+    let starting =
+        |start: usize, var: Var, step: usize| Range::new(start, whole[var].end.min(start + step));
+    let mut block = Ranges::from_slice(whole);
+    loops.iter().for_each(|&(var, step)| block[var] = starting(whole[var].start, var, step));
+    'blocks: loop {
+        visit(&block);
+        for &(var, step) in loops.iter().rev() {
+            let has_more = block[var].end < whole[var].end;
+            block[var] =
+                starting(if has_more { block[var].end } else { whole[var].start }, var, step);
+            if has_more {
+                continue 'blocks;
+            }
+        }
+        return;
+    }
+}
+
+/// Computes the box `needed`. Blocks are cut from the whole `tile`, so that the same ones recur
+/// whatever a guard leaves out.
+///
+/// # Safety
+///
+/// `needed` is inside the step's part of the current tile, and is not empty.
+pub(super) unsafe fn run(
+    product: &Product,
+    tile: &[Range],
+    needed: &[Range],
+    worker: &mut Worker<'_>,
+) {
+    let [first, second] = &product.sides;
+    let mut number = 0;
+    for_each_block(tile, &product.loops[0], |whole| {
+        number += 1;
+        let part: Ranges =
+            whole.iter().zip(needed).map(|(block, needed)| block.intersect(*needed)).collect();
+        if part.iter().any(|range| range.is_empty()) {
+            return;
+        }
+        let accumulates =
+            (product.kept..part.len()).any(|var| part[var].start != needed[var].start);
+        // SAFETY: each box is inside the tile, and no larger than the block that its buffer holds.
+        unsafe {
+            match &second.packing {
+                Some(packing) if packing.kept_blocks > 0 => {
+                    pack(product, second, packing, whole, Some(number - 1), worker)
+                }
+                Some(packing) => pack(product, second, packing, &part, None, worker),
+                None => {}
+            }
+            for_each_block(&part, &product.loops[1], |ranges| {
+                if let Some(packing) = &first.packing {
+                    pack(product, first, packing, ranges, None, worker);
+                }
+                product.leaf.multiply(
+                    &block(product, ranges, accumulates, worker),
+                    worker.context(&product.constants, 0),
+                );
+            });
+        }
+    });
+}
+
+fn block(product: &Product, ranges: &[Range], accumulates: bool, worker: &Worker<'_>) -> Block {
+    let Product {
+        rows,
+        lanes,
+        depth,
+        output,
+        sides: [Side { access: first, .. }, Side { access: second, .. }],
+        ..
+    } = product;
+    // A complex product is a real one of twice the lanes and twice the depth.
+    let parts = if product.parts.is_some() { 2 } else { 1 };
+    let unit = lanes.stride(&output.strides) / parts;
+    Block {
+        first: worker.slot(
+            first,
+            ranges,
+            rows.stride(&first.strides),
+            depth.stride(&first.strides) / parts,
+        ),
+        second: worker.slot(second, ranges, depth.stride(&second.strides) / parts, unit),
+        output: worker.slot(output, ranges, rows.stride(&output.strides), unit),
+        rows: rows.count(ranges),
+        lanes: lanes.count(ranges) * parts as usize,
+        depth: depth.count(ranges) * parts as usize,
+        accumulates,
+    }
+}
+
+/// Points the side's buffer at a packed copy of the box `ranges`, which is the `kept` block of
+/// its tile if it may already be there.
+unsafe fn pack(
+    product: &Product,
+    side: &Side,
+    packing: &Packing,
+    ranges: &[Range],
+    kept: Option<usize>,
+    worker: &mut Worker<'_>,
+) {
+    let buffer = side.access.buffer.expect("a packed side has a buffer");
+    let start = worker.scratch.wrapping_add(
+        packing.offset + kept.map_or(0, |kept| kept % packing.kept_blocks) * packing.block_bytes,
+    );
+    let origin = worker.slot(&side.access, ranges, 0, 0).count;
+    worker.bases[buffer] = start.wrapping_offset(origin.wrapping_neg() as isize);
+    if let Some(kept) = kept {
+        let entry = packing.first_block + kept % packing.kept_blocks;
+        if worker.packed.len() <= entry {
+            worker.packed.resize(entry + 1, Ranges::new());
+        }
+        let held: Ranges = packing.vars.iter().map(|&var| ranges[var]).collect();
+        if std::mem::replace(&mut worker.packed[entry], held) == worker.packed[entry] {
+            return;
+        }
+    }
+    // SAFETY: the buffer holds a block, and its base puts this box at its start.
+    unsafe {
+        packing.nests.iter().for_each(|piece| nest::run(piece, ranges, worker));
+        if let Some(part) = product.parts.filter(|_| std::ptr::eq(side, &product.sides[1])) {
+            let rows = Slot::new(start, product.depth.stride(&side.access.strides), 0);
+            let rotate =
+                if part == Lane::F32 { add_rotated_rows::<f32> } else { add_rotated_rows::<f64> };
+            rotate(rows, product.depth.count(ranges), product.lanes.count(ranges));
+        }
+    }
+}
+
+/// Writes `i` times each row halfway to the next, for the imaginary parts of the first side.
+unsafe fn add_rotated_rows<T: Copy + std::ops::Neg<Output = T>>(
+    rows: Slot,
+    count: usize,
+    lanes: usize,
+) {
+    for row in 0..count {
+        let from = rows.moved(row, 0).at;
+        let (from, to) =
+            (from.cast::<[T; 2]>(), from.wrapping_offset(rows.row as isize / 2).cast::<[T; 2]>());
+        for lane in 0..lanes {
+            // SAFETY: packing left every other row of the buffer free.
+            unsafe {
+                let [real, imaginary] = from.add(lane).read();
+                to.add(lane).write([-imaginary, real]);
+            }
+        }
+    }
+}

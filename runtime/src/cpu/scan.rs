@@ -1,0 +1,135 @@
+//! Running sums and sorts along one variable.
+
+use indicial_ir::Scan;
+use num_complex::Complex;
+use smallvec::SmallVec;
+
+use super::Slot;
+use super::product::for_each_block;
+use super::schedule::Worker;
+use crate::graph::{Lane, Range, Var};
+use crate::plan::program::Access;
+
+/// How many neighbouring lines are summed together, so that memory is read in order.
+const LINES: usize = 256;
+
+/// # Safety
+///
+/// Both accesses are valid over `ranges`; the input has `lane`, as has the output of a sum, and
+/// that of a sort has `i64`.
+pub(super) unsafe fn run(
+    scan: Scan,
+    along: Var,
+    lane: Lane,
+    [input, output]: [&Access; 2],
+    ranges: &[Range],
+    worker: &Worker<'_>,
+) {
+    let others = || (0..ranges.len()).filter(|&var| var != along);
+    let step = |var: Var| output.strides[var].unsigned_abs();
+    let across = others()
+        .filter(|&var| ranges[var].len() > 1 && step(var) < step(along))
+        .min_by_key(|&var| step(var));
+    let loops: SmallVec<[_; 6]> =
+        others().map(|var| (var, if Some(var) == across { LINES } else { 1 })).collect();
+    let mut keys = Vec::new();
+    for_each_block(ranges, &loops, |block| {
+        // Rows go along the scan, and lanes across its lines.
+        let [from, to] = [input, output].map(|access| {
+            worker.slot(
+                access,
+                block,
+                access.strides[along],
+                across.map_or(0, |var| access.strides[var]),
+            )
+        });
+        let lines = Lines {
+            from,
+            to,
+            length: block[along].len(),
+            count: across.map_or(1, |var| block[var].len()),
+        };
+        // SAFETY: the lines are inside `ranges`, and each arm names the lane's type.
+        unsafe {
+            match (scan, lane) {
+                (Scan::Cumsum, Lane::F32) => lines.sum::<f32>(|a, b| a + b),
+                (Scan::Cumsum, Lane::F64) => lines.sum::<f64>(|a, b| a + b),
+                (Scan::Cumsum, Lane::C32) => lines.sum::<Complex<f32>>(|a, b| a + b),
+                (Scan::Cumsum, Lane::C64) => lines.sum::<Complex<f64>>(|a, b| a + b),
+                (Scan::Cumsum, Lane::I64 | Lane::U64) => lines.sum(i64::wrapping_add),
+                (Scan::Argsort, Lane::F32) => {
+                    lines.sort(&mut keys, |value: f32| float_key(value.into()))
+                }
+                (Scan::Argsort, Lane::F64) => lines.sort(&mut keys, float_key),
+                (Scan::Argsort, Lane::I64) => {
+                    lines.sort(&mut keys, |value: i64| value.cast_unsigned() ^ 1 << 63)
+                }
+                (Scan::Argsort, Lane::U64) => lines.sort(&mut keys, |value: u64| value),
+                _ => unreachable!("{scan:?} does not take {lane:?}"),
+            }
+        }
+    });
+}
+
+/// An integer in the float's order, with both zeros equal and every NaN last.
+fn float_key(value: f64) -> u64 {
+    let bits = (value + 0.0).to_bits();
+    if value.is_nan() {
+        u64::MAX
+    } else if bits >> 63 == 1 {
+        !bits
+    } else {
+        bits | 1 << 63
+    }
+}
+
+struct Lines {
+    from: Slot,
+    to: Slot,
+    length: usize,
+    count: usize,
+}
+
+impl Lines {
+    unsafe fn sum<T: Copy>(&self, add: impl Fn(T, T) -> T) {
+        let at = |slot: Slot, step: usize, line: usize| slot.moved(step, line).at.cast::<T>();
+        // SAFETY: every position is on one of the lines.
+        unsafe {
+            if self.count == 1 {
+                let mut total = at(self.from, 0, 0).read();
+                at(self.to, 0, 0).write(total);
+                for step in 1..self.length {
+                    total = add(total, at(self.from, step, 0).read());
+                    at(self.to, step, 0).write(total);
+                }
+                return;
+            }
+            (0..self.count)
+                .for_each(|line| at(self.to, 0, line).write(at(self.from, 0, line).read()));
+            for step in 1..self.length {
+                for line in 0..self.count {
+                    at(self.to, step, line).write(add(
+                        at(self.to, step - 1, line).read(),
+                        at(self.from, step, line).read(),
+                    ));
+                }
+            }
+        }
+    }
+
+    /// Sorting each key with its position makes the order stable.
+    unsafe fn sort<T: Copy>(&self, keys: &mut Vec<(u64, i64)>, key: impl Fn(T) -> u64) {
+        for line in 0..self.count {
+            keys.clear();
+            // SAFETY: every position is on one of the lines.
+            keys.extend((0..self.length).map(|step| {
+                (key(unsafe { self.from.moved(step, line).at.cast::<T>().read() }), step as i64)
+            }));
+            keys.sort_unstable();
+            for (step, &(_, position)) in keys.iter().enumerate() {
+                // SAFETY: as above.
+                unsafe { self.to.moved(step, line).at.cast::<i64>().write(position) };
+            }
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! A product's core as register-blocked tiles: rows by vectors of accumulators, over the depth.
+//!
+//! Each shape of tile is emitted when a block first needs it.
+
+use std::mem::offset_of;
+use std::sync::OnceLock;
+
+use iced_x86::{Code, Register};
+
+use super::assembler::{Assembler, Executable, SPARE, emit, indexed, memory};
+use super::section::{Address, Base, Op, Section, Statement};
+use super::{Target, allocate::allocate, lower};
+use crate::cpu::{Block, Slot};
+use crate::graph::{Fold, Lane, Range, Scalar};
+use crate::plan::program::{Leaf, Operation, Sink};
+
+const MOST_ROWS: usize = 12;
+const MOST_VECTORS: usize = 4;
+
+const BLOCK: Register = Register::RDI;
+const DEPTH: Register = Register::RCX;
+const SECOND: Register = Register::RSI;
+const SECOND_STEP: Register = Register::RDX;
+const ROW_STEP: Register = Register::R9;
+const FIRST_STEP: Register = Register::R10;
+/// Each addresses three rows, of the first side and then of the output.
+const ROWS: [Register; 4] = [Register::R11, Register::RBX, Register::RBP, Register::R12];
+
+type Function = unsafe extern "sysv64" fn(*const Block, *const Scalar);
+
+#[derive(Clone, Copy)]
+struct Shape {
+    rows: usize,
+    vectors: usize,
+    /// Whether the last vector is partial.
+    has_tail: bool,
+}
+
+pub struct Tiles {
+    leaf: Leaf,
+    fold: Fold,
+    target: Target,
+    /// The rows that fit the registers, without and with a tail, for each number of vectors.
+    heights: [[usize; MOST_VECTORS]; 2],
+    widest: usize,
+    functions: Box<[OnceLock<Option<Executable>>]>,
+}
+
+impl Tiles {
+    pub(super) fn new(leaf: &Leaf, target: Target) -> Option<Self> {
+        let (Sink::FoldRows(fold), false) = (leaf.sink, leaf.lane() == Lane::Bool) else {
+            return None;
+        };
+        let functions = (0..2 * MOST_ROWS * MOST_VECTORS).map(|_| OnceLock::new()).collect();
+        let widest = if target.has_avx512 { MOST_VECTORS } else { 2 };
+        let mut tiles = Self {
+            leaf: leaf.clone(),
+            fold,
+            target,
+            heights: [[0; MOST_VECTORS]; 2],
+            widest,
+            functions,
+        };
+        for (has_tail, vectors) in [false, true]
+            .into_iter()
+            .flat_map(|has_tail| (1..=widest).map(move |vectors| (has_tail, vectors)))
+        {
+            let fits = |&rows: &usize| {
+                tiles.step(Shape { rows, vectors, has_tail }).is_some_and(|step| {
+                    allocate(&step, target, (rows * vectors) as u8, has_tail).is_some()
+                })
+            };
+            let most =
+                MOST_ROWS.min((usize::from(target.registers(has_tail)) - vectors - 1) / vectors);
+            tiles.heights[usize::from(has_tail)][vectors - 1] = (1..=most).rev().find(fits)?;
+        }
+        // One tile shows that the instruction set and the system allow the rest.
+        tiles.function(Shape {
+            rows: tiles.heights[0][widest - 1],
+            vectors: widest,
+            has_tail: false,
+        })?;
+        Some(tiles)
+    }
+
+    fn function(&self, shape: Shape) -> Option<Function> {
+        let entry = &self.functions[((shape.rows - 1) * MOST_VECTORS + shape.vectors - 1) * 2
+            + usize::from(shape.has_tail)];
+        let code = entry.get_or_init(|| self.write(shape)).as_ref()?;
+        // SAFETY: `write` made a `Function`.
+        Some(unsafe { std::mem::transmute::<*const u8, Function>(code.entry()) })
+    }
+
+    /// Gives `false`, having written nothing, if a tile cannot be emitted.
+    ///
+    /// # Safety
+    ///
+    /// As for `Compiled::multiply`.
+    pub unsafe fn multiply(&self, block: &Block, constants: &[Scalar]) -> bool {
+        let width = self.target.lanes();
+        let (vectors, has_tail) = (block.lanes.div_ceil(width), block.lanes % width != 0);
+        // Even shares, so that no tile is left too narrow or too short to hide its latency.
+        let panels = Shares::new(vectors, self.widest);
+        let bands =
+            Shares::new(block.rows, self.heights[usize::from(has_tail)][panels.largest() - 1]);
+        let mut functions = [[None; 3]; 2];
+        for (rows, functions) in [bands.largest(), bands.size].into_iter().zip(&mut functions) {
+            let shapes = [
+                (panels.largest(), false, panels.longer > 0),
+                (panels.size, false, !has_tail || panels.count > panels.longer + 1),
+                (panels.size, true, has_tail),
+            ];
+            for (function, (vectors, has_tail, _)) in
+                functions.iter_mut().zip(shapes).filter(|(_, shape)| shape.2)
+            {
+                let Some(found) = self.function(Shape { rows, vectors, has_tail }) else {
+                    return false;
+                };
+                *function = Some(found);
+            }
+        }
+        for (is_short, band) in bands.iter() {
+            for (is_narrow, panel) in panels.iter() {
+                let (lane, kind) = (
+                    panel.start * width,
+                    usize::from(is_narrow) + usize::from(has_tail && panel.end == vectors),
+                );
+                let tile = Block {
+                    first: block.first.moved(band.start, 0),
+                    second: block.second.moved(0, lane),
+                    output: block.output.moved(band.start, lane),
+                    ..*block
+                };
+                let function = functions[usize::from(is_short)][kind]
+                    .expect("each shape in use was emitted above");
+                // SAFETY: the tile has the function's shape, and is inside the block.
+                unsafe { function(&tile, constants.as_ptr()) };
+            }
+        }
+        true
+    }
+
+    fn row_address(row: usize, offset: usize) -> Address {
+        let index = if row % 3 == 0 { Register::None } else { ROW_STEP };
+        Address {
+            base: Base::Register(ROWS[row / 3]),
+            index,
+            scale: (row % 3).max(1) as u32,
+            offset: offset as i64,
+        }
+    }
+
+    /// One step in depth.
+    fn step(&self, shape: Shape) -> Option<Vec<Statement>> {
+        let section = Section::new(self.target);
+        let seconds = (0..shape.vectors).map(|vector| {
+            section.is_tail.set(shape.has_tail && vector + 1 == shape.vectors);
+            section.push(Op::Load(Address::at(SECOND, vector * self.target.vector_bytes())), &[])
+        });
+        let seconds: Vec<_> = seconds.collect();
+        for row in 0..shape.rows {
+            let first = section.push(Op::Splat(Self::row_address(row, 0)), &[]);
+            for (vector, &second) in seconds.iter().enumerate() {
+                let register = (row * shape.vectors + vector) as u8;
+                let values = lower::values(&section, &self.leaf, |side| {
+                    Some(if side.operation == Operation::Splat(1) { first } else { second })
+                })?;
+                lower::accumulate(
+                    &section,
+                    &self.leaf,
+                    self.fold,
+                    section.push(Op::Pinned(register), &[]),
+                    &values,
+                )?
+                .with(Op::Assign(register), &[]);
+            }
+        }
+        Some(section.unrolled(1, true))
+    }
+
+    /// Points `ROWS` at the rows of one of the block's slots.
+    fn point_at(code: &mut Assembler, slot: usize, rows: usize) {
+        emit!(code, Code::Mov_r64_rm64, ROWS[0], memory(BLOCK, slot + offset_of!(Slot, at)));
+        emit!(code, Code::Mov_r64_rm64, ROW_STEP, memory(BLOCK, slot + offset_of!(Slot, row)));
+        emit!(code, Code::Lea_r64_m, SPARE, indexed(ROW_STEP, ROW_STEP, 2, 0));
+        for pair in ROWS[..rows.div_ceil(3)].windows(2) {
+            emit!(code, Code::Lea_r64_m, pair[1], indexed(pair[0], SPARE, 1, 0));
+        }
+    }
+
+    fn write(&self, shape: Shape) -> Option<Executable> {
+        let (mut code, pinned) = (Assembler::new(self.target), (shape.rows * shape.vectors) as u8);
+        let (lane, bytes) = (self.leaf.lane(), self.target.vector_bytes());
+        let cells = || {
+            (0..shape.rows)
+                .flat_map(|row| (0..shape.vectors).map(move |vector| (row, vector)))
+                .zip(0u8..)
+        };
+        emit!(code, Code::Mov_r64_rm64, lower::CONSTANTS, Register::RSI);
+        if shape.has_tail {
+            emit!(code, Code::Mov_r64_rm64, SPARE, memory(BLOCK, offset_of!(Block, lanes)));
+            emit!(code, Code::And_rm64_imm8, SPARE, self.target.lanes() as i32 - 1);
+            code.set_tail();
+        }
+        Self::point_at(&mut code, offset_of!(Block, output), shape.rows);
+        for ((row, vector), _) in cells().filter(|((_, vector), _)| vector * bytes % 64 == 0) {
+            emit!(
+                code,
+                Code::Prefetcht0_m8,
+                code.resolve(Self::row_address(row, vector * bytes), 0)
+            );
+        }
+        let clear = Section::new(self.target);
+        for (_, register) in cells() {
+            lower::identity(&clear, self.fold, lane).with(Op::Assign(register), &[]);
+        }
+        code.section(&clear.unrolled(1, true), pinned)?;
+
+        Self::point_at(&mut code, offset_of!(Block, first), shape.rows);
+        emit!(
+            code,
+            Code::Mov_r64_rm64,
+            FIRST_STEP,
+            memory(BLOCK, offset_of!(Block, first) + offset_of!(Slot, lane))
+        );
+        emit!(
+            code,
+            Code::Mov_r64_rm64,
+            SECOND,
+            memory(BLOCK, offset_of!(Block, second) + offset_of!(Slot, at))
+        );
+        emit!(
+            code,
+            Code::Mov_r64_rm64,
+            SECOND_STEP,
+            memory(BLOCK, offset_of!(Block, second) + offset_of!(Slot, row))
+        );
+        emit!(code, Code::Mov_r64_rm64, DEPTH, memory(BLOCK, offset_of!(Block, depth)));
+        let top = code.here();
+        code.section(&self.step(shape)?, pinned)?;
+        ROWS[..shape.rows.div_ceil(3)]
+            .iter()
+            .for_each(|&rows| emit!(code, Code::Add_r64_rm64, rows, FIRST_STEP));
+        emit!(code, Code::Add_r64_rm64, SECOND, SECOND_STEP);
+        emit!(code, Code::Dec_rm64, DEPTH);
+        code.jump_back(Code::Jne_rel32_64, top);
+
+        Self::point_at(&mut code, offset_of!(Block, output), shape.rows);
+        let (accumulate, store) = (Section::new(self.target), Section::new(self.target));
+        for ((row, vector), register) in cells() {
+            let at = Self::row_address(row, vector * bytes);
+            [&accumulate, &store].iter().for_each(|section| {
+                section.is_tail.set(shape.has_tail && vector + 1 == shape.vectors)
+            });
+            let (total, old) =
+                (accumulate.push(Op::Pinned(register), &[]), accumulate.push(Op::Load(at), &[]));
+            lower::combine(&accumulate, self.fold, lane, total, old)?
+                .with(Op::Assign(register), &[]);
+            store.push(Op::Pinned(register), &[]).with(Op::Store(at), &[]);
+        }
+        emit!(code, Code::Cmp_rm8_imm8, memory(BLOCK, offset_of!(Block, accumulates)), 0);
+        let overwrite = code.jump_ahead(Code::Je_rel32_64);
+        code.section(&accumulate.unrolled(1, true), pinned)?;
+        code.land(overwrite);
+        code.section(&store.unrolled(1, true), pinned)?;
+        code.finish()
+    }
+}
+
+/// A total in the fewest shares of at most some size; the first `longer` have one more.
+#[derive(Clone, Copy)]
+struct Shares {
+    count: usize,
+    size: usize,
+    longer: usize,
+}
+
+impl Shares {
+    fn new(total: usize, most: usize) -> Self {
+        let count = total.div_ceil(most);
+        Self { count, size: total / count, longer: total % count }
+    }
+
+    fn largest(self) -> usize {
+        self.size + usize::from(self.longer > 0)
+    }
+
+    /// Each share, with whether it is one of the shorter.
+    fn iter(self) -> impl Iterator<Item = (bool, Range)> {
+        let start = move |share: usize| share * self.size + share.min(self.longer);
+        (0..self.count)
+            .map(move |share| (share >= self.longer, Range::new(start(share), start(share + 1))))
+    }
+}

@@ -1,0 +1,79 @@
+//! A sum of a product, as a sequence of pairwise contractions.
+
+use indicial_ir::{Function, NodeId, Op};
+
+use super::Builder;
+use crate::error::Result;
+use crate::graph::order::Network;
+use crate::graph::{Contraction, ExprId, Fold, VarSet};
+
+impl Builder<'_> {
+    /// The factors of a written product, in order. They are multiplied in their lane, unrounded.
+    fn factors(&mut self, node: NodeId, all: &mut Vec<(NodeId, ExprId)>) -> Result<()> {
+        match &self.source.block.node(node).op {
+            Op::Map(Function::Mul, sides) => {
+                return sides.iter().try_for_each(|&side| self.factors(side, all));
+            }
+            Op::Map(Function::Square, inner) => {
+                let root = self.lower(inner[0])?;
+                all.push((node, self.apply(Function::Mul, &[root, root])));
+            }
+            _ => all.push((node, self.lower(node)?)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn contract(&mut self, summed: VarSet, node: NodeId) -> Result<ExprId> {
+        let mut factors = Vec::new();
+        self.factors(node, &mut factors)?;
+        if let [(_, only)] = factors[..] {
+            return self.fold(Fold::Sum, summed, only);
+        }
+        // Scalars go last, where they cost least and leave the operands as plain loads.
+        let is_scalar = |factor: &(NodeId, ExprId)| self.graph.exprs[factor.1].vars.is_empty();
+        let count = factors.iter().filter(|factor| !is_scalar(factor)).count().max(1);
+        factors.sort_by_key(is_scalar);
+
+        let mut terms: Vec<ExprId> = factors.iter().map(|factor| factor.1).collect();
+        let mut legs: Vec<VarSet> = terms.iter().map(|&term| self.graph.exprs[term].vars).collect();
+        let carried = union(&legs);
+        let kept = carried.without(summed);
+        for n in 0..count {
+            let lone = (legs[n] & summed).without(union(&legs[..n]) | union(&legs[n + 1..]));
+            terms[n] = self.fold(Fold::Sum, lone, terms[n])?;
+            legs[n] = legs[n].without(lone);
+        }
+
+        let sizes: Vec<f64> = self.ranges.iter().map(|range| range.len() as f64).collect();
+        let mut steps = Network { factors: &legs[..count], kept, sizes: &sizes }.cheapest_order();
+        for side in
+            steps.iter_mut().flat_map(|(left, right)| [left, right]).filter(|side| **side >= count)
+        {
+            *side += factors.len() - count;
+        }
+        for scalar in count..factors.len() {
+            steps
+                .push((if steps.is_empty() { 0 } else { factors.len() + steps.len() - 1 }, scalar));
+        }
+
+        let mut multiply_adds = 0u128;
+        for &(left, right) in &steps {
+            let both = std::mem::take(&mut legs[left]) | std::mem::take(&mut legs[right]);
+            let remaining = both & (kept | union(&legs));
+            multiply_adds += self.volume(both) as u128;
+            let product = self.apply(Function::Mul, &[terms[left], terms[right]]);
+            terms.push(self.fold(Fold::Sum, both.without(remaining), product)?);
+            legs.push(remaining);
+        }
+        let factors: Vec<_> = factors.iter().map(|factor| factor.0).collect();
+        // A fault's check may have built this product already.
+        if self.graph.contractions.iter().all(|earlier| earlier.factors != factors) {
+            self.graph.contractions.push(Contraction { factors, steps, multiply_adds });
+        }
+        self.fold(Fold::Sum, summed.without(carried), terms[terms.len() - 1])
+    }
+}
+
+fn union(sets: &[VarSet]) -> VarSet {
+    sets.iter().fold(VarSet::EMPTY, |all, &set| all | set)
+}

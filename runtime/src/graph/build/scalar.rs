@@ -1,0 +1,218 @@
+//! Nodes to expressions: literals, functions, branches and casts.
+
+use indicial_ir::{ElementType, Function, Literal, NodeId, Op};
+
+use super::Builder;
+use crate::error::Result;
+use crate::graph::{ExprId, Kind, Lane, Positions, Primitive, Scalar};
+
+impl Builder<'_> {
+    /// The node's value, in the lane of its type and rounded to that type.
+    pub(super) fn lower(&mut self, node: NodeId) -> Result<ExprId> {
+        let element = self.bound.element(node);
+        let value = match &self.source.block.node(node).op {
+            Op::Literal(literal) => self.literal(*literal, element),
+            Op::Index(index) => self.index(*index),
+            Op::Len(index) => self.graph.exprs.integer(self.bound.size(*index) as i64),
+            Op::Map(function, arguments) => self.map(*function, arguments, element)?,
+            Op::Select { test, yes, no } => {
+                let test = self.lower(*test)?;
+                let branches =
+                    [test, self.branch(*yes, test, true)?, self.branch(*no, test, false)?];
+                self.apply(Primitive::Select, &branches)
+            }
+            Op::Cast(inner) => {
+                let value = self.lower(*inner)?;
+                if self.bound.element(*inner) == element {
+                    value
+                } else {
+                    self.cast(value, element)
+                }
+            }
+            Op::Call(callee, arguments) => self.call(*callee, arguments, element)?,
+            Op::Read { tensor, positions, fill } => self.read(*tensor, positions, *fill)?,
+            Op::Reduce { reducer, over, body } => self.reduce(*reducer, over, *body)?,
+            Op::Scan { scan, along, body } => self.scan(*scan, *along, *body)?,
+            Op::Cat { along, parts } => self.cat(*along, parts, element)?,
+        };
+        assert!(
+            self.graph.exprs[value].lane == Lane::of(element),
+            "a node has the type that rustc inferred"
+        );
+        Ok(value)
+    }
+
+    /// `guard`, and that `test` has the value `wanted`.
+    pub(super) fn narrowed(&mut self, guard: ExprId, test: ExprId, wanted: bool) -> ExprId {
+        let holds = if wanted { test } else { self.apply(Function::Not, &[test]) };
+        self.apply(Function::And, &[guard, holds])
+    }
+
+    pub(super) fn branch(&mut self, node: NodeId, test: ExprId, wanted: bool) -> Result<ExprId> {
+        let outer = self.taken;
+        if !self.arguments.callees.is_empty() {
+            self.taken = self.narrowed(outer, test, wanted);
+        }
+        let value = self.lower(node);
+        self.taken = outer;
+        value
+    }
+
+    fn literal(&mut self, literal: Literal, element: ElementType) -> ExprId {
+        let (exprs, lane) = (&mut self.graph.exprs, Lane::of(element));
+        let number = match (literal, lane) {
+            (Literal::Integer(integer), Lane::I64) => {
+                let value = exprs.integer(integer as i64);
+                return self.narrow(value, element);
+            }
+            (Literal::Integer(integer), Lane::U64) => {
+                return exprs.intern(Kind::Constant(Scalar::integer(integer as i64)), lane);
+            }
+            (Literal::Integer(integer), _) => integer as f64,
+            (Literal::Float(float), _) => float,
+        };
+        exprs.number(
+            lane,
+            match element {
+                ElementType::F16 => half::f16::from_f64(number).to_f64(),
+                ElementType::Bf16 => half::bf16::from_f64(number).to_f64(),
+                _ => number,
+            },
+        )
+    }
+
+    /// Rounds or wraps a value in the lane of `element` to that type.
+    pub(super) fn narrow(&mut self, value: ExprId, element: ElementType) -> ExprId {
+        if element.bytes() == Lane::of(element).bytes() {
+            value
+        } else {
+            self.apply(Primitive::Narrow(element), &[value])
+        }
+    }
+
+    /// Rust's `as`, extended to `bool` and complex numbers.
+    fn cast(&mut self, mut value: ExprId, element: ElementType) -> ExprId {
+        let (from, to) = (self.graph.exprs[value].lane, Lane::of(element));
+        if from.is_complex() && !to.is_complex() && to != Lane::Bool {
+            value = self.apply(Function::Re, &[value]);
+        }
+        if to == Lane::Bool {
+            let zero = self.graph.exprs.number(from, 0.0);
+            return self.apply(Function::Ne, &[value, zero]);
+        }
+        if element.is_half() && from.real() != Lane::F32 {
+            // Going through `f32` would round twice.
+            let wide = self.apply(Primitive::Convert(Lane::F64), &[value]);
+            let rounded = self.apply(Primitive::Narrow(element), &[wide]);
+            return self.apply(Primitive::Convert(to), &[rounded]);
+        }
+        value = self.apply(Primitive::Convert(to), &[value]);
+        match element.integer_range() {
+            Some((least, most)) if from.real().is_float() && element.bytes() < 8 => {
+                let [least, most] =
+                    [least, most].map(|end| self.graph.exprs.number(to, end as f64));
+                let raised = self.apply(Function::Max, &[value, least]);
+                self.apply(Function::Min, &[raised, most])
+            }
+            _ => self.narrow(value, element),
+        }
+    }
+
+    fn call(
+        &mut self,
+        callee: usize,
+        arguments: &[NodeId],
+        element: ElementType,
+    ) -> Result<ExprId> {
+        let types = arguments.iter().map(|&argument| self.bound.element(argument)).chain([element]);
+        assert!(
+            types.eq(self.arguments.callees[callee].signature().iter().copied()),
+            "a call has its function's types"
+        );
+        let mut children: Positions = smallvec::smallvec![self.taken];
+        for &argument in arguments {
+            children.push(self.lower(argument)?);
+        }
+        Ok(self.graph.exprs.intern(Kind::Call(callee, children), Lane::of(element)))
+    }
+
+    fn map(
+        &mut self,
+        function: Function,
+        nodes: &[NodeId],
+        element: ElementType,
+    ) -> Result<ExprId> {
+        use Function::*;
+        assert!(nodes.len() == function.arity(), "a function has its arity");
+        self.require_class(nodes[0], function.class(), function.name())?;
+        if let Some(fused) = self.multiply_add(function, nodes, element)? {
+            return Ok(fused);
+        }
+        let mut arguments: Positions = smallvec::smallvec![self.lower(nodes[0])?];
+        for &node in &nodes[1..] {
+            arguments.push(if matches!(function, And | Or) {
+                self.branch(node, arguments[0], function == And)?
+            } else {
+                self.lower(node)?
+            });
+        }
+        let (x, lane) = (arguments[0], self.graph.exprs[arguments[0]].lane);
+        let exponent = arguments
+            .get(1)
+            .filter(|_| function == Pow)
+            .and_then(|&exponent| self.graph.exprs.as_number(exponent));
+        let value = match function {
+            Square | Pow if function == Square || exponent == Some(2.0) => self.apply(Mul, &[x, x]),
+            Pow if exponent == Some(3.0) => {
+                let square = self.apply(Mul, &[x, x]);
+                self.apply(Mul, &[square, x])
+            }
+            Recip | Relu => {
+                let constant =
+                    self.graph.exprs.number(lane, if function == Recip { 1.0 } else { 0.0 });
+                self.apply(if function == Recip { Div } else { Max }, &[constant, x])
+            }
+            Clamp => {
+                let raised = self.apply(Max, &[arguments[1], x]);
+                self.apply(Min, &[arguments[2], raised])
+            }
+            Conj | Re if !lane.is_complex() => x,
+            Im if !lane.is_complex() => self.graph.exprs.number(lane, 0.0),
+            _ => self.apply(function, &arguments),
+        };
+        // In generic code `abs` of a complex number is complex.
+        let value = self.apply(Primitive::Convert(Lane::of(element)), &[value]);
+        let stays_in_range = matches!(function, Min | Max | Clamp | Relu | Conj | Re | Im);
+        Ok(if stays_in_range { value } else { self.narrow(value, element) })
+    }
+
+    /// Fuses a product only where it is written in the sum, so that a `let` keeps its rounding.
+    fn multiply_add(
+        &mut self,
+        function: Function,
+        nodes: &[NodeId],
+        element: ElementType,
+    ) -> Result<Option<ExprId>> {
+        if !matches!(
+            (function, element),
+            (Function::Add | Function::Sub, ElementType::F32 | ElementType::F64)
+        ) {
+            return Ok(None);
+        }
+        let block = &self.source.block;
+        let product = [1, 0].into_iter().find_map(|side| match &block.node(nodes[side]).op {
+            Op::Map(Function::Mul | Function::Square, factors) => Some((side, factors)),
+            _ => None,
+        });
+        let Some((side, factors)) = product else { return Ok(None) };
+        let first = self.lower(factors[0])?;
+        let second = factors.get(1).map_or(Ok(first), |&second| self.lower(second))?;
+        let mut parts = [first, second, self.lower(nodes[1 - side])?];
+        if function == Function::Sub {
+            let count = |n: usize| self.graph.exprs[parts[n]].vars.len();
+            let negated = if side == 0 { 2 } else { usize::from(count(1) < count(0)) };
+            parts[negated] = self.apply(Function::Neg, &[parts[negated]]);
+        }
+        Ok(Some(self.apply(Primitive::MulAdd, &parts)))
+    }
+}

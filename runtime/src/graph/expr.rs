@@ -1,0 +1,294 @@
+//! Scalar expressions, shared and in topological order.
+
+use std::ops::Index;
+
+use indicial_ir::{ElementType, Function};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Affine, Lane, Positions, Range, Scalar, ValueId, Var, VarSet};
+
+/// An expression's children have lesser ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ExprId(u32);
+
+/// What an executor computes lane by lane. None can fault: an integer over 0 is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Primitive {
+    Function(Function),
+    /// `a * b + c`, rounded once.
+    MulAdd,
+    /// `if a { b } else { c }`.
+    Select,
+    /// Rust's `as`.
+    Convert(Lane),
+    /// To the nearest value of a narrower type, or its wrapped value, in the same lane.
+    Narrow(ElementType),
+    /// The remainder that is not negative.
+    Modulo,
+}
+
+impl From<Function> for Primitive {
+    fn from(function: Function) -> Self {
+        Self::Function(function)
+    }
+}
+
+impl Primitive {
+    /// The lane of its result, given that of its last argument.
+    pub fn result(self, lane: Lane) -> Lane {
+        match self {
+            Self::Function(function) if function.is_test() => Lane::Bool,
+            Self::Function(Function::Abs | Function::Re | Function::Im) => lane.real(),
+            Self::Function(Function::Complex) => {
+                if lane == Lane::F32 {
+                    Lane::C32
+                } else {
+                    Lane::C64
+                }
+            }
+            Self::Convert(to) => to,
+            _ => lane,
+        }
+    }
+
+    /// Roughly, in vector additions.
+    fn cost(self) -> u32 {
+        use Function::*;
+        match self {
+            Self::Function(Div | Rem | Sqrt | Rsqrt | Recip) | Self::Modulo => 6,
+            Self::Function(
+                Exp | Exp2 | ExpM1 | Ln | Log2 | Log10 | Ln1p | Sin | Cos | Tanh | Sigmoid,
+            ) => 16,
+            Self::Function(
+                Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Erf | Pow | Silu | Softplus | Gelu
+                | GeluTanh,
+            ) => 32,
+            _ => 1,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    /// Of any lane but `I64`, whose constants are affine.
+    Constant(Scalar),
+    Affine(Affine),
+    /// Whether an affine function is at least 0; every index condition is made of these.
+    NonNegative(Affine),
+    /// An element. A position outside its axis is clamped.
+    Load(ValueId, Positions),
+    Apply(Primitive, Positions),
+    /// One of the caller's functions. The first child says where it may be called.
+    Call(usize, Positions),
+}
+
+impl Kind {
+    pub fn children(&self) -> &[ExprId] {
+        match self {
+            Self::Load(_, children) | Self::Apply(_, children) | Self::Call(_, children) => {
+                children
+            }
+            _ => &[],
+        }
+    }
+}
+
+pub(crate) struct Expr {
+    pub kind: Kind,
+    pub lane: Lane,
+    pub vars: VarSet,
+    /// Of the whole tree, with no sharing; a plain load costs nothing.
+    pub cost: u32,
+    pub has_load: bool,
+    /// Whether it holds an index condition.
+    pub has_condition: bool,
+}
+
+pub(crate) struct Exprs {
+    all: Vec<Expr>,
+    known: FxHashMap<(Kind, Lane), ExprId>,
+}
+
+impl Default for Exprs {
+    fn default() -> Self {
+        const TYPICAL: usize = 112;
+        Self {
+            all: Vec::with_capacity(TYPICAL),
+            known: FxHashMap::with_capacity_and_hasher(TYPICAL, rustc_hash::FxBuildHasher),
+        }
+    }
+}
+
+impl Index<ExprId> for Exprs {
+    type Output = Expr;
+
+    fn index(&self, id: ExprId) -> &Expr {
+        &self.all[id.0 as usize]
+    }
+}
+
+/// Ids in ascending order, so that children come first.
+pub(crate) type Listing = SmallVec<[ExprId; 32]>;
+
+impl Exprs {
+    pub(super) fn intern(&mut self, kind: Kind, lane: Lane) -> ExprId {
+        *self.known.entry((kind, lane)).or_insert_with_key(|(kind, _)| {
+            let is_gather = |at: &Positions| {
+                at.iter().any(|id| !matches!(self.all[id.0 as usize].kind, Kind::Affine(_)))
+            };
+            let (vars, cost) = match kind {
+                Kind::Affine(affine) | Kind::NonNegative(affine) => (affine.vars(), 0),
+                Kind::Load(_, at) if is_gather(at) => (VarSet::EMPTY, 2),
+                Kind::Constant(_) | Kind::Load(..) => (VarSet::EMPTY, 0),
+                Kind::Apply(primitive, _) => (VarSet::EMPTY, primitive.cost()),
+                Kind::Call(..) => (VarSet::EMPTY, 64),
+            };
+            let (has_load, has_condition) = (
+                matches!(kind, Kind::Load(..) | Kind::Call(..)),
+                matches!(kind, Kind::NonNegative(_)),
+            );
+            let mut expr = Expr { kind: kind.clone(), lane, vars, cost, has_load, has_condition };
+            for child in kind.children().iter().map(|id| &self.all[id.0 as usize]) {
+                expr.vars = expr.vars | child.vars;
+                expr.cost = expr.cost.saturating_add(child.cost);
+                expr.has_load |= child.has_load;
+                expr.has_condition |= child.has_condition;
+            }
+            self.all.push(expr);
+            ExprId(self.all.len() as u32 - 1)
+        })
+    }
+
+    pub fn integer(&mut self, value: i64) -> ExprId {
+        self.intern(Kind::Affine(Affine::constant(value)), Lane::I64)
+    }
+
+    /// `value as lane`.
+    pub fn number(&mut self, lane: Lane, value: f64) -> ExprId {
+        match lane {
+            Lane::I64 => self.integer(value as i64),
+            _ => self.intern(Kind::Constant(Scalar::number(lane, value)), lane),
+        }
+    }
+
+    pub fn truth(&mut self, value: bool) -> ExprId {
+        self.number(Lane::Bool, f64::from(u8::from(value)))
+    }
+
+    pub fn var(&mut self, var: Var, ranges: &[Range]) -> ExprId {
+        self.affine(Affine::var(var), ranges)
+    }
+
+    pub(super) fn load(&mut self, value: ValueId, lane: Lane, positions: Positions) -> ExprId {
+        assert!(
+            positions.iter().all(|&position| self[position].lane == Lane::I64),
+            "positions are `i64`"
+        );
+        self.intern(Kind::Load(value, positions), lane)
+    }
+
+    pub fn as_affine(&self, id: ExprId) -> Option<&Affine> {
+        match &self[id].kind {
+            Kind::Affine(affine) => Some(affine),
+            _ => None,
+        }
+    }
+
+    pub fn as_var(&self, id: ExprId) -> Option<Var> {
+        self.as_affine(id)?.as_var()
+    }
+
+    pub fn as_integer(&self, id: ExprId) -> Option<i64> {
+        self.as_affine(id).filter(|affine| affine.terms.is_empty()).map(|affine| affine.offset)
+    }
+
+    /// The value of a constant, rounded if it is a long integer.
+    pub fn as_number(&self, id: ExprId) -> Option<f64> {
+        match &self[id].kind {
+            Kind::Constant(scalar) => Some(scalar.to_f64(self[id].lane)),
+            _ => self.as_integer(id).map(|integer| integer as f64),
+        }
+    }
+
+    /// Everything that `roots` are made of.
+    pub fn reachable(&self, roots: &[ExprId]) -> Listing {
+        self.reachable_through(roots, |expr| expr.kind.children())
+    }
+
+    /// Likewise, following only the children that `children` gives.
+    pub fn reachable_through<'a>(
+        &'a self,
+        roots: &[ExprId],
+        mut children: impl FnMut(&'a Expr) -> &'a [ExprId],
+    ) -> Listing {
+        let words = roots.iter().map(|root| root.0 as usize / 64 + 1).max().unwrap_or(0);
+        let mut marked: SmallVec<[u64; 8]> = smallvec::smallvec![0; words];
+        let mark = |marked: &mut [u64], ids: &[ExprId]| {
+            ids.iter().for_each(|id| marked[id.0 as usize / 64] |= 1 << (id.0 % 64))
+        };
+        mark(&mut marked, roots);
+        let mut listing = Listing::new();
+        for word in (0..words).rev() {
+            while let Some(bit) = marked[word].checked_ilog2() {
+                marked[word] ^= 1 << bit;
+                let id = ExprId(word as u32 * 64 + bit);
+                listing.push(id);
+                mark(&mut marked, children(&self[id]));
+            }
+        }
+        listing.reverse();
+        listing
+    }
+
+    /// `id` with other children, simplified.
+    pub fn with_children(&mut self, id: ExprId, children: Positions, ranges: &[Range]) -> ExprId {
+        let lane = self[id].lane;
+        match self[id].kind {
+            Kind::Load(value, _) => self.load(value, lane, children),
+            Kind::Apply(primitive, _) => self.apply(primitive, &children, ranges),
+            Kind::Call(callee, _) => self.intern(Kind::Call(callee, children), lane),
+            _ => id,
+        }
+    }
+
+    /// `root` with each variable replaced by its entry in `values`, which have these `ranges`.
+    pub fn substitute(&mut self, root: ExprId, values: &[ExprId], ranges: &[Range]) -> ExprId {
+        let listing = self.reachable(&[root]);
+        let mut rebuilt = Listing::with_capacity(listing.len());
+        for &id in &listing {
+            let expr = &self[id];
+            rebuilt.push(match &expr.kind {
+                _ if expr.vars.is_empty() => id,
+                Kind::Affine(affine) => self.combine(&affine.clone(), values, ranges),
+                Kind::NonNegative(affine) => {
+                    let (value, zero) =
+                        (self.combine(&affine.clone(), values, ranges), self.integer(0));
+                    self.apply(Function::Ge, &[value, zero], ranges)
+                }
+                kind => {
+                    let children = kind
+                        .children()
+                        .iter()
+                        .map(|child| rebuilt[listing.partition_point(|id| id < child)]);
+                    self.with_children(id, children.collect(), ranges)
+                }
+            });
+        }
+        rebuilt[listing.len() - 1]
+    }
+
+    /// `affine` of `values`, which need not be affine.
+    pub fn combine(&mut self, affine: &Affine, values: &[ExprId], ranges: &[Range]) -> ExprId {
+        if let Some(var) = affine.as_var() {
+            return values[var];
+        }
+        let mut sum = self.integer(affine.offset);
+        for &(var, coefficient) in &affine.terms {
+            let coefficient = self.integer(coefficient);
+            let term = self.apply(Function::Mul, &[values[var], coefficient], ranges);
+            sum = self.apply(Function::Add, &[sum, term], ranges);
+        }
+        sum
+    }
+}

@@ -1,0 +1,146 @@
+//! The types that kernels compute in, their constants, and folds.
+
+use indicial_ir::{ElementType, Function};
+
+use super::Primitive;
+
+/// Halves are computed in `F32` and short integers in `I64`, and narrowed after each operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Lane {
+    Bool,
+    I64,
+    U64,
+    F32,
+    F64,
+    C32,
+    C64,
+}
+
+impl Lane {
+    pub fn of(element: ElementType) -> Self {
+        match element {
+            ElementType::Bool => Self::Bool,
+            ElementType::U64 | ElementType::Usize => Self::U64,
+            ElementType::F32 | ElementType::F16 | ElementType::Bf16 => Self::F32,
+            ElementType::F64 => Self::F64,
+            ElementType::ComplexF32 => Self::C32,
+            ElementType::ComplexF64 => Self::C64,
+            _ => Self::I64,
+        }
+    }
+
+    /// The element type that stores it unchanged.
+    pub fn element(self) -> ElementType {
+        use ElementType::{Bool, ComplexF32, ComplexF64, F32, F64, I64, U64};
+        [Bool, I64, U64, F32, F64, ComplexF32, ComplexF64][self as usize]
+    }
+
+    pub fn bytes(self) -> usize {
+        self.element().bytes()
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::I64 | Self::U64)
+    }
+
+    pub fn is_complex(self) -> bool {
+        self.real() != self
+    }
+
+    /// The lane of its parts.
+    pub fn real(self) -> Self {
+        match self {
+            Self::C32 => Self::F32,
+            Self::C64 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// Whether a float lane holds every integer in the interval, and every difference of two.
+    pub fn counts(self, (least, greatest): (i128, i128)) -> bool {
+        let exact =
+            if self == Self::F32 { 1 << f32::MANTISSA_DIGITS } else { 1 << f64::MANTISSA_DIGITS };
+        self.is_float() && -exact <= least && greatest <= exact && greatest - least <= exact
+    }
+}
+
+/// The bytes of a real constant in its lane's layout. As a complex, its imaginary part is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C, align(16))]
+pub(crate) struct Scalar([u8; 16]);
+
+impl Scalar {
+    fn of_bytes<const N: usize>(bytes: [u8; N]) -> Self {
+        let mut scalar = Self::default();
+        scalar.0[..N].copy_from_slice(&bytes);
+        scalar
+    }
+
+    fn first<const N: usize>(self) -> [u8; N] {
+        std::array::from_fn(|n| self.0[n])
+    }
+
+    pub fn integer(value: i64) -> Self {
+        Self::of_bytes(value.to_ne_bytes())
+    }
+
+    /// `value as lane`.
+    pub fn number(lane: Lane, value: f64) -> Self {
+        match lane.real() {
+            Lane::Bool => Self::of_bytes([u8::from(value != 0.0)]),
+            Lane::I64 => Self::integer(value as i64),
+            Lane::U64 => Self::integer(value as u64 as i64),
+            Lane::F32 => Self::of_bytes((value as f32).to_ne_bytes()),
+            _ => Self::of_bytes(value.to_ne_bytes()),
+        }
+    }
+
+    /// Its value, rounded if it is a long integer.
+    pub fn to_f64(self, lane: Lane) -> f64 {
+        match lane.real() {
+            Lane::Bool => self.0[0].into(),
+            Lane::I64 => i64::from_ne_bytes(self.first()) as f64,
+            Lane::U64 => u64::from_ne_bytes(self.first()) as f64,
+            Lane::F32 => f32::from_ne_bytes(self.first()).into(),
+            _ => f64::from_ne_bytes(self.first()),
+        }
+    }
+}
+
+/// An associative, commutative reduction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fold {
+    Sum,
+    Prod,
+    /// On `Bool`, `any`.
+    Max,
+    /// On `Bool`, `all`.
+    Min,
+}
+
+impl Fold {
+    pub fn primitive(self, lane: Lane) -> Primitive {
+        Primitive::Function(match (self, lane) {
+            (Self::Sum, _) => Function::Add,
+            (Self::Prod, _) => Function::Mul,
+            (Self::Max, Lane::Bool) => Function::Or,
+            (Self::Min, Lane::Bool) => Function::And,
+            (Self::Max, _) => Function::Max,
+            (Self::Min, _) => Function::Min,
+        })
+    }
+
+    /// Its value over nothing, which converts to each lane by saturating.
+    pub fn identity(self, lane: Lane) -> f64 {
+        match (self, lane) {
+            (Self::Sum, _) | (Self::Max, Lane::Bool) => 0.0,
+            (Self::Prod, _) | (Self::Min, Lane::Bool) => 1.0,
+            (Self::Max, _) => f64::NEG_INFINITY,
+            (Self::Min, _) => f64::INFINITY,
+        }
+    }
+}

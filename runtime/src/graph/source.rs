@@ -1,0 +1,135 @@
+//! A decoded block, with the facts about it that need no sizes.
+
+use indicial_ir::{Block, Coordinate, Function, NodeId, Op, Position, Tensor, TensorId};
+
+pub(crate) struct Source {
+    pub block: Block,
+    /// For each tensor, how many times inlining it would compute each element.
+    pub readers: Vec<usize>,
+    /// For each tensor, whether a later statement writes it.
+    pub is_updated: Vec<bool>,
+    /// For each node, whether it gathers, or would fault on integers.
+    pub may_fault: Vec<bool>,
+}
+
+impl Source {
+    pub fn new(block: Block) -> Self {
+        let mut source = Self {
+            readers: vec![0; block.tensors.len()],
+            is_updated: vec![false; block.tensors.len()],
+            may_fault: faulting(&block),
+            block: Block::default(),
+        };
+        for tensor in &block.tensors {
+            let mut nests = match tensor {
+                Tensor::Operand(_) => continue,
+                Tensor::Local { body, .. } => vec![vec![*body]],
+                Tensor::Update(update) => {
+                    source.is_updated[update.base.get()] = true;
+                    vec![
+                        update
+                            .positions
+                            .iter()
+                            .filter_map(Position::gathered)
+                            .chain([update.value])
+                            .collect(),
+                    ]
+                }
+            };
+            while let Some(roots) = nests.pop() {
+                source.count_reads(&block, roots, &mut nests);
+            }
+        }
+        Self { block, ..source }
+    }
+
+    /// Equal reads in one loop nest count once, because they become one expression.
+    fn count_reads(&mut self, block: &Block, mut open: Vec<NodeId>, nests: &mut Vec<Vec<NodeId>>) {
+        let mut seen = Vec::new();
+        while let Some(id) = open.pop() {
+            match &block.node(id).op {
+                Op::Reduce { body, .. } | Op::Scan { body, .. } => nests.push(vec![*body]),
+                op => open.extend(op.children()),
+            }
+            if let Op::Read { tensor, positions, .. } = &block.node(id).op {
+                let form = |position: &Position| match (position.coordinate, position.edge) {
+                    (Coordinate::Affine(affine), None) => {
+                        Ok((&block.affines[affine.get()].terms, block.affines[affine.get()].offset))
+                    }
+                    _ => Err(id),
+                };
+                let read = (*tensor, positions.iter().map(form).collect::<Vec<_>>());
+                if !seen.contains(&read) {
+                    self.readers[tensor.get()] += 1;
+                    seen.push(read);
+                }
+            }
+        }
+    }
+
+    /// The first version of a tensor.
+    pub fn origin(&self, mut id: TensorId) -> TensorId {
+        while let Tensor::Update(update) = self.block.tensor(id) {
+            id = update.base;
+        }
+        id
+    }
+
+    pub fn name(&self, id: TensorId) -> &str {
+        match self.block.tensor(self.origin(id)) {
+            Tensor::Operand(operand) => &self.block.operands[*operand].name,
+            Tensor::Local { name, .. } => name,
+            Tensor::Update(_) => unreachable!("a first version updates nothing"),
+        }
+    }
+
+    /// The tensor's name as a message shows it.
+    pub fn label(&self, id: TensorId) -> String {
+        match (self.name(id), self.block.tensor(id)) {
+            (name, Tensor::Local { .. }) if name.contains(' ') => name.to_owned(),
+            (name, _) => format!("`{name}`"),
+        }
+    }
+
+    /// A short description of a node.
+    pub fn describe(&self, id: NodeId) -> String {
+        match &self.block.node(id).op {
+            Op::Read { tensor, .. } => self.name(*tensor).to_owned(),
+            Op::Index(index) => self.block.indices[index.get()].name.clone(),
+            Op::Len(index) => format!("len({})", self.block.indices[index.get()].name),
+            Op::Literal(indicial_ir::Literal::Integer(value)) => value.to_string(),
+            Op::Literal(indicial_ir::Literal::Float(value)) => value.to_string(),
+            Op::Cast(inner) => self.describe(*inner),
+            Op::Map(function, arguments) => {
+                let arguments: Vec<_> =
+                    arguments.iter().map(|&argument| self.describe(argument)).collect();
+                match &arguments[..] {
+                    [left, right] if !function.name().starts_with(char::is_alphabetic) => {
+                        format!("({left} {} {right})", function.name())
+                    }
+                    _ => format!("{}({})", function.name(), arguments.join(", ")),
+                }
+            }
+            Op::Reduce { reducer, .. } => format!("{}(..)", reducer.name()),
+            _ => "(..)".to_owned(),
+        }
+    }
+}
+
+fn faulting(block: &Block) -> Vec<bool> {
+    let mut table: Vec<bool> = Vec::with_capacity(block.nodes.len());
+    for node in &block.nodes {
+        let itself = match &node.op {
+            Op::Map(function, _) => {
+                matches!(function, Function::Div | Function::Rem | Function::Pow)
+            }
+            Op::Read { tensor, positions, .. } => match block.tensor(*tensor) {
+                Tensor::Local { body, step: true, .. } => table[body.get()],
+                _ => positions.iter().any(|position| position.gathered().is_some()),
+            },
+            _ => false,
+        };
+        table.push(itself || node.op.children().iter().any(|child| table[child.get()]));
+    }
+    table
+}

@@ -1,0 +1,52 @@
+//! Tensor maths as on paper: checked while you compile, and run as fused kernels.
+//!
+//! ```
+//! use indicial::{Tensor, dims, tensor};
+//!
+//! dims! { Batch; In = 3; Out = 2; }
+//!
+//! let x: Tensor<(Batch, In)> = Tensor::from_fn([4, 3], |[b, i]| (b + i) as f32);
+//! let w: Tensor<(In, Out)> = Tensor::ones([3, 2]);
+//! let bias = [0.5, -100.0];
+//!
+//! let y = tensor!([b, o] = relu(x[b, i] * w[i, o] + bias[o]));
+//! assert_eq!(y.shape(), [4, 2]);
+//! assert_eq!([y[[0, 0]], y[[0, 1]]], [3.5, 0.0]);
+//! ```
+//!
+//! [`tensor!`] holds the language reference. [`Tensor`] is what a block returns; its operands may
+//! also be ndarray arrays, slices, vectors and arrays.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod arguments;
+mod cpu;
+mod device;
+mod dim;
+mod element;
+mod error;
+mod graph;
+mod macros;
+mod memory;
+mod plan;
+mod shape;
+mod site;
+mod tensor;
+#[cfg(feature = "safetensors")]
+mod weights;
+
+#[doc(hidden)]
+#[path = "private/mod.rs"]
+pub mod __private;
+
+pub use indicial_ir::ElementType;
+
+pub use crate::device::{Cpu, Device};
+pub use crate::dim::{Dim, Dyn, Fixed};
+pub use crate::element::{Element, Float};
+pub use crate::error::Error;
+pub use crate::plan::Plan;
+pub use crate::shape::Shape;
+pub use crate::tensor::{AnyTensor, Tensor, TensorView};
+#[cfg(feature = "safetensors")]
+pub use crate::weights::Weights;

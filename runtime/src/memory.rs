@@ -1,0 +1,144 @@
+//! Allocation that fails with an error: results, and reusable working memory.
+
+use std::alloc::{self, Layout};
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+
+use indicial_ir::ElementType;
+
+use crate::element::with_element;
+use crate::error::Result;
+use crate::{Element, Error, shape};
+
+/// Memory from the global allocator.
+pub(crate) struct Allocation {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+impl Allocation {
+    #[inline]
+    fn new(layout: Layout, zeroed: bool) -> Option<Self> {
+        let start = match (layout.size(), zeroed) {
+            (0, _) => ptr::without_provenance_mut(layout.align()),
+            // SAFETY: the size is not zero.
+            (_, true) => unsafe { alloc::alloc_zeroed(layout) },
+            // SAFETY: the size is not zero.
+            (_, false) => unsafe { alloc::alloc(layout) },
+        };
+        let start = NonNull::new(start)?;
+        advise_huge_pages(start.as_ptr(), layout.size());
+        Some(Self { start, layout })
+    }
+
+    /// Uninitialised room for `count` elements, laid out as a `Vec` would be.
+    #[inline]
+    pub fn for_elements(element: ElementType, count: usize) -> Option<Self> {
+        Self::new(with_element!(element, T => Layout::array::<T>(count)).ok()?, false)
+    }
+
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    /// # Safety
+    ///
+    /// It came from `for_elements` with the type of `T`, and every element has been written.
+    #[inline]
+    pub unsafe fn into_vec<T: Element>(self) -> Vec<T> {
+        let this = ManuallyDrop::new(self);
+        let count = this.layout.size() / size_of::<T>();
+        // SAFETY: the layout is that of `count` elements, which the caller has initialised.
+        unsafe { Vec::from_raw_parts(this.as_ptr().cast(), count, count) }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.layout.size() != 0 {
+            // SAFETY: `new` allocated it with this layout.
+            unsafe { alloc::dealloc(self.as_ptr(), self.layout) }
+        }
+    }
+}
+
+/// Faulting in 4 KB pages costs more than most kernels do.
+#[inline]
+fn advise_huge_pages(start: *mut u8, bytes: usize) {
+    #[cfg(all(target_os = "linux", not(miri)))]
+    if bytes >= 4 << 20 {
+        const PAGE: usize = 4096;
+        let skipped = start.align_offset(PAGE);
+        // SAFETY: the range is inside the allocation, and the advice does not change its contents.
+        unsafe {
+            libc::madvise(
+                start.add(skipped).cast(),
+                (bytes - skipped) / PAGE * PAGE,
+                libc::MADV_HUGEPAGE,
+            )
+        };
+    }
+    let _ = (start, bytes);
+}
+
+pub(crate) fn cannot_allocate(what: &str, sizes: &[usize], element: ElementType) -> Error {
+    Error::new(format_args!("cannot allocate {what}: shape {sizes:?} of `{element}` is too large"))
+}
+
+/// An empty vector with room for a tensor of these sizes, and the number of its elements.
+pub(crate) fn reserve<T: Element>(sizes: &[usize]) -> Result<(Vec<T>, usize)> {
+    let mut elements = Vec::<T>::new();
+    let count =
+        shape::element_count(sizes).filter(|&count| elements.try_reserve_exact(count).is_ok());
+    let count = count.ok_or_else(|| cannot_allocate("a tensor", sizes, T::ELEMENT_TYPE))?;
+    advise_huge_pages(elements.as_mut_ptr().cast(), count * size_of::<T>());
+    Ok((elements, count))
+}
+
+/// What kernels align their buffers to: a cache line, and the widest vector.
+pub(crate) const ALIGN: usize = 64;
+/// The most that a thread keeps between blocks.
+const KEPT_BYTES: usize = 64 << 20;
+
+thread_local! {
+    static KEPT: RefCell<Option<Allocation>> = const { RefCell::new(None) };
+}
+
+/// Aligned, initialised memory with arbitrary contents, which returns to its thread when dropped.
+pub(crate) struct Workspace(Option<Allocation>);
+
+impl Workspace {
+    #[inline]
+    pub fn take(bytes: usize) -> Option<Self> {
+        if bytes == 0 {
+            return Some(Self(None));
+        }
+        let padded = bytes.checked_add(ALIGN)?;
+        let kept =
+            KEPT.try_with(RefCell::take).ok().flatten().filter(|kept| kept.layout.size() >= padded);
+        // Aligning by hand lets the allocator hand out fresh zero pages without touching them.
+        let fresh = || {
+            Allocation::new(Layout::from_size_align(padded.checked_add(padded / 8)?, 1).ok()?, true)
+        };
+        kept.or_else(fresh).map(|allocation| Self(Some(allocation)))
+    }
+
+    #[inline]
+    pub fn as_ptr(&self) -> *mut u8 {
+        let start = self.0.as_ref().map_or(ptr::null_mut(), Allocation::as_ptr);
+        start.map_addr(|address| address.next_multiple_of(ALIGN))
+    }
+}
+
+impl Drop for Workspace {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(allocation) =
+            self.0.take().filter(|allocation| allocation.layout.size() <= KEPT_BYTES)
+        {
+            // The thread may be exiting, in which case the memory is simply freed.
+            let _ = KEPT.try_with(|kept| kept.replace(Some(allocation)));
+        }
+    }
+}

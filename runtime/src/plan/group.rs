@@ -1,0 +1,199 @@
+//! Fusion: which values share a kernel's outer loops, and so live in per-thread scratch.
+//!
+//! A kernel is tiled over some variables of its last stage. An earlier value joins if all its
+//! readers are in the kernel and take one of its axes along each of those variables, so nothing is
+//! computed twice. To admit a value that lacks one, the kernel may stop tiling that variable, as
+//! a softmax stops tiling along its rows.
+
+use smallvec::SmallVec;
+
+use super::Planner;
+use crate::graph::{Action, Home, ValueId, Var, VarSet, ranges_of};
+
+/// Up to this many points, a whole kernel stays in cache and on one thread.
+const SMALL_POINTS: usize = 1 << 14;
+/// The scratch of the least tile: usually, and to avoid storing something larger than `HUGE_BYTES`.
+const LEAST_TILE_BYTES: usize = 1 << 20;
+const STRAINED_TILE_BYTES: usize = 8 << 20;
+const HUGE_BYTES: usize = 16 << 20;
+/// A side of a product up to this size stays in cache from tile to tile.
+const CACHED_SIDE_BYTES: usize = 1 << 20;
+
+pub struct Group {
+    /// The root first, then earlier and earlier values.
+    pub members: Vec<Member>,
+    /// The root's variables that may be tiled.
+    pub outer: VarSet,
+    /// For each of the root's variables.
+    pub tile: SmallVec<[usize; 6]>,
+    /// The tiled variables, from the slowest.
+    pub tile_order: SmallVec<[Var; 6]>,
+    pub workers: usize,
+}
+
+pub struct Member {
+    pub value: ValueId,
+    /// For each of the root's variables in `outer`, this stage's own.
+    pub vars: SmallVec<[Var; 6]>,
+}
+
+impl Group {
+    pub fn root(&self) -> ValueId {
+        self.members[0].value
+    }
+
+    pub fn member(&self, value: ValueId) -> Option<&Member> {
+        self.members.iter().find(|member| member.value == value)
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn group(&mut self) {
+        // The points of the largest stage that a value comes from: what fusing it can reach.
+        let mut weights = vec![0; self.facts.len()];
+        for &id in &self.order {
+            let inputs = self.facts(id).inputs.iter().map(|input| weights[input.get()]);
+            weights[id.get()] = inputs.fold(self.graph.stage(id).volume(), usize::max);
+        }
+        let mut homes: Vec<Option<usize>> = vec![None; self.facts.len()];
+        for id in self.order.clone().into_iter().rev() {
+            let mut readers = self.facts(id).readers.iter().map(|reader| homes[reader.get()]);
+            let shared =
+                readers.next().flatten().filter(|&first| readers.all(|other| other == Some(first)));
+            let joined = shared.filter(|&group| self.try_join(id, group, weights[id.get()]));
+            homes[id.get()] = Some(joined.unwrap_or_else(|| self.start_group(id)));
+        }
+        self.groups.reverse();
+    }
+
+    fn start_group(&mut self, root: ValueId) -> usize {
+        let stage = self.graph.stage(root);
+        let outer = match stage.action {
+            Action::Update(..) => {
+                self.graph.independent_vars(&stage.target, &ranges_of(&stage.extents))
+            }
+            Action::Scan(_, along) => stage.vars().without(VarSet::from_iter([along])),
+            _ => stage.kept_vars(),
+        };
+        let members = vec![Member { value: root, vars: (0..stage.extents.len()).collect() }];
+        self.groups.push(Group {
+            members,
+            outer,
+            tile: stage.extents.clone(),
+            tile_order: SmallVec::new(),
+            workers: 1,
+        });
+        self.groups.len() - 1
+    }
+
+    fn try_join(&mut self, id: ValueId, number: usize, weight: usize) -> bool {
+        let (group, value) = (&self.groups[number], self.graph.value(id));
+        let is_updated =
+            self.order.iter().any(|&other| self.graph.value(other).home == Home::Version(id));
+        if value.home != Home::Temporary || is_updated || !self.can_wait_for(id, group.root()) {
+            return false;
+        }
+        let (member, outer) = self.as_member(id, group);
+        let before = std::mem::replace(&mut self.groups[number].outer, outer);
+        self.groups[number].members.push(member);
+        let pays = self.fusion_pays(&self.groups[number], before != outer, weight);
+        if !pays {
+            self.groups[number].members.pop();
+            self.groups[number].outer = before;
+        }
+        pays
+    }
+
+    /// `id` as a member, with the outer variables along which every reader takes one of its axes.
+    fn as_member(&self, id: ValueId, group: &Group) -> (Member, VarSet) {
+        let (exprs, stage) = (&self.graph.exprs, self.graph.stage(id));
+        let own: SmallVec<[Option<Var>; 6]> = stage
+            .target
+            .iter()
+            .map(|&position| {
+                exprs
+                    .as_var(position)
+                    .filter(|&var| !matches!(stage.action, Action::Scan(_, along) if along == var))
+            })
+            .collect();
+        // For each outer variable, the axes that are still possible.
+        let mut axes: SmallVec<[VarSet; 6]> = smallvec::smallvec![(0..own.len()).filter(|&axis| own[axis].is_some()).collect(); group.tile.len()];
+        for reader in self.facts(id).readers.iter().filter_map(|&reader| group.member(reader)) {
+            let reading = self.graph.stage(reader.value);
+            for (_, at) in self.graph.loads(&reading.roots()).filter(|load| load.0 == id) {
+                for var in group.outer.iter() {
+                    let follows = |&axis: &usize| {
+                        exprs.as_var(at[axis]) == Some(reader.vars[var])
+                            && reading.extents[reader.vars[var]] <= self.graph.value(id).shape[axis]
+                    };
+                    axes[var] = axes[var].iter().filter(follows).collect();
+                }
+            }
+        }
+        let vars = axes
+            .iter()
+            .map(|axes| axes.iter().next().and_then(|axis| own[axis]).unwrap_or(0))
+            .collect();
+        (
+            Member { value: id, vars },
+            group.outer.iter().filter(|&var| !axes[var].is_empty()).collect(),
+        )
+    }
+
+    /// Judges a group whose last member has just joined.
+    fn fusion_pays(&self, group: &Group, gave_up_tiling: bool, weight: usize) -> bool {
+        let volumes = group.members.iter().map(|member| self.graph.stage(member.value).volume());
+        if volumes.max().is_some_and(|largest| largest <= SMALL_POINTS) && weight <= SMALL_POINTS {
+            return true;
+        }
+        let (root, newest) =
+            (self.graph.stage(group.root()), &group.members[group.members.len() - 1]);
+        let (tiles, bytes) = (root.volume_of(group.outer), self.bytes(newest.value));
+        // A value that only a part of the kernel needs whole would run on one thread.
+        let is_heavy = self.graph.stage(newest.value).volume() > SMALL_POINTS;
+        if (gave_up_tiling || is_heavy) && tiles < 2 * self.threads - 1
+            || gave_up_tiling && weight < root.volume_of(root.kept_vars()) / 2
+        {
+            return false;
+        }
+        let budget = if bytes > HUGE_BYTES
+            || self.scratch_values(group).any(|other| self.bytes(other.value) > HUGE_BYTES)
+        {
+            STRAINED_TILE_BYTES
+        } else {
+            LEAST_TILE_BYTES
+        };
+        let least: SmallVec<[usize; 6]> =
+            self.floors(group).iter().map(|floor| floor.hard).collect();
+        let judged = if gave_up_tiling { &group.members[..] } else { std::slice::from_ref(newest) };
+        self.scratch_bytes(group, &least) <= budget
+            && judged.iter().all(|member| self.suits_product(group, member, bytes))
+    }
+
+    pub(super) fn scratch_values<'g>(
+        &self,
+        group: &'g Group,
+    ) -> impl Iterator<Item = &'g Member> + use<'g> {
+        group.members.iter().skip(1)
+    }
+
+    /// A product that is tiled along only one side reads the whole other side for each tile.
+    fn suits_product(&self, group: &Group, member: &Member, saved_bytes: usize) -> bool {
+        let Some(sides) = self.facts(member.value).sides else { return true };
+        let stage = self.graph.stage(member.value);
+        let tiled: VarSet = group.outer.iter().map(|var| member.vars[var]).collect();
+        let [a, b] = sides.map(|side| self.graph.exprs[side].vars);
+        let batches = stage.volume_of(a & b & tiled);
+        [(a, b), (b, a)].into_iter().all(|(whole, other)| {
+            let bytes = stage
+                .volume_of(whole)
+                .saturating_mul(self.graph.value(member.value).element.bytes());
+            let is_reread = (whole.without(other) & tiled).is_empty()
+                && !(other.without(whole) & tiled).is_empty();
+            let has_tiles =
+                batches >= 2 * self.threads || stage.volume_of(tiled) >= 48 * self.threads;
+            !is_reread
+                || has_tiles && (bytes / batches <= CACHED_SIDE_BYTES || saved_bytes / 4 > bytes)
+        })
+    }
+}

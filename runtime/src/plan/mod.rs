@@ -1,0 +1,158 @@
+//! From a graph to a program for the CPU. Every rule here is general: none knows a workload.
+//!
+//! The passes, in order:
+//!
+//! 1. `refine` drops dead values, splits long folds, and hoists work out of broadcasts.
+//! 2. `layout` picks the axis order of temporaries and the two sides of each product.
+//! 3. `group` fuses values into kernels that share their outer loops.
+//! 4. `mask` finds the index conditions outside which a stage need not run.
+//! 5. `tile` sizes each kernel's tiles, and so its per-thread scratch.
+//! 6. `assemble` places buffers and turns each stage into `nest`s or a blocked `product`.
+
+mod assemble;
+mod explain;
+mod group;
+mod layout;
+mod leaf;
+mod loops;
+mod mask;
+mod nest;
+mod product;
+pub(crate) mod program;
+mod refine;
+mod slots;
+mod tile;
+
+use smallvec::SmallVec;
+
+pub use self::explain::Plan;
+use self::group::Group;
+pub(crate) use self::program::Program;
+use crate::arguments::Arguments;
+use crate::error::Result;
+use crate::graph::{self, Affine, ExprId, Graph, Home, Source, ValueId, Var, VarSet};
+
+/// In bytes, for each axis or each variable.
+pub(crate) type Strides = SmallVec<[isize; 6]>;
+
+struct Planner<'a> {
+    source: &'a Source,
+    arguments: &'a Arguments<'a>,
+    threads: usize,
+    graph: Graph,
+    /// The computed values that are needed, in the order in which they run.
+    order: Vec<ValueId>,
+    /// For each value.
+    facts: Vec<Facts>,
+    groups: Vec<Group>,
+}
+
+/// What the passes decide about a value.
+#[derive(Clone, Default)]
+struct Facts {
+    /// The values that its stage loads.
+    inputs: SmallVec<[ValueId; 4]>,
+    readers: SmallVec<[ValueId; 4]>,
+    /// Its axes from the outermost in memory, if it is a temporary.
+    axis_order: SmallVec<[usize; 6]>,
+    /// Of its axes: as if stored whole, until `assemble` shrinks scratch to a tile.
+    strides: Strides,
+    /// If it is a product: the side that is broadcast by rows, and the side that fills lanes.
+    sides: Option<[ExprId; 2]>,
+    /// Its stage may skip the points at which this is negative.
+    guard: Option<Affine>,
+}
+
+/// How a load's address follows the loop variables.
+struct Motion {
+    strides: Strides,
+    /// The variables of positions that are not affine.
+    gathered: VarSet,
+    /// The bytes of one element.
+    unit: isize,
+}
+
+impl Motion {
+    fn vars(&self) -> VarSet {
+        (0..self.strides.len()).filter(|&var| self.strides[var] != 0).collect::<VarSet>()
+            | self.gathered
+    }
+
+    fn is_contiguous(&self, var: Var) -> bool {
+        self.strides[var] == self.unit && !self.gathered.contains(var)
+    }
+}
+
+impl Program {
+    pub(crate) fn new(source: &Source, arguments: &Arguments<'_>, threads: usize) -> Result<Self> {
+        Planner::new(source, arguments, threads)?.assemble()
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn new(source: &'a Source, arguments: &'a Arguments<'a>, threads: usize) -> Result<Self> {
+        crate::cpu::check_choice()?;
+        let graph = graph::build(source, arguments)?;
+        let mut planner = Self {
+            source,
+            arguments,
+            threads,
+            graph,
+            order: Vec::new(),
+            facts: Vec::new(),
+            groups: Vec::new(),
+        };
+        planner.refine();
+        planner.lay_out();
+        planner.group();
+        planner.find_guards();
+        planner.size_tiles();
+        Ok(planner)
+    }
+
+    fn facts(&self, id: ValueId) -> &Facts {
+        &self.facts[id.get()]
+    }
+
+    /// The size of a value stored whole.
+    fn bytes(&self, id: ValueId) -> usize {
+        let value = self.graph.value(id);
+        value.shape.iter().fold(value.element.bytes(), |bytes, &size| bytes.saturating_mul(size))
+    }
+
+    fn motion(&self, value: ValueId, positions: &[ExprId], vars: usize) -> Motion {
+        let unit = self.graph.value(value).element.bytes() as isize;
+        let mut motion =
+            Motion { strides: smallvec::smallvec![0; vars], gathered: VarSet::EMPTY, unit };
+        for (&position, &stride) in
+            positions.iter().zip(&self.facts(self.graph.storage(value)).strides)
+        {
+            let Some(affine) = self.graph.exprs.as_affine(position) else {
+                motion.gathered = motion.gathered | self.graph.exprs[position].vars;
+                continue;
+            };
+            for &(var, coefficient) in &affine.terms {
+                motion.strides[var] =
+                    motion.strides[var].wrapping_add(stride.wrapping_mul(coefficient as isize));
+            }
+        }
+        motion
+    }
+
+    fn motions(&self, roots: &[ExprId], vars: usize) -> impl Iterator<Item = Motion> + use<'_, 'a> {
+        self.graph.loads(roots).map(move |(value, positions)| self.motion(value, positions, vars))
+    }
+
+    /// Whether `id` can wait until `later` runs: no write up to and including that changes its inputs.
+    fn can_wait_for(&self, id: ValueId, later: ValueId) -> bool {
+        let end = self.order.iter().position(|&other| other == later).map_or(0, |at| at + 1);
+        self.order[..end].iter().rev().take_while(|&&other| other != id).all(|&other| {
+            match self.graph.value(other).home {
+                Home::Version(storage) => {
+                    self.facts(id).inputs.iter().all(|&input| self.graph.storage(input) != storage)
+                }
+                _ => true,
+            }
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! A finished plan: plain data that `cpu` runs. Addresses and strides are in bytes.
+//!
+//! Memory safety rests on three things that `assemble` and `nest` establish:
+//!
+//! 1. Each affine position of an [`Access`] is on its axis throughout its nest's domain, and
+//!    every other position is clamped to its axis.
+//! 2. A scratch value is accessed only inside the current tile.
+//! 3. Different tiles of a kernel write different elements, and read none that the kernel writes
+//!    for another tile.
+
+use std::sync::Arc;
+
+use indicial_ir::{ElementType, Scan};
+use smallvec::SmallVec;
+
+use super::Strides;
+pub(crate) use super::leaf::{Instruction, Leaf, Operation, Sink};
+pub(crate) use super::loops::Run;
+use crate::cpu::{Compiled, Transfer};
+use crate::graph::{Affine, Fault, Lane, Ranges, Scalar, Sizes, Var, VarSet};
+
+pub(crate) struct Program {
+    pub results: Vec<Returned>,
+    pub buffers: Vec<Place>,
+    pub kernels: Vec<Kernel>,
+    /// The temporaries that are stored whole. The workers' scratch follows them.
+    pub shared_bytes: usize,
+    /// The whole workspace.
+    pub workspace_bytes: usize,
+    /// The error if that cannot be allocated.
+    pub too_large: Option<crate::Error>,
+}
+
+pub(crate) struct Returned {
+    pub name: String,
+    pub sizes: Sizes,
+    pub count: usize,
+    pub element: ElementType,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    Operand(usize),
+    Result(usize),
+    /// At this offset in the workspace.
+    Shared(usize),
+    /// In a worker's scratch; its address is set for each tile or block.
+    Scratch,
+}
+
+/// Steps that run tile by tile, the tiles in any order and on any thread.
+pub(crate) struct Kernel {
+    /// The extent and the tile size of each tiled loop, from the slowest.
+    pub axes: SmallVec<[(usize, usize); 4]>,
+    pub tiles: usize,
+    pub workers: usize,
+    pub steps: Vec<Step>,
+    pub worker_bytes: usize,
+    /// Where, in a worker's scratch, staging buffers and the executor's registers start.
+    pub registers: usize,
+}
+
+pub(crate) struct Step {
+    pub ranges: Ranges,
+    /// Its variable for each of the kernel's axes.
+    pub tiled: SmallVec<[Var; 4]>,
+    /// If it writes scratch: the buffer, its offset, and its stride along each of the kernel's axes.
+    pub scratch: Option<(usize, usize, Strides)>,
+    /// Points at which this is negative may be skipped.
+    pub guard: Option<Affine>,
+    /// Fills the output with the fold's identity.
+    pub clear: Option<Nest>,
+    pub work: Work,
+}
+
+pub(crate) enum Work {
+    /// Nests whose domains partition the step's box.
+    Nests(Vec<Nest>),
+    Product(Box<Product>),
+    Scan {
+        scan: Scan,
+        along: Var,
+        lane: Lane,
+        input: Access,
+        output: Access,
+    },
+    /// With the buffers of the fault's first point and culprit, and the culprit's type.
+    Check(Fault, [usize; 2], ElementType),
+}
+
+/// `buffer + offset + Σ stride * variable`; with no buffer, the sum is itself the value.
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub buffer: Option<usize>,
+    pub offset: i64,
+    pub strides: SmallVec<[i64; 6]>,
+}
+
+/// A position that is read once for each row or block, and moves a slot's address.
+pub(crate) struct Lookup {
+    pub slot: usize,
+    /// The access that holds the position.
+    pub access: usize,
+    pub element: ElementType,
+    pub length: usize,
+    pub stride: isize,
+}
+
+/// A slot that the leaf cannot use as it lies, and so goes through a dense buffer.
+pub(crate) struct Staging {
+    pub slot: usize,
+    pub offset: usize,
+    pub unit: usize,
+    pub load: Option<Transfer>,
+    pub store: Option<Transfer>,
+}
+
+pub(crate) enum Body {
+    Leaf(Arc<Compiled>),
+    /// From slot 1 to slot 0.
+    Copy(Transfer),
+}
+
+/// Loops round a leaf, which covers rows by lanes.
+pub(crate) struct Nest {
+    pub domain: Ranges,
+    /// The step's variables that it does not loop over.
+    pub ignored: VarSet,
+    /// From the outermost.
+    pub outer: SmallVec<[Var; 6]>,
+    pub rows: Run,
+    pub lanes: Run,
+    /// The most rows and lanes for one call of the leaf.
+    pub block: (usize, usize),
+    /// The leaf's slots, the output first; then the accesses of lookups.
+    pub accesses: Vec<Access>,
+    pub lookups: Vec<Lookup>,
+    pub staged: Vec<Staging>,
+    /// The bytes of the staging buffers, after which the executor's registers start.
+    pub staging_bytes: usize,
+    pub constants: Vec<Scalar>,
+    pub body: Body,
+}
+
+/// A fold of two sides, in blocks that keep the second side in cache.
+pub(crate) struct Product {
+    /// Loops with their steps: one block of the second side, then one of the first within it.
+    pub loops: [SmallVec<[(Var, usize); 6]>; 2],
+    pub rows: Run,
+    pub lanes: Run,
+    pub depth: Run,
+    /// The variables from here on are folded.
+    pub kept: usize,
+    pub output: Access,
+    pub sides: [Side; 2],
+    /// Complex numbers are multiplied as pairs of this lane.
+    pub parts: Option<Lane>,
+    pub constants: Vec<Scalar>,
+    pub leaf: Arc<Compiled>,
+}
+
+pub(crate) struct Side {
+    pub access: Access,
+    pub packing: Option<Packing>,
+}
+
+/// Computes a block of a side into a dense buffer.
+pub(crate) struct Packing {
+    pub nests: Vec<Nest>,
+    pub offset: usize,
+    pub block_bytes: usize,
+    /// How many blocks are kept for later tiles; 0 if none can be.
+    pub kept_blocks: usize,
+    /// The number of its first kept block among those of the kernel.
+    pub first_block: usize,
+    /// The variables that the side depends on.
+    pub vars: SmallVec<[Var; 6]>,
+}

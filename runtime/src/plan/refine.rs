@@ -1,0 +1,306 @@
+//! Rewrites of single stages: which are needed, long folds in levels, and hoisting.
+
+use indicial_ir::TensorId;
+use smallvec::SmallVec;
+
+use super::{Facts, Planner};
+use crate::graph::{
+    Action, Affine, ExprId, Fold, Home, Kind, Positions, Range, Ranges, Stage, ValueId, VarSet,
+    ranges_of,
+};
+
+/// The most terms that one float sum adds: along lanes, down columns, and in a blocked product.
+/// Longer sums become sums of sums, so their error grows like a pairwise sum's.
+const SUMMED_ALONG_LANES: usize = 1 << 14;
+const SUMMED_DOWN_COLUMNS: usize = 1 << 10;
+const SUMMED_IN_PRODUCT: usize = 1 << 16;
+/// A fold with a small result is split for the threads from this many points, into parts of at
+/// least `SHORTEST_PART` terms.
+const SHARED_POINTS: usize = 1 << 17;
+const SHORTEST_PART: usize = 1 << 12;
+/// Below this much work, a kernel of its own costs more than hoisting saves.
+const HOISTED_WORK: usize = 1 << 12;
+/// A variable with fewer values cannot fill a vector.
+pub const SHORT: usize = 8;
+
+impl Planner<'_> {
+    pub(super) fn refine(&mut self) {
+        let mut is_live = vec![false; self.graph.values.len()];
+        self.graph.results.iter().for_each(|result| is_live[result.get()] = true);
+        for id in self.graph.ids().rev() {
+            let Some(stage) = &self.graph.value(id).stage else { continue };
+            let writes_operand =
+                matches!(self.graph.value(self.graph.storage(id)).home, Home::Operand(_));
+            is_live[id.get()] |= writes_operand || matches!(stage.action, Action::Check(_));
+            if is_live[id.get()] {
+                self.graph.loads(&stage.roots()).for_each(|(input, _)| is_live[input.get()] = true);
+                if let Action::Update(base, _) = stage.action {
+                    is_live[base.get()] = true;
+                }
+            }
+        }
+        self.add_facts();
+        for id in self.graph.ids().filter(|id| is_live[id.get()]) {
+            self.schedule(id, true);
+        }
+    }
+
+    fn add_facts(&mut self) {
+        for id in self.graph.ids().skip(self.facts.len()) {
+            self.facts.push(Facts::default());
+            self.choose_plain_layout(id);
+        }
+    }
+
+    /// Refines a stage and puts it in order, after any values that this creates.
+    fn schedule(&mut self, id: ValueId, may_share: bool) {
+        if self.graph.value(id).stage.as_ref().is_none_or(|stage| stage.volume() == 0)
+            || self.order.contains(&id)
+        {
+            return;
+        }
+        if !self.split(id, may_share) {
+            self.hoist(id);
+        }
+        self.add_facts();
+        let mut inputs: SmallVec<[ValueId; 4]> =
+            self.graph.loads(&self.graph.stage(id).roots()).map(|load| load.0).collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        for &input in &inputs {
+            self.schedule(input, false);
+            self.facts[input.get()].readers.push(id);
+        }
+        self.facts[id.get()].inputs = inputs;
+        self.order.push(id);
+    }
+
+    /// Splits a fold that is too long to be accurate, or whose result is too small to share out.
+    fn split(&mut self, id: ValueId, may_share: bool) -> bool {
+        let stage = self.graph.stage(id);
+        let Action::Fold(fold) = stage.action else { return false };
+        let (kept, folded) =
+            (stage.volume_of(stage.kept_vars()), stage.vars().without(stage.kept_vars()));
+        let terms = stage.volume_of(folded);
+        if terms <= SUMMED_DOWN_COLUMNS {
+            return false;
+        }
+        let is_product = self.product_sides(stage).is_some();
+        let largest = self
+            .motions(&[stage.body], stage.extents.len())
+            .max_by_key(|motion| stage.volume_of(motion.vars()));
+        let runs_along_lanes = |var| {
+            stage.extents[var] >= SHORT
+                && largest.as_ref().is_none_or(|motion| motion.is_contiguous(var))
+        };
+        let lane = self.graph.exprs[stage.body].lane;
+        let mut limit = match () {
+            () if fold != Fold::Sum || !lane.real().is_float() => usize::MAX,
+            () if is_product => SUMMED_IN_PRODUCT,
+            () if folded.iter().any(runs_along_lanes) => SUMMED_ALONG_LANES,
+            () => SUMMED_DOWN_COLUMNS,
+        };
+        let is_small = kept < self.threads * if is_product { 4096 } else { 64 };
+        if may_share && is_small && stage.volume() >= SHARED_POINTS && terms >= 2 * SHORTEST_PART {
+            limit = limit.min((terms / (8 * self.threads)).max(SHORTEST_PART));
+        }
+        if terms <= limit {
+            return false;
+        }
+
+        let stride = |var: &usize| {
+            (
+                largest.as_ref().map_or(0, |motion| motion.strides[*var].unsigned_abs()),
+                std::cmp::Reverse(*var),
+            )
+        };
+        let var = folded.iter().max_by_key(stride).expect("a long fold has a variable");
+        let inner = terms / stage.extents[var];
+        // A variable that is kept whole can be shared with the stages before, which fuses them.
+        let keeps_whole =
+            !is_product && inner >= 256 && kept.saturating_mul(stage.extents[var]) <= 1 << 20;
+        let chunk = if keeps_whole { 1 } else { (limit / inner).max(1) };
+        let (stage, statement) = (stage.clone(), self.graph.value(id).statement);
+        let body = self.fold_in_chunks(&stage, fold, var, chunk, statement);
+        let extents = stage.extents[..stage.kept].into();
+        self.graph.values[id.get()].stage =
+            Some(Stage { extents, action: Action::Map, body, ..stage });
+        true
+    }
+
+    /// The fold of the folds of whole chunks of `var`, combined with the fold of the rest.
+    fn fold_in_chunks(
+        &mut self,
+        stage: &Stage,
+        fold: Fold,
+        var: usize,
+        chunk: usize,
+        statement: TensorId,
+    ) -> ExprId {
+        let (graph, own) = (&mut self.graph, ranges_of(&stage.extents));
+        let (whole, rest) = (stage.extents[var] / chunk, stage.extents[var] % chunk);
+        let mut parts: SmallVec<[ExprId; 2]> = SmallVec::new();
+        for (count, length, offset) in
+            [(whole, chunk, 0), (1, rest, whole * chunk)].into_iter().filter(|part| part.1 > 0)
+        {
+            // Variable 0 counts the chunks, so that it is the outermost axis of their results.
+            let mut ranges: Ranges =
+                std::iter::once(Range::new(0, count)).chain(own.iter().copied()).collect();
+            ranges[var + 1].end = length;
+            let mut values: Positions =
+                (1..ranges.len()).map(|var| graph.exprs.var(var, &ranges)).collect();
+            let position =
+                Affine { terms: [(0, chunk as i64), (var + 1, 1)].into(), offset: offset as i64 };
+            values[var] = graph.exprs.affine(position, &ranges);
+            let mut part = graph.exprs.substitute(stage.body, &values, &ranges);
+            for level in [stage.kept + 1..ranges.len(), 0..1] {
+                let folded: VarSet = level.filter(|&var| ranges[var].len() > 1).collect();
+                part = if folded.is_empty() {
+                    part
+                } else {
+                    graph.fold(&ranges, fold, folded, part, statement)
+                };
+            }
+            let back: Positions = std::iter::once(0)
+                .chain(0..own.len())
+                .map(|var| graph.exprs.var(var, &own))
+                .collect();
+            parts.push(graph.exprs.substitute(part, &back, &own));
+        }
+        let primitive = fold.primitive(graph.exprs[stage.body].lane);
+        parts
+            .into_iter()
+            .reduce(|a, b| graph.exprs.apply(primitive, &[a, b], &own))
+            .expect("there is a whole chunk")
+    }
+
+    fn hoist(&mut self, id: ValueId) {
+        let stage = self.graph.stage(id);
+        if matches!(stage.action, Action::Scan(..) | Action::Check(_)) || stage.volume() < 64 {
+            return;
+        }
+        let (sides, mut stage) = (self.product_sides(stage), stage.clone());
+        let ranges = ranges_of(&stage.extents);
+        let mut hoisting = Hoisting {
+            stage: &stage,
+            ranges,
+            sides,
+            statement: self.graph.value(id).statement,
+            done: Vec::new(),
+        };
+        let body = self.hoisted(stage.body, stage.vars(), &mut hoisting);
+        let target = stage
+            .target
+            .iter()
+            .map(|&position| self.hoisted_position(position, stage.vars(), &mut hoisting))
+            .collect();
+        (stage.body, stage.target) = (body, target);
+        self.graph.values[id.get()].stage = Some(stage);
+    }
+
+    /// `id`, evaluated over the variables `context`, with what repeats there stored instead.
+    fn hoisted(&mut self, id: ExprId, context: VarSet, hoisting: &mut Hoisting<'_>) -> ExprId {
+        if let Some(&(_, done)) = hoisting.done.iter().find(|(original, _)| *original == id) {
+            return done;
+        }
+        let expr = &self.graph.exprs[id];
+        // A product packs each side once for many uses.
+        let context = if hoisting.sides.is_some_and(|sides| sides.contains(&id)) {
+            expr.vars
+        } else {
+            context
+        };
+        let result = if self.is_worth_storing(id, context, hoisting) {
+            self.graph.store(&hoisting.ranges, id, hoisting.statement)
+        } else {
+            let (is_load, old) =
+                (matches!(expr.kind, Kind::Load(..)), Positions::from_slice(expr.kind.children()));
+            let visit = if is_load { Self::hoisted_position } else { Self::hoisted };
+            let new: Positions =
+                old.iter().map(|&child| visit(self, child, context, hoisting)).collect();
+            if new == old { id } else { self.graph.exprs.with_children(id, new, &hoisting.ranges) }
+        };
+        hoisting.done.push((id, result));
+        result
+    }
+
+    /// A stored position can move a whole row's address, where a computed one needs a gather.
+    fn hoisted_position(
+        &mut self,
+        id: ExprId,
+        context: VarSet,
+        hoisting: &mut Hoisting<'_>,
+    ) -> ExprId {
+        let expr = &self.graph.exprs[id];
+        if expr.cost == 0 || !expr.has_load && expr.has_condition {
+            id
+        } else if hoisting.stage.volume_of(context.without(expr.vars)) >= SHORT {
+            self.graph.store(&hoisting.ranges, id, hoisting.statement)
+        } else {
+            self.hoisted(id, context, hoisting)
+        }
+    }
+
+    fn is_worth_storing(&self, id: ExprId, context: VarSet, hoisting: &Hoisting<'_>) -> bool {
+        let (stage, expr) = (hoisting.stage, &self.graph.exprs[id]);
+        let (repeats, cost) = (stage.volume_of(context.without(expr.vars)), expr.cost as usize);
+        if repeats == 1 || stage.volume_of(context).saturating_mul(cost.max(1)) < HOISTED_WORK {
+            return false;
+        }
+        if let (Kind::Load(value, positions), 0) = (&expr.kind, cost) {
+            // A strided operand that is read many times is worth a contiguous copy.
+            let mut long =
+                expr.vars.iter().filter(|&var| stage.extents[var] >= 8 * SHORT).peekable();
+            let is_strided =
+                |var| !self.motion(*value, positions, stage.extents.len()).is_contiguous(var);
+            let is_operand = matches!(self.graph.value(*value).home, Home::Operand(_));
+            return is_operand
+                && repeats >= 64
+                && stage.volume_of(expr.vars) <= 1 << 18
+                && long.peek().is_some()
+                && long.all(is_strided);
+        }
+        // Index conditions stay visible, so that whole ranges can be skipped or specialised.
+        let is_index_work = (expr.has_condition || !expr.has_load)
+            && cost <= 5 + 3 * usize::from(expr.has_condition);
+        !is_index_work && cost.saturating_mul(repeats - 1) >= 6
+    }
+
+    /// The two sides of a fold whose body combines a function of (rows, depth) with one of
+    /// (depth, lanes), as a matrix product, a convolution or a distance does.
+    pub(super) fn product_sides(&self, stage: &Stage) -> Option<[ExprId; 2]> {
+        let (exprs, all) = (&self.graph.exprs, stage.vars());
+        if !matches!(stage.action, Action::Fold(_))
+            || stage.kept < 2
+            || exprs[stage.body].vars != all
+        {
+            return None;
+        }
+        let listing = exprs.reachable_through(&[stage.body], |expr| match &expr.kind {
+            Kind::Apply(_, arguments) if expr.vars == all => arguments,
+            _ => &[],
+        });
+        let is_inner =
+            |id: &ExprId| exprs[*id].vars == all && matches!(exprs[*id].kind, Kind::Apply(..));
+        let mut leaves =
+            listing.into_iter().filter(|id| !is_inner(id) && exprs.as_number(*id).is_none());
+        let sides = [leaves.next()?, leaves.next()?];
+        let [a, b] = sides.map(|side| exprs[side].vars);
+        let is_kept = |vars: VarSet| !vars.is_empty() && vars.without(stage.kept_vars()).is_empty();
+        let is_uniform = sides.iter().all(|&side| exprs[side].lane == exprs[stage.body].lane);
+        (leaves.next().is_none()
+            && is_kept(a.without(b))
+            && is_kept(b.without(a))
+            && is_uniform
+            && all != stage.kept_vars())
+        .then_some(sides)
+    }
+}
+
+struct Hoisting<'a> {
+    stage: &'a Stage,
+    ranges: Ranges,
+    sides: Option<[ExprId; 2]>,
+    statement: TensorId,
+    done: Vec<(ExprId, ExprId)>,
+}

@@ -1,0 +1,264 @@
+//! An expression to a leaf, with the slots that feed it and their staging.
+
+use indicial_ir::{ElementType, Function};
+use smallvec::SmallVec;
+
+use super::assemble::Assembler;
+use super::nest::{Memory, Request};
+use super::program::{
+    Access, Body, Instruction, Leaf, Lookup, Nest, Operation, Run, Sink, Staging,
+};
+use crate::cpu;
+use crate::graph::{Affine, ExprId, Kind, Lane, Primitive, Range, Scalar, ValueId, Var};
+use crate::memory::ALIGN;
+
+/// The most lanes that a fold takes at once, which bounds its chain of additions.
+const FOLDED_LANES: usize = 4096;
+
+pub fn counting(affine: &Affine, vars: usize) -> Access {
+    let mut access =
+        Access { buffer: None, offset: affine.offset, strides: smallvec::smallvec![0; vars] };
+    affine.terms.iter().for_each(|&(var, step)| access.strides[var] = step);
+    access
+}
+
+/// Builds one leaf and the slots that feed it.
+pub struct Builder<'a, 'p> {
+    pub assembler: &'a mut Assembler<'p>,
+    ranges: &'a [Range],
+    pub lanes: Run,
+    pub rows: Run,
+    /// Each with its element type, if the leaf wants it dense and in its lane's type.
+    pub slots: Vec<(Access, Option<ElementType>)>,
+    lookups: Vec<(Lookup, Access)>,
+    pub instructions: Vec<Instruction>,
+    pub constants: Vec<Scalar>,
+    pub done: Vec<(ExprId, usize)>,
+}
+
+impl<'a, 'p> Builder<'a, 'p> {
+    pub fn new(
+        assembler: &'a mut Assembler<'p>,
+        ranges: &'a [Range],
+        lanes: Run,
+        rows: Run,
+    ) -> Self {
+        Self {
+            assembler,
+            ranges,
+            lanes,
+            rows,
+            slots: Vec::new(),
+            lookups: Vec::new(),
+            instructions: Vec::new(),
+            constants: Vec::new(),
+            done: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, operation: Operation, lane: Lane, arguments: &[usize]) -> usize {
+        self.instructions.push(Instruction { operation, lane, arguments: arguments.into() });
+        self.instructions.len() - 1
+    }
+
+    fn constant(&mut self, scalar: Scalar, lane: Lane) -> usize {
+        self.constants.push(scalar);
+        self.push(Operation::Constant(self.constants.len() - 1), lane, &[])
+    }
+
+    fn count(&mut self, affine: &Affine, lane: Lane) -> usize {
+        self.slots.push((counting(affine, self.ranges.len()), None));
+        self.push(Operation::Count(self.slots.len() - 1), lane, &[])
+    }
+
+    /// Adds the slot for an element of `memory`. Returns the bytes by which each lane moves
+    /// further, if the positions need that.
+    pub fn address(&mut self, memory: &Memory, positions: &[ExprId]) -> Option<ExprId> {
+        let (slot, inner) = (self.slots.len(), self.lanes.vars() | self.rows.vars());
+        let (access, irregular) = self.assembler.affine_part(memory, positions, self.ranges);
+        let mut offsets = None;
+        for axis in irregular {
+            let (position, length, stride) =
+                (positions[axis], memory.shape[axis], memory.strides[axis]);
+            let graph = &self.assembler.planner.graph;
+            if let (Kind::Load(value, at), true) =
+                (&graph.exprs[position].kind, (graph.exprs[position].vars & inner).is_empty())
+            {
+                let table = self.assembler.memory_of(*value);
+                let (access, irregular) = self.assembler.affine_part(table, at, self.ranges);
+                if irregular.is_empty() {
+                    self.lookups.push((
+                        Lookup { slot, access: 0, element: table.element, length, stride },
+                        access,
+                    ));
+                    continue;
+                }
+            }
+            let exprs = &mut self.assembler.planner.graph.exprs;
+            let clamped = exprs.clamped(position, length, self.ranges);
+            let moved = exprs.apply_to(Function::Mul, clamped, stride as i64, self.ranges);
+            offsets = Some(
+                offsets.map_or(moved, |sum| exprs.apply(Function::Add, &[sum, moved], self.ranges)),
+            );
+        }
+        self.slots.push((access, offsets.is_none().then_some(memory.element)));
+        offsets
+    }
+
+    fn load(&mut self, value: ValueId, positions: &[ExprId], lane: Lane) -> usize {
+        let (memory, slot) = (self.assembler.memory_of(value).clone(), self.slots.len());
+        match self.address(&memory, positions) {
+            Some(offsets) => {
+                let offsets = self.value(offsets);
+                self.push(Operation::Gather(slot, memory.element), lane, &[offsets])
+            }
+            None if self.lanes.stride(&self.slots[slot].0.strides) == 0 => {
+                self.push(Operation::Splat(slot), lane, &[])
+            }
+            None => self.push(Operation::Load(slot), lane, &[]),
+        }
+    }
+
+    pub fn value(&mut self, id: ExprId) -> usize {
+        if let Some(&(_, done)) = self.done.iter().find(|(known, _)| *known == id) {
+            return done;
+        }
+        let exprs = &self.assembler.planner.graph.exprs;
+        let (kind, lane) = (exprs[id].kind.clone(), exprs[id].lane);
+        let counted = kind
+            .children()
+            .first()
+            .and_then(|&child| exprs.as_affine(child))
+            .filter(|affine| lane.counts(affine.interval(self.ranges)))
+            .cloned();
+        let instruction = match (kind, counted) {
+            (Kind::Constant(scalar), _) => self.constant(scalar, lane),
+            (Kind::Affine(affine), _) if affine.terms.is_empty() => {
+                self.constant(Scalar::integer(affine.offset), lane)
+            }
+            (Kind::Affine(affine), _) | (Kind::Apply(Primitive::Convert(_), _), Some(affine)) => {
+                self.count(&affine, lane)
+            }
+            (Kind::NonNegative(affine), _) => {
+                let float = self.assembler.float_lane;
+                let counter =
+                    if float.counts(affine.interval(self.ranges)) { float } else { Lane::I64 };
+                let sides =
+                    [self.count(&affine, counter), self.constant(Scalar::default(), counter)];
+                self.push(Operation::Apply(Function::Ge.into()), lane, &sides)
+            }
+            (Kind::Load(value, positions), _) => self.load(value, &positions, lane),
+            (Kind::Apply(primitive, children), _) => {
+                self.operation(Operation::Apply(primitive), lane, &children)
+            }
+            (Kind::Call(callee, children), _) => {
+                self.operation(Operation::Call(callee), lane, &children)
+            }
+        };
+        self.done.push((id, instruction));
+        instruction
+    }
+
+    fn operation(&mut self, operation: Operation, lane: Lane, children: &[ExprId]) -> usize {
+        let arguments: SmallVec<[usize; 3]> =
+            children.iter().map(|&child| self.value(child)).collect();
+        self.push(operation, lane, &arguments)
+    }
+
+    pub fn finish(
+        self,
+        request: &Request<'_>,
+        outer: SmallVec<[Var; 6]>,
+        result: usize,
+        sink: Sink,
+    ) -> Nest {
+        let Self { assembler, lanes, rows, slots, lookups, instructions, constants, .. } = self;
+        let copied = match (&instructions[..], sink, &slots[..]) {
+            (
+                [Instruction { operation: Operation::Load(_), .. }],
+                Sink::Store,
+                [(_, Some(to)), (_, Some(from))],
+            ) => cpu::transfer(*from, *to),
+            _ => None,
+        };
+        let mut staged = Vec::new();
+        let (mut transposes, mut varies) = (false, false);
+        for (slot, (access, element)) in slots.iter().enumerate().filter(|_| copied.is_none()) {
+            let Some(element) =
+                element.filter(|_| slot > 0 || !matches!(sink, Sink::Scatter { .. }))
+            else {
+                continue;
+            };
+            let (own, along, down) = (
+                Lane::of(element).element(),
+                lanes.stride(&access.strides),
+                rows.stride(&access.strides),
+            );
+            if own.bytes() != element.bytes() || along != 0 && along != element.bytes() as i64 {
+                let (load, store) = (
+                    cpu::transfer(element, own).filter(|_| slot > 0 || sink != Sink::Store),
+                    cpu::transfer(own, element).filter(|_| slot == 0),
+                );
+                staged.push(Staging { slot, offset: 0, unit: own.bytes(), load, store });
+                transposes |= along != 0 && down == element.bytes() as i64;
+                varies |= along != 0 && down != 0;
+            }
+        }
+
+        let far_rows = slots.iter().any(|slot| {
+            slot.0.buffer.is_some() && rows.stride(&slot.0.strides).unsigned_abs() > 1024
+        });
+        let mut block = match () {
+            () if transposes => (64, 64),
+            () if varies => (8, 512),
+            () if !staged.is_empty() => (64, 1024),
+            () => (usize::MAX, usize::MAX),
+        };
+        match sink {
+            Sink::FoldLanes(_) => block.1 = block.1.min(FOLDED_LANES),
+            // Each row is a stream for the prefetcher, which can follow only so many.
+            Sink::FoldRows(_) if !transposes => {
+                block.0 = block.0.min(if far_rows { 8 } else { 64 })
+            }
+            _ => {}
+        }
+        let longest = |run: &Run, most: usize| {
+            run.0.iter().map(|&var| request.lengths[var]).product::<usize>().min(most)
+        };
+        let mut staging_bytes = 0;
+        for staging in &mut staged {
+            let strides = &slots[staging.slot].0.strides;
+            let [height, length] = [(&rows, block.0), (&lanes, block.1)]
+                .map(|(run, most)| if run.stride(strides) == 0 { 1 } else { longest(run, most) });
+            staging.offset = staging_bytes;
+            staging_bytes += (height * length * staging.unit).next_multiple_of(ALIGN);
+        }
+
+        let body = copied.map_or_else(
+            || Body::Leaf(cpu::compile(Leaf { instructions, result, sink }, false)),
+            Body::Copy,
+        );
+        let registers = if let Body::Leaf(leaf) = &body { leaf.register_bytes() } else { 0 };
+        assembler.register_bytes = assembler.register_bytes.max(staging_bytes + registers);
+        let mut accesses: Vec<Access> = slots.into_iter().map(|slot| slot.0).collect();
+        let lookups = lookups.into_iter().map(|(lookup, access)| {
+            accesses.push(access);
+            Lookup { access: accesses.len() - 1, ..lookup }
+        });
+        let lookups = lookups.collect();
+        Nest {
+            domain: request.ranges.clone(),
+            ignored: request.ignored,
+            outer,
+            rows,
+            lanes,
+            block,
+            accesses,
+            lookups,
+            staged,
+            staging_bytes,
+            constants,
+            body,
+        }
+    }
+}

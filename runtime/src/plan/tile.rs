@@ -1,0 +1,231 @@
+//! Tile sizes: small enough for scratch to stay in cache and for every thread to have work,
+//! and no smaller.
+
+use smallvec::SmallVec;
+
+use super::Planner;
+use super::group::{Group, Member};
+use super::loops::Run;
+use crate::cpu;
+use crate::graph::{Sizes, Var};
+
+/// The scratch that a tile aims for. A product needs more, to reuse what it packs.
+const SCRATCH_BYTES: usize = 64 << 10;
+const PRODUCT_SCRATCH_BYTES: usize = 384 << 10;
+/// The least work, in cycles, for which another thread is woken, and the least for a tile.
+const WORKER_CYCLES: usize = 30_000;
+const TILE_CYCLES: usize = 10_000;
+/// Several tiles for each thread even out their speeds.
+const TILES_PER_WORKER: usize = 8;
+
+/// How far a variable's tile may shrink: gladly down to `soft`, and if need be to `hard`.
+#[derive(Clone, Copy)]
+pub struct Floor {
+    soft: usize,
+    pub hard: usize,
+    multiple: usize,
+    /// Lower ranks shrink first, and vary more slowly from tile to tile.
+    rank: u8,
+}
+
+const FREE: Floor = Floor { soft: 1, hard: 1, multiple: 1, rank: 0 };
+
+impl Planner<'_> {
+    pub(super) fn size_tiles(&mut self) {
+        for number in 0..self.groups.len() {
+            let group = &self.groups[number];
+            let cycles = group
+                .members
+                .iter()
+                .fold(0usize, |cycles, member| cycles.saturating_add(self.cycles(member)));
+            let workers = (cycles / WORKER_CYCLES).clamp(1, self.threads);
+            let has_product =
+                group.members.iter().any(|member| self.facts(member.value).sides.is_some());
+            let scratch = if has_product { PRODUCT_SCRATCH_BYTES } else { SCRATCH_BYTES };
+            if workers == 1 && self.scratch_bytes(group, &group.tile) <= scratch {
+                continue;
+            }
+
+            let (root, floors) = (self.graph.stage(group.root()), self.floors(group));
+            let output = self.motion(group.root(), &root.target, root.extents.len());
+            let mut order: SmallVec<[Var; 6]> = group.outer.iter().collect();
+            order.sort_by_key(|&var| {
+                (floors[var].rank, std::cmp::Reverse(output.strides[var].unsigned_abs()))
+            });
+            let wanted = if workers == 1 {
+                1
+            } else {
+                (cycles / TILE_CYCLES).min(TILES_PER_WORKER * workers)
+            };
+            let count = |tile: &[usize]| {
+                order.iter().fold(1usize, |count, &var| {
+                    count.saturating_mul(root.extents[var].div_ceil(tile[var]))
+                })
+            };
+
+            let mut tile = group.tile.clone();
+            for (is_hard, scratch, wanted) in
+                [(false, scratch, wanted), (true, 4 * scratch, workers)]
+            {
+                for &var in &order {
+                    let Floor { soft, hard, multiple, .. } = floors[var];
+                    let is_uneven = |tile: &[usize]| {
+                        is_hard && count(tile) < 4 * workers && count(tile) % workers != 0
+                    };
+                    let mut parts = root.extents[var].div_ceil(tile[var]);
+                    while self.scratch_bytes(group, &tile) > scratch
+                        || count(&tile) < wanted
+                        || is_uneven(&tile)
+                    {
+                        parts += parts.div_ceil(if parts < 8 { 8 } else { 3 });
+                        let smaller = root.extents[var]
+                            .div_ceil(parts)
+                            .next_multiple_of(multiple)
+                            .min(tile[var]);
+                        let floor = if is_hard { hard } else { soft };
+                        if smaller < floor || tile[var] <= floor.max(multiple) {
+                            break;
+                        }
+                        tile[var] = smaller;
+                    }
+                }
+            }
+            let workers = workers.min(count(&tile));
+            order.retain(|var| tile[*var] < root.extents[*var]);
+            let group = &mut self.groups[number];
+            (group.tile, group.tile_order, group.workers) = (tile, order, workers);
+        }
+    }
+
+    /// A rough count, which only decides how many threads take part.
+    fn cycles(&self, member: &Member) -> usize {
+        let stage = self.graph.stage(member.value);
+        let body = &self.graph.exprs[stage.body];
+        let operations = match self.facts(member.value).sides {
+            Some(_) => 1,
+            None => 2 + body.cost.min(1 << 10) as usize + 2 * self.facts(member.value).inputs.len(),
+        };
+        let per_point = if matches!(stage.action, crate::graph::Action::Scan(..)) {
+            256
+        } else {
+            operations * body.lane.bytes().max(4)
+        };
+        stage.volume().saturating_mul(per_point) / cpu::vector_bytes()
+    }
+
+    /// The shape of a member's part of one tile.
+    pub(super) fn scratch_shape(&self, group: &Group, member: &Member, tile: &[usize]) -> Sizes {
+        let mut shape = self.graph.value(member.value).shape.clone();
+        for var in group.outer.iter() {
+            shape[self.axis_of(member, var)] = tile[var];
+        }
+        shape
+    }
+
+    /// The axis of a scratch member that follows one of the root's variables.
+    pub(super) fn axis_of(&self, member: &Member, var: Var) -> usize {
+        let mut target = self.graph.stage(member.value).target.iter();
+        target
+            .position(|&position| self.graph.exprs.as_var(position) == Some(member.vars[var]))
+            .expect("a member has each outer variable as an axis")
+    }
+
+    pub(super) fn scratch_bytes(&self, group: &Group, tile: &[usize]) -> usize {
+        self.scratch_values(group).fold(0, |total: usize, member| {
+            let unit = self.graph.value(member.value).element.bytes();
+            total.saturating_add(
+                self.scratch_shape(group, member, tile)
+                    .iter()
+                    .fold(unit, |bytes, &size| bytes.saturating_mul(size)),
+            )
+        })
+    }
+
+    /// For each of the root's variables. Products decide; without one, the largest stages do.
+    pub(super) fn floors(&self, group: &Group) -> SmallVec<[Floor; 6]> {
+        let extents = &self.graph.stage(group.root()).extents;
+        let mut floors: SmallVec<[Floor; 6]> = smallvec::smallvec![FREE; extents.len()];
+        let has_product =
+            group.members.iter().any(|member| self.facts(member.value).sides.is_some());
+        let largest = group
+            .members
+            .iter()
+            .map(|member| self.graph.stage(member.value).volume())
+            .max()
+            .unwrap_or(0);
+        for member in &group.members {
+            let own = match self.facts(member.value).sides {
+                Some(_) => self.product_floors(member),
+                None if has_product || self.graph.stage(member.value).volume() < largest / 4 => {
+                    continue;
+                }
+                None => self.nest_floors(member),
+            };
+            for var in group.outer.iter() {
+                let (floor, new) = (&mut floors[var], own[member.vars[var]]);
+                *floor = Floor {
+                    soft: floor.soft.max(new.soft),
+                    hard: floor.hard.max(new.hard),
+                    multiple: floor.multiple.max(new.multiple),
+                    rank: floor.rank.max(new.rank),
+                };
+            }
+        }
+        for (floor, &extent) in floors.iter_mut().zip(extents) {
+            (floor.soft, floor.hard) = (floor.soft.min(extent), floor.hard.min(extent));
+        }
+        floors
+    }
+
+    /// Keeps long the variables along which the largest tensors are contiguous.
+    fn nest_floors(&self, member: &Member) -> SmallVec<[Floor; 6]> {
+        let stage = self.graph.stage(member.value);
+        let count = stage.extents.len();
+        let motions: SmallVec<[_; 4]> = self
+            .motions(&[stage.body], count)
+            .chain([self.motion(member.value, &stage.target, count)])
+            .collect();
+        let largest =
+            motions.iter().map(|motion| stage.volume_of(motion.vars())).max().unwrap_or(0);
+        let is_lanes = |var| {
+            motions.iter().any(|motion| {
+                motion.is_contiguous(var) && stage.volume_of(motion.vars()) >= largest / 4
+            })
+        };
+        (0..count)
+            .map(|var| {
+                if is_lanes(var) {
+                    Floor { soft: 1024, hard: 64, multiple: 64, rank: 1 }
+                } else {
+                    FREE
+                }
+            })
+            .collect()
+    }
+
+    fn product_floors(&self, member: &Member) -> SmallVec<[Floor; 6]> {
+        let stage = self.graph.stage(member.value);
+        let mut floors: SmallVec<[Floor; 6]> = smallvec::smallvec![FREE; stage.extents.len()];
+        let (lanes, rows) = self.product_runs(member.value, stage.vars());
+        let panel = 4 * cpu::vector_bytes() / self.graph.exprs[stage.body].lane.bytes();
+        let mut apply = |run: &Run, floor: Floor| {
+            let Some((&outermost, inner)) = run.0.split_last() else { return };
+            let volume = inner.iter().map(|&var| stage.extents[var]).product::<usize>();
+            inner.iter().for_each(|&var| {
+                floors[var] =
+                    Floor { soft: usize::MAX, hard: usize::MAX, multiple: 1, rank: floor.rank }
+            });
+            let multiple = if inner.is_empty() { floor.multiple } else { 1 };
+            floors[outermost] = Floor {
+                soft: floor.soft.div_ceil(volume),
+                hard: floor.hard.div_ceil(volume),
+                multiple,
+                rank: floor.rank,
+            };
+        };
+        // Splitting the lanes first means that no two threads pack the same panel.
+        apply(&lanes, Floor { soft: 3 * panel, hard: panel, multiple: panel, rank: 1 });
+        apply(&rows, Floor { soft: 48, hard: 12, multiple: 12, rank: 2 });
+        floors
+    }
+}

@@ -1,0 +1,251 @@
+//! Decisions about types that need no bounds in generic code.
+//!
+//! Method lookup walks a chain of `Deref`s and stops at the first rung whose `decide` applies.
+//! That gives ordered, overlapping rules, which trait impls cannot have.
+
+use std::ops::Deref;
+
+use half::{bf16, f16};
+use num_complex::Complex;
+use typenum::{B0, B1, UInt, UTerm};
+
+use super::{Erased, Host, No, Ty, Yes};
+use crate::dim::Unnamed;
+use crate::shape::{Rank, Tuple};
+use crate::{Dyn, Element, Fixed, Float};
+
+pub struct Rung<Step, A, B>(Ty<(Step, A, B)>);
+
+pub trait Descends {
+    type Next;
+}
+
+impl<Step: Descends, A, B> Deref for Rung<Step, A, B> {
+    type Target = Rung<Step::Next, A, B>;
+
+    fn deref(&self) -> &Self::Target {
+        &Rung(Ty)
+    }
+}
+
+macro_rules! ladder {
+    ($(#[$doc:meta])* $name:ident: $($step:ident [$($generics:tt)*] ($a:ty, $b:ty) => $answer:ty;)*) => {
+        $(#[$doc])*
+        pub fn $name<A, B>(_: Ty<A>, _: Ty<B>) -> Rung<ladder!(@first $name $($step)*), A, B> {
+            Rung(Ty)
+        }
+
+        pub mod $name {
+            $(pub struct $step;)*
+            ladder!(@link $($step)*);
+        }
+
+        $(impl<$($generics)*> Rung<$name::$step, $a, $b> {
+            pub fn decide(&self) -> $answer {
+                Default::default()
+            }
+        })*
+    };
+    (@first $name:ident $step:ident $($rest:ident)*) => { $name::$step };
+    (@link $last:ident) => {};
+    (@link $step:ident $next:ident $($rest:ident)*) => {
+        impl super::Descends for $step {
+            type Next = $next;
+        }
+        ladder!(@link $next $($rest)*);
+    };
+}
+
+ladder! {
+    /// Whether two dims may meet, sizes aside.
+    names:
+    Equal [A] (A, A) => Ty<Yes>;
+    FirstUnnamed [A: Unnamed, B] (A, B) => Ty<Yes>;
+    SecondUnnamed [A, B: Unnamed] (A, B) => Ty<Yes>;
+    Different [A, B] (A, B) => Ty<No>;
+}
+
+ladder! {
+    /// The more specific dim: a name, then `Fixed`, then typenum, then `Dyn`.
+    join:
+    Equal [A] (A, A) => Ty<A>;
+    SecondDyn [A] (A, Dyn) => Ty<A>;
+    FirstDyn [B] (Dyn, B) => Ty<B>;
+    SecondTypenum [A, B: Typenum] (A, B) => Ty<A>;
+    FirstUnnamed [A: Unnamed, B] (A, B) => Ty<B>;
+    FirstNamed [A, B] (A, B) => Ty<A>;
+}
+
+ladder! {
+    /// The dim in a form that `cargo check` can evaluate and print. The second type is ignored.
+    concrete:
+    Listed [A: Concrete, B] (A, B) => Ty<A::Plain>;
+    Large [A: Typenum, B] (A, B) => Ty<A>;
+    Generic [A, B] (A, B) => Ty<Erased>;
+}
+
+ladder! {
+    /// Whether a shape has a rank, the rank that it has, and its dims.
+    rank:
+    Equal [S: Tuple<Rank = R>, R] (S, R) => (Ty<Yes>, Ty<R>, S::Parts);
+    Different [S: Tuple, R: Dynamic] (S, R) => (Ty<No>, Ty<S::Rank>, <R::Shape as Tuple>::Parts);
+    AtRunTime [S, R: Dynamic] (S, R) => (Ty<Yes>, Ty<R>, <R::Shape as Tuple>::Parts);
+}
+
+ladder! {
+    /// Whether two operands may be in one block, and where it then runs.
+    devices:
+    Equal [A] (A, A) => (Ty<Yes>, Ty<A>);
+    SecondFollows [A] (A, Host) => (Ty<Yes>, Ty<A>);
+    FirstFollows [B] (Host, B) => (Ty<Yes>, Ty<B>);
+    Different [A, B] (A, B) => (Ty<No>, Ty<A>);
+}
+
+ladder! {
+    /// Whether two types are one.
+    same:
+    Equal [A] (A, A) => Ty<Yes>;
+    Different [A, B] (A, B) => Ty<No>;
+}
+
+ladder! {
+    /// Whether a type is in a class. Any `T: Element` passes as a number; if it turns out to be
+    /// `bool`, the block gives an error at run time.
+    belongs:
+    Member [A: In<C>, C] (A, C) => Ty<Yes>;
+    Outsider [A: Named, C] (A, C) => Ty<No>;
+    Generic [A: Element, C: class::Lenient] (A, C) => Ty<Yes>;
+    Unbounded [A, C] (A, C) => Ty<No>;
+}
+
+ladder! {
+    /// Whether `as` converts the first type to the second.
+    converts:
+    Truth [] (bool, bool) => Ty<Yes>;
+    ToTruth [A] (A, bool) => Ty<No>;
+    Precision [A, B] (Complex<A>, Complex<B>) => Ty<Yes>;
+    ToReal [A, B: Named] (Complex<A>, B) => Ty<No>;
+    Other [A, B] (A, B) => Ty<Yes>;
+}
+
+ladder! {
+    /// The type of a number's parts. The second type is ignored.
+    real:
+    Real [A: In<class::Ordered>, B] (A, B) => Ty<A>;
+    Parts [A, B] (Complex<A>, B) => Ty<A>;
+    Generic [A, B] (A, B) => Ty<A>;
+}
+
+/// A dim that is certainly not generic.
+pub trait Concrete {
+    /// A dim of the same size whose name is short.
+    type Plain;
+}
+
+impl Concrete for Dyn {
+    type Plain = Self;
+}
+
+macro_rules! concrete_sizes {
+    ($($size:literal $unsigned:ty;)*) => {$(
+        impl Concrete for Fixed<$size> {
+            type Plain = Self;
+        }
+
+        impl Concrete for $unsigned {
+            type Plain = Fixed<$size>;
+        }
+    )*};
+}
+
+indicial_macros::with_tabled_sizes!(concrete_sizes);
+
+/// One of typenum's integers, with no generic part.
+pub trait Typenum {}
+
+impl Typenum for UTerm {}
+impl<U: Typenum> Typenum for UInt<U, B0> {}
+impl<U: Typenum> Typenum for UInt<U, B1> {}
+
+/// A rank, with its shape of `Dyn`s.
+pub trait Dynamic {
+    type Shape: Tuple;
+}
+
+macro_rules! dynamic {
+    ([$($dim:ident)*]) => {};
+    ([$($dim:ident)*] $rank:literal $($rest:literal)*) => {
+        impl Dynamic for Rank<$rank> {
+            type Shape = ($($dim,)*);
+        }
+        dynamic!([$($dim)* Dyn] $($rest)*);
+    };
+}
+
+dynamic!([] 0 1 2 3 4 5 6 7 8 9 10 11 12);
+
+/// The variants of `indicial_ir::Class`, as types.
+pub mod class {
+    pub struct Any;
+    pub struct Number;
+    pub struct Ordered;
+    pub struct Fractional;
+    pub struct Float;
+    pub struct Part;
+    pub struct Integer;
+    pub struct Bool;
+    /// The types that hold an integer of this many bits and this sign.
+    pub struct Holding<const BITS: u32, const NEGATIVE: bool>;
+
+    pub trait Lenient {}
+
+    impl Lenient for Number {}
+    impl Lenient for Ordered {}
+    impl<const BITS: u32, const NEGATIVE: bool> Lenient for Holding<BITS, NEGATIVE> {}
+}
+
+pub trait In<Class> {}
+
+/// An element type that is not a generic parameter.
+pub trait Named {}
+
+impl<T: Element> In<class::Any> for T {}
+impl<T: Float> In<class::Float> for T {}
+impl<T: Float> In<class::Fractional> for T {}
+impl<T: Float> In<class::Ordered> for T {}
+impl<T: Float> In<class::Number> for T {}
+impl<T: Float, const BITS: u32, const NEGATIVE: bool> In<class::Holding<BITS, NEGATIVE>> for T {}
+impl<T, const BITS: u32, const NEGATIVE: bool> In<class::Holding<BITS, NEGATIVE>> for Complex<T> {}
+
+macro_rules! members {
+    ($($ty:ty: $($class:ident)* $([$signed:tt $($bits:literal)*])?;)*) => {$(
+        impl Named for $ty {}
+        $(impl In<class::$class> for $ty {})*
+        $($(members!(@holds $ty, $signed, $bits);)*)?
+    )*};
+    (@holds $ty:ty, signed, $bits:literal) => {
+        impl<const NEGATIVE: bool> In<class::Holding<$bits, NEGATIVE>> for $ty {}
+    };
+    (@holds $ty:ty, unsigned, $bits:literal) => {
+        impl In<class::Holding<$bits, false>> for $ty {}
+    };
+}
+
+members! {
+    f32: Part;
+    f64: Part;
+    f16: ;
+    bf16: ;
+    i8: Number Ordered Integer [signed 7];
+    u8: Number Ordered Integer [unsigned 7 8];
+    i16: Number Ordered Integer [signed 7 8 15];
+    u16: Number Ordered Integer [unsigned 7 8 15 16];
+    i32: Number Ordered Integer [signed 7 8 15 16 31];
+    u32: Number Ordered Integer [unsigned 7 8 15 16 31 32];
+    i64: Number Ordered Integer [signed 7 8 15 16 31 32 63];
+    u64: Number Ordered Integer [unsigned 7 8 15 16 31 32 63 64];
+    usize: Number Ordered Integer [unsigned 7 8 15 16 31 32 63 64];
+    bool: Bool;
+    Complex<f32>: Number Fractional;
+    Complex<f64>: Number Fractional;
+}

@@ -1,0 +1,33 @@
+//! What the macros expand to. None of it is a stable interface, and all of it is safe to call.
+
+#![allow(missing_docs)]
+
+mod ladders;
+mod operand;
+pub mod small;
+mod terms;
+mod view;
+
+pub use core::marker::PhantomData as Ty;
+pub use core::result::Result::{Err, Ok};
+
+pub use indicial_ir::{Agreement, Extent, SizeOp, require};
+pub use indicial_macros::expand;
+
+pub use self::ladders::*;
+pub use self::operand::{Viewable, Writable, operand, scalar};
+pub use self::terms::*;
+pub use self::view::view;
+pub use crate::arguments::{
+    Arguments, Callee, Input, callee1, callee2, callee3, callee4, callee5, callee6,
+};
+pub use crate::dim::Declared;
+pub use crate::error::expect;
+pub use crate::shape::Rank;
+pub use crate::site::{Output, Site, explain, run};
+pub use crate::{Dyn, Fixed};
+
+/// The primitive types, under a path that a user's items cannot shadow.
+pub mod primitive {
+    pub use core::primitive::{bool, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, usize};
+}
