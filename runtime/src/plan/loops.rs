@@ -62,6 +62,7 @@ pub struct Choice<'a> {
     /// The longest that each variable's range gets.
     pub lengths: &'a [usize],
     pub whole: VarSet,
+    pub is_fold: bool,
     pub folded: VarSet,
     /// The variables that may be lanes, and those that may be rows.
     pub lanes: VarSet,
@@ -99,7 +100,7 @@ impl Choice<'_> {
         for var in self.lanes.iter() {
             let lanes = grow(var, self.rows);
             let mut free = self.rows.without(lanes.vars());
-            if !self.folded.is_empty() && !self.folded.contains(var) {
+            if self.is_fold && !self.folded.contains(var) {
                 free = free & self.folded;
             }
             // A position that the lanes share is looked up once for each call of the leaf.

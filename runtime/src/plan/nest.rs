@@ -209,6 +209,7 @@ impl Assembler<'_> {
         let choice = Choice {
             lengths: request.lengths,
             whole: request.whole,
+            is_fold: matches!(request.action, Action::Fold(_)),
             folded,
             lanes,
             rows,

@@ -131,9 +131,10 @@ pub fn gelu_tanh<R: Real>(x: R) -> R {
     let [b, b_tail] = x.split([-0.071_354_816_272_600_25, 6.175_149_918_155_315e-19]);
     let square = size * size;
     let square_tail = size.mul_add(size, -square);
-    let slope = b.mul_add(square, a);
-    let slope_tail =
-        b.mul_add(square, a - slope) + b.mul_add(square_tail, b_tail.mul_add(square, a_tail));
+    let curve = b * square;
+    let slope = curve + a;
+    let lost = curve.greater(a) - (slope - curve.lesser(a)) + b.mul_add(square, -curve);
+    let slope_tail = lost + b.mul_add(square_tail, b_tail.mul_add(square, a_tail));
     let argument = size * slope;
     let tail = size.mul_add(slope_tail, size.mul_add(slope, -argument));
     gated(x, Exponential::of(argument, Some(tail)))

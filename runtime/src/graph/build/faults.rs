@@ -3,7 +3,9 @@
 //! A check is an ordinary fold that finds the first point at fault, so it is vectorised and
 //! threaded like the rest, and the statement's own kernels need no error paths.
 
-use indicial_ir::{ElementType, Function, IndexId, NodeId, Op, Position, Tensor, TensorId, Update};
+use indicial_ir::{
+    ElementType, Function, IndexId, NodeId, Op, Part, Position, Tensor, TensorId, Update,
+};
 
 use super::Builder;
 use crate::error::Result;
@@ -40,9 +42,7 @@ impl Builder<'_> {
             }
             Op::Reduce { over, body, .. } => self.check_along(over, *body, guard),
             Op::Scan { along, body, .. } => self.check_along(&[*along], *body, guard),
-            Op::Cat { parts, .. } => {
-                parts.iter().try_for_each(|part| self.check_along(&[part.index], part.body, guard))
-            }
+            Op::Cat { along, parts } => self.check_parts(*along, parts, guard),
             Op::Read { tensor, positions, fill } => match block.tensor(*tensor) {
                 Tensor::Local { body, step: true, .. } => {
                     let mut at = positions
@@ -98,6 +98,23 @@ impl Builder<'_> {
             self.check_faults(body, guard)?;
         }
         self.leave(depth);
+        Ok(())
+    }
+
+    /// Each part is evaluated only where the guard holds on its own stretch of `along`.
+    fn check_parts(&mut self, along: IndexId, parts: &[Part], guard: ExprId) -> Result<()> {
+        let (depth, outer, mut start) = (self.scope.len(), self.var_of(along), 0);
+        for part in parts {
+            self.enter([part.index])?;
+            if !self.is_empty() {
+                let within = self.index(part.index);
+                let position = self.apply_to(Function::Add, within, start);
+                let guard = outer.map_or(guard, |var| self.replace(guard, var, position));
+                self.check_faults(part.body, guard)?;
+            }
+            self.leave(depth);
+            start += self.bound.size(part.index) as i64;
+        }
         Ok(())
     }
 

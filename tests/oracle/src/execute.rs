@@ -1,0 +1,209 @@
+//! Runs a block as the macro would, on operands with random strides.
+
+use fastrand::Rng;
+use half::{bf16, f16};
+use indicial::__private::{self as runtime, Arguments, Input, Output, Site};
+use indicial::{Element, ElementType};
+use indicial_ir::{Block, Op, Tensor, Type};
+use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Slice};
+use num_complex::Complex;
+
+use crate::guarded::Guarded;
+use crate::scalar::Scalar;
+use crate::{Dense, Outcome};
+
+trait Convert: Element {
+    fn of(scalar: Scalar) -> Self;
+    fn scalar(self) -> Scalar;
+}
+
+macro_rules! conversions {
+    ($($($name:ident $ty:ty),*: |$x:ident| $of:expr, $scalar:expr;)*) => {
+        $($(#[allow(clippy::unnecessary_cast, reason = "one pattern serves each type")]
+        impl Convert for $ty {
+            fn of($x: Scalar) -> Self { $of }
+            fn scalar(self) -> Scalar { let $x = self; $scalar }
+        })*)*
+
+        fn lay_out(dense: &Dense, is_written: bool, random: &mut Rng) -> Box<dyn Laid> {
+            match dense.element {
+                $($(ElementType::$name => Box::new(Strided::<$ty>::new(dense, is_written, random)),)*)*
+                _ => unreachable!("every type is listed"),
+            }
+        }
+
+        fn result(output: Output, element: ElementType) -> Dense {
+            match element {
+                $($(ElementType::$name => dense(&output.into_array::<$ty>().view(), element),)*)*
+                _ => unreachable!("every type is listed"),
+            }
+        }
+    };
+}
+
+conversions! {
+    F32 f32, F64 f64: |x| x.complex().re as Self, Scalar::Float(x as f64);
+    F16 f16, Bf16 bf16: |x| Self::from_f64(x.complex().re), Scalar::Float(x.into());
+    I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64, Usize usize: |x| x.integer() as Self, Scalar::Integer(x as i128);
+    Bool bool: |x| x.is_true(), Scalar::Bool(x);
+    ComplexF32 Complex<f32>, ComplexF64 Complex<f64>: |x| Self::new(x.complex().re as _, x.complex().im as _), Scalar::Complex(Complex::new(x.re as f64, x.im as f64));
+}
+
+fn dense<T: Convert>(array: &ArrayViewD<'_, T>, element: ElementType) -> Dense {
+    Dense {
+        element,
+        shape: array.shape().to_vec(),
+        values: array.iter().map(|value| value.scalar()).collect(),
+    }
+}
+
+/// An operand in memory.
+trait Laid {
+    fn input(&mut self) -> Input<'_>;
+    /// Its values now. Panics if anything between them has changed.
+    fn values(&mut self) -> Dense;
+}
+
+struct Strided<T: 'static> {
+    memory: Guarded,
+    bytes: usize,
+    array: ArrayViewMutD<'static, T>,
+    /// The array is smaller than this along the axes that have stride 0.
+    shape: Vec<usize>,
+    element: ElementType,
+    is_written: bool,
+}
+
+impl<T: Convert> Strided<T> {
+    fn new(dense: &Dense, is_written: bool, random: &mut Rng) -> Self {
+        let mut values = ArrayD::from_shape_vec(
+            &dense.shape[..],
+            dense.values.iter().map(|&value| T::of(value)).collect(),
+        )
+        .expect("it is dense");
+        let rank = values.ndim();
+        for axis in (0..rank).map(Axis).filter(|_| !is_written) {
+            if values.len_of(axis) > 1
+                && values.axis_iter(axis).all(|slice| slice == values.index_axis(axis, 0))
+            {
+                values.collapse_axis(axis, 0);
+            }
+        }
+        let is_plain = random.bool();
+        let steps: Vec<isize> = (0..rank)
+            .map(|_| if is_plain { 1 } else { [1, 1, 1, -1, 2, -3][random.usize(..6)] })
+            .collect();
+        let mut order: Vec<usize> = (0..rank).collect();
+        if !is_plain {
+            random.shuffle(&mut order);
+        }
+        let spread = |&axis: &usize| {
+            (values.shape()[axis] * steps[axis].unsigned_abs())
+                .saturating_sub(steps[axis].unsigned_abs() - 1)
+        };
+        let stored: Vec<usize> = order.iter().map(spread).collect();
+        let count = stored.iter().product::<usize>();
+        let memory = Guarded::new(count * size_of::<T>(), random.bool());
+        // SAFETY: zeroed memory holds valid elements, and the view does not outlive this struct.
+        let elements = unsafe { std::slice::from_raw_parts_mut(memory.start.cast::<T>(), count) };
+        let inverse: Vec<usize> = (0..rank)
+            .map(|axis| order.iter().position(|&other| other == axis).expect("it is a permutation"))
+            .collect();
+        let mut array =
+            ArrayViewMutD::from_shape(stored, elements).expect("it fits").permuted_axes(inverse);
+        array.slice_each_axis_inplace(|axis| Slice::new(0, None, steps[axis.axis.0]));
+        array.assign(&values);
+        Self {
+            memory,
+            bytes: count * size_of::<T>(),
+            array,
+            shape: dense.shape.clone(),
+            element: dense.element,
+            is_written,
+        }
+    }
+
+    fn whole(&self) -> ArrayViewD<'_, T> {
+        self.array.broadcast(&self.shape[..]).expect("only collapsed axes differ")
+    }
+}
+
+impl<T: Convert> Laid for Strided<T> {
+    fn input(&mut self) -> Input<'_> {
+        if self.is_written {
+            Input::of_array_mut(&mut self.array)
+        } else {
+            Input::of_view(&self.whole())
+        }
+    }
+
+    fn values(&mut self) -> Dense {
+        let values = dense(&self.whole(), self.element);
+        self.array.fill(T::default());
+        // SAFETY: these are the bytes that `new` allocated.
+        let bytes = unsafe { std::slice::from_raw_parts(self.memory.start, self.bytes) };
+        assert!(
+            bytes.iter().all(|&byte| byte == 0),
+            "the executor wrote between an operand's elements"
+        );
+        values
+    }
+}
+
+/// The outcome, and the text of the plan.
+pub fn run(
+    block: &Block,
+    types: &[ElementType],
+    operands: &[Dense],
+    random: &mut Rng,
+) -> (Outcome, String) {
+    let is_written = |operand: usize| {
+        block.tensors.iter().any(|tensor| matches!(tensor, Tensor::Update(update) if matches!(block.tensor(update.base), Tensor::Operand(own) if *own == operand)))
+    };
+    let mut laid: Vec<_> = operands
+        .iter()
+        .enumerate()
+        .map(|(n, dense)| lay_out(dense, is_written(n), random))
+        .collect();
+    let inputs: Vec<Input<'_>> = laid.iter_mut().map(|laid| laid.input()).collect();
+    let given: Vec<_> = block
+        .types
+        .iter()
+        .zip(types)
+        .filter(|(ty, _)| matches!(ty, Type::Given(_)))
+        .map(|(_, element)| *element)
+        .collect();
+    let calls = block.nodes.iter().filter(|node| matches!(node.op, Op::Call(..)));
+    let callees: Vec<_> = calls.map(|_| runtime::callee1(&crate::callee).0).collect();
+    let arguments = Arguments { operands: &inputs, types: &given, dims: &[], callees: &callees };
+
+    let site = Site::new(block.encode().leak());
+    let plan = runtime::explain(&site, &arguments)
+        .map_or_else(|error| error.to_string(), |plan| plan.to_string());
+    let outputs = match block.results.len() {
+        0 => runtime::run::<0>(&site, &arguments).map(Vec::from),
+        1 => runtime::run::<1>(&site, &arguments).map(Vec::from),
+        _ => runtime::run::<2>(&site, &arguments).map(Vec::from),
+    };
+    let element = |mut tensor| loop {
+        match block.tensor(tensor) {
+            Tensor::Local { body, .. } => break types[block.node(*body).ty.get()],
+            Tensor::Update(update) => tensor = update.base,
+            Tensor::Operand(_) => unreachable!("a result is a local"),
+        }
+    };
+    let results = outputs.map(|outputs| {
+        outputs
+            .into_iter()
+            .zip(&block.results)
+            .map(|(output, &tensor)| result(output, element(tensor)))
+            .collect()
+    });
+    (
+        Outcome {
+            operands: laid.iter_mut().map(|laid| laid.values()).collect(),
+            results: results.map_err(|error| error.to_string()),
+        },
+        plan,
+    )
+}

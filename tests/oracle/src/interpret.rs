@@ -1,0 +1,306 @@
+//! The oracle: evaluates the IR one element at a time, as the language defines it.
+
+use std::collections::HashMap;
+
+use indicial::ElementType;
+use indicial_ir::{
+    Block, Coordinate, Edge, Extent, Function, IndexId, Literal, NodeId, Op, Position, Reducer,
+    Scan, Size, SizeId, Tensor, TensorId, Update,
+};
+
+use crate::scalar::{Scalar, apply};
+use crate::{Dense, Outcome};
+
+type Result<T> = std::result::Result<T, String>;
+
+struct Interpreter<'a> {
+    block: &'a Block,
+    types: &'a [ElementType],
+    sizes: Vec<Extent>,
+    free: Vec<Vec<IndexId>>,
+    /// The current value of each index.
+    at: Vec<usize>,
+    /// Each version so far; the steps of built-ins are evaluated where they are read instead.
+    tensors: Vec<Option<Dense>>,
+    /// The value of each reducer at each tuple of its free indices, and the line of each scan.
+    known: HashMap<(NodeId, Vec<usize>), Vec<Scalar>>,
+}
+
+pub fn run(block: &Block, types: &[ElementType], mut operands: Vec<Dense>) -> Outcome {
+    let sizes = block.sizes.solve(|step| match step {
+        Size::Axis(operand, axis) => Extent::Known(operands[operand].shape[axis] as i128),
+        Size::Value(operand) => Extent::Known(operands[operand].values[0].integer()),
+        _ => Extent::Absent,
+    });
+    let sizes = sizes.expect("the generator makes sizes that agree");
+    let mut interpreter = Interpreter {
+        block,
+        types,
+        sizes,
+        free: block.free_indices(),
+        at: vec![0; block.indices.len()],
+        tensors: Vec::new(),
+        known: HashMap::new(),
+    };
+    // For each version, the operand that it is a version of.
+    let mut owners: Vec<Option<usize>> = Vec::new();
+    for tensor in &block.tensors {
+        let (version, owner) = match tensor {
+            Tensor::Operand(operand) => (Ok(Some(operands[*operand].clone())), Some(*operand)),
+            Tensor::Local { step: true, .. } => (Ok(None), None),
+            Tensor::Local { axes, body, .. } => (interpreter.local(axes, *body).map(Some), None),
+            Tensor::Update(update) => {
+                (interpreter.update(update).map(Some), owners[update.base.get()])
+            }
+        };
+        match version {
+            Ok(version) => interpreter.tensors.push(version),
+            Err(fault) => return Outcome { operands, results: Err(fault) },
+        }
+        if let Some(owner) = owner {
+            operands[owner] = interpreter.dense(TensorId::new(owners.len())).clone();
+        }
+        owners.push(owner);
+    }
+    Outcome {
+        operands,
+        results: Ok(block
+            .results
+            .iter()
+            .map(|&result| interpreter.dense(result).clone())
+            .collect()),
+    }
+}
+
+impl Interpreter<'_> {
+    fn dense(&self, tensor: TensorId) -> &Dense {
+        self.tensors[tensor.get()].as_ref().expect("it is not a step")
+    }
+
+    fn number(&self, size: SizeId) -> i128 {
+        let Extent::Known(value) = self.sizes[size.get()] else {
+            unreachable!("the rules require it")
+        };
+        value
+    }
+
+    fn size(&self, index: IndexId) -> usize {
+        self.number(self.block.indices[index.get()].size) as usize
+    }
+
+    fn element(&self, node: NodeId) -> ElementType {
+        self.types[self.block.node(node).ty.get()]
+    }
+
+    /// `visit` at each tuple of `indices`, in row-major order.
+    fn each<T>(
+        &mut self,
+        indices: &[IndexId],
+        mut visit: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let outer = self.at.clone();
+        let all = (0..indices.iter().map(|&index| self.size(index)).product()).map(
+            |mut number: usize| {
+                for &index in indices.iter().rev() {
+                    (self.at[index.get()], number) =
+                        (number % self.size(index), number / self.size(index));
+                }
+                visit(self)
+            },
+        );
+        let all = all.collect();
+        self.at = outer;
+        all
+    }
+
+    fn local(&mut self, axes: &[Vec<IndexId>], body: NodeId) -> Result<Dense> {
+        let shape =
+            axes.iter().map(|axis| axis.iter().map(|&index| self.size(index)).product()).collect();
+        Ok(Dense {
+            element: self.element(body),
+            shape,
+            values: self.each(&axes.concat(), |this| this.value(body))?,
+        })
+    }
+
+    fn update(&mut self, update: &Update) -> Result<Dense> {
+        let mut target = self.dense(update.base).clone();
+        let writes = self.each(&update.indices, |this| {
+            Ok((
+                this.offset(&target.shape, &update.positions)?.ok_or("a write is out of range")?,
+                this.value(update.value)?,
+            ))
+        })?;
+        for (offset, value) in writes {
+            let new = update
+                .operator
+                .map_or(Ok(value), |operator| apply(operator, &[target.values[offset], value]))?;
+            target.values[offset] = new.cast(target.element);
+        }
+        Ok(target)
+    }
+
+    /// The row-major offset, unless a position is outside its axis.
+    fn offset(&mut self, shape: &[usize], positions: &[Position]) -> Result<Option<usize>> {
+        let mut offset = Some(0);
+        for (position, &length) in positions.iter().zip(shape) {
+            let written = match position.coordinate {
+                Coordinate::Gathered(node) => self.value(node)?.integer(),
+                Coordinate::Affine(affine) => {
+                    let affine = &self.block.affines[affine.get()];
+                    affine
+                        .terms
+                        .iter()
+                        .map(|&(index, step)| self.number(step) * self.at[index.get()] as i128)
+                        .sum::<i128>()
+                        + self.number(affine.offset)
+                }
+            };
+            let last = length as i128 - 1;
+            let at = match position.edge.filter(|_| length > 0) {
+                None => written,
+                Some(Edge::Wrap) => written.rem_euclid(last + 1),
+                Some(Edge::Clamp) => written.clamp(0, last),
+                Some(Edge::Reflect) => last - (written.rem_euclid((2 * last).max(1)) - last).abs(),
+            };
+            offset = offset
+                .filter(|_| (0..=last).contains(&at))
+                .map(|outer| outer * length + at as usize);
+        }
+        Ok(offset)
+    }
+
+    fn value(&mut self, node: NodeId) -> Result<Scalar> {
+        let value = match &self.block.node(node).op {
+            Op::Literal(Literal::Integer(value)) => Scalar::Integer(*value),
+            Op::Literal(Literal::Float(value)) => Scalar::Float(*value),
+            Op::Index(index) => Scalar::Integer(self.at[index.get()] as i128),
+            Op::Len(index) => Scalar::Integer(self.size(*index) as i128),
+            Op::Map(function @ (Function::And | Function::Or), sides) => {
+                let left = self.value(sides[0])?;
+                if left.is_true() == (*function == Function::Or) {
+                    left
+                } else {
+                    self.value(sides[1])?
+                }
+            }
+            Op::Map(function, arguments) => apply(
+                *function,
+                &arguments
+                    .iter()
+                    .map(|&argument| self.value(argument))
+                    .collect::<Result<Vec<_>>>()?,
+            )?,
+            Op::Select { test, yes, no } => {
+                let taken = if self.value(*test)?.is_true() { yes } else { no };
+                self.value(*taken)?
+            }
+            Op::Cast(inner) => self.value(*inner)?,
+            Op::Call(_, arguments) => {
+                Scalar::Float(crate::callee(self.value(arguments[0])?.complex().re as f32).into())
+            }
+            Op::Read { tensor, positions, fill } => self.read(*tensor, positions, *fill)?,
+            Op::Reduce { reducer, over, body } => {
+                self.remembered(node, None, |this| Ok(vec![this.reduce(*reducer, over, *body)?]))?
+            }
+            Op::Scan { scan, along, body } => {
+                self.remembered(node, Some(*along), |this| this.scan(*scan, *along, *body))?
+            }
+            Op::Cat { along, parts } => {
+                let mut within = self.at[along.get()];
+                let part = parts
+                    .iter()
+                    .find(|part| {
+                        within
+                            .checked_sub(self.size(part.index))
+                            .inspect(|rest| within = *rest)
+                            .is_none()
+                    })
+                    .expect("the parts cover the index");
+                self.at[part.index.get()] = within;
+                self.value(part.body)?
+            }
+        };
+        Ok(value.cast(self.element(node)))
+    }
+
+    fn read(
+        &mut self,
+        tensor: TensorId,
+        positions: &[Position],
+        fill: Option<NodeId>,
+    ) -> Result<Scalar> {
+        if let Tensor::Local { body, step: true, .. } = self.block.tensor(tensor) {
+            return self.value(*body);
+        }
+        let shape = self.dense(tensor).shape.clone();
+        match (self.offset(&shape, positions)?, fill) {
+            (Some(offset), _) => Ok(self.dense(tensor).values[offset]),
+            (None, Some(fill)) => self.value(fill),
+            (None, None) => Err("a read is out of range".to_owned()),
+        }
+    }
+
+    /// The entry of `line` at the index `along`, computed once for the other free indices.
+    fn remembered(
+        &mut self,
+        node: NodeId,
+        along: Option<IndexId>,
+        line: impl FnOnce(&mut Self) -> Result<Vec<Scalar>>,
+    ) -> Result<Scalar> {
+        let others = self.free[node.get()].iter().filter(|&&index| Some(index) != along);
+        let key = (node, others.map(|index| self.at[index.get()]).collect());
+        if !self.known.contains_key(&key) {
+            let line = line(self)?;
+            self.known.insert(key.clone(), line);
+        }
+        Ok(self.known[&key][along.map_or(0, |index| self.at[index.get()])])
+    }
+
+    fn reduce(&mut self, reducer: Reducer, over: &[IndexId], body: NodeId) -> Result<Scalar> {
+        let (terms, element) = (self.each(over, |this| this.value(body))?, self.element(body));
+        let fold = |function, start: f64| {
+            terms.iter().try_fold(Scalar::Float(start).cast(element), |total, &term| {
+                apply(function, &[total, term])
+            })
+        };
+        match reducer {
+            Reducer::Sum => fold(Function::Add, 0.0),
+            Reducer::Prod => fold(Function::Mul, 1.0),
+            Reducer::Mean => apply(
+                Function::Div,
+                &[fold(Function::Add, 0.0)?, Scalar::Float(terms.len() as f64)],
+            ),
+            Reducer::Max => fold(Function::Max, f64::NEG_INFINITY),
+            Reducer::Min => fold(Function::Min, f64::INFINITY),
+            Reducer::Any => fold(Function::Or, 0.0),
+            Reducer::All => fold(Function::And, 1.0),
+            Reducer::Argmax | Reducer::Argmin => {
+                let extreme = if reducer == Reducer::Argmax {
+                    fold(Function::Max, f64::NEG_INFINITY)
+                } else {
+                    fold(Function::Min, f64::INFINITY)
+                }?;
+                Ok(Scalar::Integer(
+                    terms
+                        .iter()
+                        .position(|&term| term == extreme || term.is_nan())
+                        .expect("it is not empty") as i128,
+                ))
+            }
+        }
+    }
+
+    fn scan(&mut self, scan: Scan, along: IndexId, body: NodeId) -> Result<Vec<Scalar>> {
+        let mut line = self.each(&[along], |this| this.value(body))?;
+        if scan == Scan::Argsort {
+            let mut order: Vec<usize> = (0..line.len()).collect();
+            order.sort_by(|&a, &b| line[a].order(line[b]));
+            return Ok(order.into_iter().map(|at| Scalar::Integer(at as i128)).collect());
+        }
+        for at in 1..line.len() {
+            line[at] = apply(Function::Add, &[line[at - 1], line[at]])?;
+        }
+        Ok(line)
+    }
+}

@@ -1,0 +1,179 @@
+//! Random blocks: a header that sizes every index, locals and writes, and a result.
+
+use fastrand::Rng;
+use indicial::ElementType;
+use indicial_ir::Class;
+
+use crate::Dense;
+use crate::generate::{Generator, Named, Tracked, rounded, summed, wider};
+use crate::positions::FRESH;
+
+/// Nothing, one, and either side of each vector width, tile and block.
+const SIZES: [usize; 26] = [
+    0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 15, 16, 17, 25, 31, 33, 49, 63, 64, 65, 130, 257, 520,
+    1100,
+];
+
+pub struct Program {
+    pub source: String,
+    /// Each with what it satisfies after the block.
+    pub operands: Vec<(String, Dense, Tracked)>,
+    pub results: Vec<Tracked>,
+}
+
+pub fn program(random: &mut Rng, points: usize) -> Program {
+    let names = &['i', 'j', 'k', 'l', 'm'][..random.usize(1..=5).max(random.usize(1..=4))];
+    let mut room = points;
+    let mut indices: Vec<(char, usize)> = Vec::new();
+    for (n, &name) in names.iter().enumerate() {
+        let fitting: Vec<usize> = SIZES.into_iter().filter(|&size| size <= room).collect();
+        let is_long = n + 1 == names.len() && random.bool();
+        let size = match indices.last() {
+            _ if is_long => random.usize(room / 2..=room),
+            Some(&(_, earlier)) if earlier <= room && random.u8(..4) == 0 => earlier,
+            _ => fitting[random.usize(..fitting.len())],
+        };
+        room /= size.max(1);
+        indices.push((name, size));
+    }
+    let header: Vec<String> =
+        indices.iter().map(|(name, size)| format!("{name} = {size}")).collect();
+    let mut generator = Generator {
+        may_fault: random.u8(..10) == 0,
+        random,
+        indices,
+        operands: Vec::new(),
+        named: Vec::new(),
+        bound: Vec::new(),
+    };
+    let usual = generator.element();
+    let mut lines = vec![format!("<{}>", header.join(", "))];
+    for _ in 0..generator.random.usize(..5) {
+        let element = if generator.chance(0.8) { usual } else { generator.element() };
+        lines.push(if generator.chance(0.6) {
+            generator.local(element)
+        } else {
+            generator.write(element)
+        });
+    }
+
+    let locals: Vec<Named> =
+        generator.named.iter().filter(|named| named.name.starts_with('t')).cloned().collect();
+    let results = if !locals.is_empty() && generator.chance(0.3) {
+        let returned = [0, 1].map(|_| &locals[generator.random.usize(..locals.len())]);
+        lines.push(format!("({}, {})", returned[0].name, returned[1].name));
+        returned.iter().map(|named| named.tracked).collect()
+    } else {
+        let (definition, _, tracked) = generator.definition(usual);
+        lines.push(definition);
+        vec![tracked]
+    };
+    let Generator { mut operands, named, .. } = generator;
+    for (name, _, tracked) in &mut operands {
+        *tracked =
+            named.iter().find(|named| named.name == *name).map_or(*tracked, |named| named.tracked);
+    }
+    Program { source: lines.join("\n"), operands, results }
+}
+
+impl Generator<'_> {
+    fn left(&mut self) -> Vec<char> {
+        let all: Vec<char> = self.indices.iter().map(|index| index.0).collect();
+        let mut left = self.some_of(&all);
+        if left.len() == all.len() && self.chance(0.6) {
+            left.remove(self.random.usize(..left.len()));
+        }
+        left
+    }
+
+    /// `[axes] = value`, its shape, and what it satisfies.
+    fn definition(&mut self, element: ElementType) -> (String, Vec<usize>, Tracked) {
+        let left = self.left();
+        let (mut axes, mut shape, mut rest) = (Vec::new(), Vec::new(), &left[..]);
+        while !rest.is_empty() {
+            let (merged, later) =
+                rest.split_at(if rest.len() > 1 && self.chance(0.15) { 2 } else { 1 });
+            axes.push(if let [outer, inner] = merged {
+                format!("({outer}, {inner})")
+            } else {
+                merged[0].to_string()
+            });
+            shape.push(merged.iter().map(|&index| self.size(index)).product());
+            rest = later;
+        }
+        let depth = self.random.usize(..4);
+        let value = self.expression(element, &left, depth);
+        (format!("[{}] = {}", axes.join(", "), value.text), shape, value.tracked)
+    }
+
+    fn local(&mut self, element: ElementType) -> String {
+        let (definition, shape, tracked) = self.definition(element);
+        let (name, is_writable) = (format!("t{}", self.named.len()), self.chance(0.25));
+        self.named.push(Named { name: name.clone(), element, shape, tracked, is_writable });
+        format!("let {}{name}{definition};", if is_writable { "mut " } else { "" })
+    }
+
+    fn write(&mut self, element: ElementType) -> String {
+        let operator = match element {
+            ElementType::Bool => "=",
+            _ if Class::Integer.contains(element) => self.pick(&["=", "+=", "-=", "*=", "/="]),
+            _ => self.pick(&["=", "+=", "-="]),
+        };
+        let (target, positions) = self.target(element, operator != "=");
+        let text = format!("{}[{}]", self.named[target].name, positions.join(", "));
+        let words: Vec<&str> = text.split(|symbol: char| !symbol.is_alphanumeric()).collect();
+        let left: Vec<char> = self
+            .indices
+            .iter()
+            .map(|index| index.0)
+            .filter(|index| words.contains(&index.to_string().as_str()))
+            .collect();
+        let depth = self.random.usize(..3);
+        let mut value = self.expression(element, &left, depth);
+        if operator == "/=" && !self.may_fault {
+            value.text = format!("max({}, 1)", value.text);
+        }
+
+        let (old, repeats) =
+            (self.named[target].tracked, left.iter().map(|&index| self.size(index)).product());
+        let added = summed(element, value.tracked, repeats);
+        let mut new = rounded(element, old.bound + added.bound, old.error + added.error, repeats);
+        // Each of the additions to a half rounds it.
+        new.error *= if element.is_half() { repeats.max(1) as f64 } else { 1.0 };
+        self.named[target].tracked = if operator == "=" { wider(old, value.tracked) } else { new };
+        format!("{text} {operator} {};", value.text)
+    }
+
+    /// An earlier tensor or a new operand, and positions in it.
+    fn target(&mut self, element: ElementType, may_overlap: bool) -> (usize, Vec<String>) {
+        let mut left = self.left();
+        let earlier: Vec<usize> = (0..self.named.len())
+            .filter(|&n| self.named[n].is_writable && self.named[n].element == element)
+            .collect();
+        if !earlier.is_empty() && self.chance(0.7) {
+            let target = self.pick(&earlier);
+            let positions = self.named[target]
+                .shape
+                .clone()
+                .into_iter()
+                .map(|length| self.position_on(length, &left, may_overlap));
+            if let Some(positions) = positions.collect() {
+                return (target, positions);
+            }
+        }
+        let (mut positions, mut shape) = (Vec::new(), Vec::new());
+        while !left.is_empty() {
+            let index = left.remove(0);
+            let (text, length) = if self.chance(0.5) {
+                (index.to_string(), self.size(index))
+            } else {
+                self.new_position(index, &mut left, false, may_overlap)
+            };
+            positions.push(text);
+            shape.push(length);
+        }
+        let name = self.operand(element, shape.clone(), -3..4);
+        self.named.push(Named { name, element, shape, tracked: FRESH, is_writable: true });
+        (self.named.len() - 1, positions)
+    }
+}
