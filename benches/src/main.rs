@@ -1,0 +1,51 @@
+//! Times the workloads in `tensor!`, and prints one JSON object for each.
+//!
+//! `benches/run.py` runs this beside the peers. Threads follow `RAYON_NUM_THREADS`.
+
+mod harness;
+mod limits;
+mod memory_bound;
+mod products;
+mod rust_peers;
+mod scenarios;
+
+use harness::{Bench, Variant};
+
+const USAGE: &str = "indicial-bench [--only NAME,..] [--variant plain|odd|transposed] [--rounds N] \
+[--scenarios] [--baselines] [--unchecked] [--explain]";
+
+type Workload = (&'static str, fn(&Bench));
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let mut arguments = pico_args::Arguments::from_env();
+    let only: Option<String> = arguments.opt_value_from_str("--only")?;
+    let variant = match arguments.opt_value_from_str::<_, String>("--variant")?.as_deref() {
+        None | Some("plain") => Variant::Plain,
+        Some("odd") => Variant::Odd,
+        Some("transposed") => Variant::Transposed,
+        Some(_) => return Err(USAGE.into()),
+    };
+    let mut bench = Bench {
+        name: "",
+        variant,
+        rounds: arguments.opt_value_from_str("--rounds")?.unwrap_or(3),
+        times_baselines: arguments.contains("--baselines"),
+        checks: !arguments.contains("--unchecked"),
+        explains: arguments.contains("--explain"),
+    };
+    let workloads = if arguments.contains("--scenarios") {
+        scenarios::ALL.to_vec()
+    } else {
+        [products::ALL, memory_bound::ALL].concat()
+    };
+    if !arguments.finish().is_empty() {
+        return Err(USAGE.into());
+    }
+    for (name, workload) in workloads {
+        if only.as_ref().is_none_or(|only| only.split(',').any(|wanted| wanted == name)) {
+            bench.name = name;
+            workload(&bench);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Reference cases from NumPy and opt_einsum, which are not part of this repository.
+//!
+//! The tests are ignored unless `INDICIAL_REFERENCE` names the folder that holds them.
+
+use indicial::Plan;
+use ndarray::{ArrayD, ArrayViewD, IxDyn, ShapeBuilder};
+
+/// Operand `n` of an einsum case, by the formula that the expected values were made with.
+pub fn operand(n: usize, shape: &[usize]) -> ArrayD<f64> {
+    let elements = (0..shape.iter().product())
+        .map(|p: usize| ((p * p * 3 + p * 7 + n * 5 + 1) % 11) as f64 - 5.0);
+    ArrayD::from_shape_vec(shape, elements.collect()).expect("the count is the shape's")
+}
+
+/// An operand that takes no memory, for a case that is only planned.
+pub fn shaped(_: usize, shape: &[usize]) -> ArrayViewD<'static, f64> {
+    ArrayViewD::from_shape(IxDyn(shape).strides(IxDyn(&vec![0; shape.len()])), &[0.0])
+        .expect("any shape can repeat one element")
+}
+
+/// A case's name, and a function that gives our answer and the reference's.
+pub type Case<Ours, Theirs> = (&'static str, fn() -> (Ours, Theirs));
+
+/// The result, and the expected one as a JSON list.
+pub const EINSUM: &[Case<Vec<f64>, &str>] = include!(concat!(env!("OUT_DIR"), "/einsum.rs"));
+
+/// The plan, and the multiply-adds of the best order.
+pub const PATHS: &[Case<Plan, u128>] = include!(concat!(env!("OUT_DIR"), "/paths.rs"));
+
+#[cfg(test)]
+mod tests {
+    use super::{EINSUM, PATHS};
+
+    #[test]
+    #[cfg_attr(not(has_reference), ignore = "needs INDICIAL_REFERENCE")]
+    fn every_einsum_case_is_exact() {
+        let wrong = EINSUM.iter().filter(|(_, case)| {
+            let (ours, expected) = case();
+            let expected = expected.split(['[', ',', ']']).filter(|number| !number.is_empty());
+            ours != expected.map(|number| number.parse().unwrap()).collect::<Vec<f64>>()
+        });
+        assert_eq!(wrong.map(|case| case.0).collect::<Vec<_>>(), [""; 0]);
+        assert_ne!(EINSUM.len(), 0, "there are no cases");
+    }
+
+    #[test]
+    #[cfg_attr(not(has_reference), ignore = "needs INDICIAL_REFERENCE")]
+    fn every_order_is_within_five_percent_of_the_best() {
+        let ratios = PATHS.iter().map(|(name, case)| {
+            let start = std::time::Instant::now();
+            let (plan, best) = case();
+            let ratio = plan.multiply_adds() as f64 / best as f64;
+            println!("{name}: {ratio:.4} of the best, planned in {:.1?}", start.elapsed());
+            (name, ratio)
+        });
+        assert_eq!(
+            ratios.filter(|(_, ratio)| !(1.0..=1.05).contains(ratio)).collect::<Vec<_>>(),
+            []
+        );
+        assert_ne!(PATHS.len(), 0, "there are no cases");
+    }
+}
