@@ -40,9 +40,14 @@ impl<S: Shape, T: Element> Tensor<S, T> {
     /// assert_eq!(t.to_vec(), [0, 1, 10, 11]);
     /// ```
     #[track_caller]
-    pub fn from_fn(shape: S::Sizes, mut element: impl FnMut(S::Sizes) -> T) -> Self {
+    pub fn from_fn<Sizes>(shape: Sizes, mut element: impl FnMut(Sizes) -> T) -> Self
+    where
+        // A parameter of its own types the closure from `shape`, before rustc has inferred `S`.
+        S: Shape<Sizes = Sizes>,
+        Sizes: Copy + Default + AsRef<[usize]> + AsMut<[usize]>,
+    {
         let (mut elements, count) = expect(Self::reserve(shape));
-        let mut at = S::Sizes::default();
+        let mut at = Sizes::default();
         for _ in 0..count {
             elements.push(element(at));
             for (at, &size) in at.as_mut().iter_mut().zip(shape.as_ref()).rev() {
