@@ -196,8 +196,9 @@ fn call(checked: &Checked, kind: Macro, given: &[Ident], results: &[Ident]) -> T
                 .iter()
                 .zip(&outputs)
                 .map(|(result, output)| quote!(#output.into_tensor(#result)));
-            let value =
-                if checked.returns_tuple { quote!((#(#tensors,)*)) } else { quote!(#(#tensors)*) };
+            // Clippy objects to a block that ends in `()`.
+            let is_tuple = checked.returns_tuple && (fallible || !results.is_empty());
+            let value = if is_tuple { quote!((#(#tensors,)*)) } else { quote!(#(#tensors)*) };
             let mut outcome = quote!(#p::run(&__INDICIAL_SITE, &#arguments));
             if let Some(small) = small::attempt(checked, &arguments) {
                 outcome = quote!(if #small { #p::Ok([]) } else { #outcome });
