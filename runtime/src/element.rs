@@ -78,6 +78,16 @@ elements! {
     Complex<f64>, ComplexF64, Complex::new(1.0, 0.0), Complex<f64>, |x| x, x;
 }
 
+/// Rounds to odd, after which rounding to a half type is right for the original.
+/// half's `from_f64` rounds twice.
+#[inline(always)]
+pub(crate) fn sticky(value: f64) -> f32 {
+    let nearest = value as f32;
+    let (is_above, is_below) =
+        (f64::from(nearest).abs() > value.abs(), f64::from(nearest).abs() < value.abs());
+    f32::from_bits((nearest.to_bits() - u32::from(is_above)) | u32::from(is_above | is_below))
+}
+
 // half's own conversions test for F16C or branch at each element, so they do not vectorise.
 
 #[inline(always)]

@@ -7,7 +7,7 @@ use num_complex::Complex;
 
 use crate::cpu::isa::vectorised;
 use crate::cpu::math;
-use crate::element::Stored;
+use crate::element::{Stored, sticky};
 use crate::graph::{Lane, Primitive};
 
 /// Writes `count` lanes from up to three arguments, none of which overlaps the output.
@@ -258,15 +258,6 @@ fn convert(from: Lane, to: Lane) -> Apply {
         Lane::C32 => from!(Complex<f32>, |a| a.re, a.im),
         Lane::C64 => from!(Complex<f64>, |a| a.re, a.im),
     }
-}
-
-/// Rounds to odd, after which rounding to a half type is right for the original.
-#[inline(always)]
-fn sticky(value: f64) -> f32 {
-    let nearest = value as f32;
-    let (is_above, is_below) =
-        (f64::from(nearest).abs() > value.abs(), f64::from(nearest).abs() < value.abs());
-    f32::from_bits((nearest.to_bits() - u32::from(is_above)) | u32::from(is_above | is_below))
 }
 
 fn narrow(lane: Lane, element: ElementType) -> Apply {
