@@ -2,18 +2,20 @@
 
 mod save;
 
+use std::any::Any;
 use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use half::{bf16, f16};
 use indicial_ir::{Class, ElementType};
 use ndarray::ArrayD;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
 use self::save::{Named, write};
-use crate::element::with_element;
+use crate::element::{Stored, sticky, with_element};
 use crate::error::Result;
 use crate::{AnyTensor, Element, Error, Shape, Tensor, memory, shape};
 
@@ -141,7 +143,7 @@ impl Weights {
             Tensor::checked(if stored == stored_as(wanted) {
                 self.read::<T>(info)?
             } else if Class::Float.contains(stored) && Class::Float.contains(wanted) {
-                self.read_converted(info, stored, wanted)?
+                *self.read_converted(info, stored, wanted)?.downcast().expect("`wanted` is `T`")
             } else {
                 return Err(Error::new(format_args!("it holds `{stored}`, not `{wanted}`")));
             })
@@ -190,25 +192,19 @@ impl Weights {
         ArrayD::from_shape_vec(&info.shape[..], elements).map_err(Error::new)
     }
 
-    fn read_converted<T: Element>(
+    /// An `ArrayD` of `wanted`. This is not generic, so that its loops are optimised with this crate.
+    fn read_converted(
         &self,
         info: &TensorInfo,
         stored: ElementType,
         wanted: ElementType,
-    ) -> Result<ArrayD<T>> {
-        let wide = match stored {
-            ElementType::F16 => self.read(info)?.mapv(half::f16::to_f64),
-            ElementType::Bf16 => self.read(info)?.mapv(half::bf16::to_f64),
-            ElementType::F32 => self.read::<f32>(info)?.mapv(f64::from),
-            _ => self.read::<f64>(info)?,
-        };
-        let narrowed: Box<dyn std::any::Any> = match wanted {
-            ElementType::F16 => Box::new(wide.mapv(half::f16::from_f64)),
-            ElementType::Bf16 => Box::new(wide.mapv(half::bf16::from_f64)),
-            ElementType::F32 => Box::new(wide.mapv(|value| value as f32)),
-            _ => Box::new(wide),
-        };
-        Ok(*narrowed.downcast().expect("`wanted` is the type of `T`"))
+    ) -> Result<Box<dyn Any>> {
+        match stored {
+            ElementType::F16 => convert(&self.read(info)?, |x: f16| x.to_lane().into(), wanted),
+            ElementType::Bf16 => convert(&self.read(info)?, |x: bf16| x.to_lane().into(), wanted),
+            ElementType::F32 => convert(&self.read(info)?, |x: f32| x.into(), wanted),
+            _ => convert(&self.read(info)?, |x: f64| x, wanted),
+        }
     }
 
     /// Writes `(name, tensor)` pairs as standard safetensors; `usize` is stored as `U64`.
@@ -242,4 +238,24 @@ impl fmt::Debug for Weights {
 
 fn stored_as(element: ElementType) -> ElementType {
     if element == ElementType::Usize { ElementType::U64 } else { element }
+}
+
+fn convert<F: Copy>(
+    from: &ArrayD<F>,
+    widen: impl Fn(F) -> f64,
+    wanted: ElementType,
+) -> Result<Box<dyn Any>> {
+    match wanted {
+        ElementType::F16 => map(from, |x| f16::from_lane(sticky(widen(x)))),
+        ElementType::Bf16 => map(from, |x| bf16::from_lane(sticky(widen(x)))),
+        ElementType::F32 => map(from, |x| widen(x) as f32),
+        _ => map(from, widen),
+    }
+}
+
+/// `mapv`, but with an error if the result cannot be allocated.
+fn map<F: Copy, T: Element>(from: &ArrayD<F>, each: impl Fn(F) -> T) -> Result<Box<dyn Any>> {
+    let (mut elements, _) = memory::reserve(from.shape())?;
+    elements.extend(from.as_slice().expect("it was read row-major").iter().copied().map(each));
+    Ok(Box::new(ArrayD::from_shape_vec(from.shape(), elements).map_err(Error::new)?))
 }

@@ -3,6 +3,7 @@
 use indicial_ir::{ElementType, Function, Literal, NodeId, Op};
 
 use super::Builder;
+use crate::element::sticky;
 use crate::error::Result;
 use crate::graph::{ExprId, Kind, Lane, Positions, Primitive, Scalar};
 
@@ -74,8 +75,8 @@ impl Builder<'_> {
         exprs.number(
             lane,
             match element {
-                ElementType::F16 => half::f16::from_f64(number).to_f64(),
-                ElementType::Bf16 => half::bf16::from_f64(number).to_f64(),
+                ElementType::F16 => half::f16::from_f32(sticky(number)).to_f64(),
+                ElementType::Bf16 => half::bf16::from_f32(sticky(number)).to_f64(),
                 _ => number,
             },
         )
