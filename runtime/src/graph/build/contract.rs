@@ -1,11 +1,11 @@
 //! A sum of a product, as a sequence of pairwise contractions.
 
-use indicial_ir::{Function, NodeId, Op};
+use indicial_ir::{Function, NodeId, Op, Tensor};
 
 use super::Builder;
 use crate::error::Result;
 use crate::graph::order::Network;
-use crate::graph::{Contraction, ExprId, Fold, VarSet};
+use crate::graph::{Contraction, ExprId, Fold, Kind, Primitive, VarSet};
 
 impl Builder<'_> {
     /// The factors of a written product, in order. They are multiplied in their lane, unrounded.
@@ -23,11 +23,25 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Sums one factor over variables that no other has.
+    fn sum_alone(&mut self, vars: VarSet, (node, mut term): (NodeId, ExprId)) -> Result<ExprId> {
+        let (block, expr) = (&self.source.block, &self.graph.exprs[term]);
+        let is_let = matches!(block.node(node).op, Op::Read { tensor, .. }
+            if matches!(block.tensor(tensor), Tensor::Local { step: false, .. }));
+        let is_product = matches!(expr.kind, Kind::Apply(Primitive::Function(Function::Mul), _));
+        if is_let && is_product && expr.lane.is_float() && !vars.is_empty() {
+            // A sum would fuse the inlined product and skip its rounding. Adding -0 changes no value.
+            let nothing = self.graph.exprs.number(expr.lane, -0.0);
+            term = self.apply(Function::Add, &[term, nothing]);
+        }
+        self.fold(Fold::Sum, vars, term)
+    }
+
     pub(super) fn contract(&mut self, summed: VarSet, node: NodeId) -> Result<ExprId> {
         let mut factors = Vec::new();
         self.factors(node, &mut factors)?;
-        if let [(_, only)] = factors[..] {
-            return self.fold(Fold::Sum, summed, only);
+        if let [only] = factors[..] {
+            return self.sum_alone(summed, only);
         }
         // Scalars go last, where they cost least and leave the operands as plain loads.
         let is_scalar = |factor: &(NodeId, ExprId)| self.graph.exprs[factor.1].vars.is_empty();
@@ -40,7 +54,7 @@ impl Builder<'_> {
         let kept = carried.without(summed);
         for n in 0..count {
             let lone = (legs[n] & summed).without(union(&legs[..n]) | union(&legs[n + 1..]));
-            terms[n] = self.fold(Fold::Sum, lone, terms[n])?;
+            terms[n] = self.sum_alone(lone, factors[n])?;
             legs[n] = legs[n].without(lone);
         }
 
