@@ -1,6 +1,6 @@
 //! Nodes to expressions: literals, functions, branches and casts.
 
-use indicial_ir::{ElementType, Function, Literal, NodeId, Op};
+use indicial_ir::{ElementType, Function, Literal, NodeId, Op, Reducer};
 
 use super::Builder;
 use crate::element::sticky;
@@ -150,6 +150,9 @@ impl Builder<'_> {
             return Ok(fused);
         }
         let mut arguments: Positions = smallvec::smallvec![self.lower(nodes[0])?];
+        if function == Div && element.is_half() {
+            arguments[0] = self.unrounded_sum(nodes[0], arguments[0]);
+        }
         for &node in &nodes[1..] {
             arguments.push(if matches!(function, And | Or) {
                 self.branch(node, arguments[0], function == And)?
@@ -185,6 +188,16 @@ impl Builder<'_> {
         let value = self.apply(Primitive::Convert(Lane::of(element)), &[value]);
         let stays_in_range = matches!(function, Min | Max | Clamp | Relu | Conj | Re | Im);
         Ok(if stays_in_range { value } else { self.narrow(value, element) })
+    }
+
+    /// A sum of halves as it was accumulated, since it may overflow where its quotient does not.
+    fn unrounded_sum(&self, node: NodeId, value: ExprId) -> ExprId {
+        match (&self.source.block.node(node).op, &self.graph.exprs[value].kind) {
+            (Op::Reduce { reducer: Reducer::Sum, .. }, Kind::Apply(Primitive::Narrow(_), wide)) => {
+                wide[0]
+            }
+            _ => value,
+        }
     }
 
     /// Fuses a product only where it is written in the sum, so that a `let` keeps its rounding.
