@@ -1,0 +1,19 @@
+//! What the language reference promises at run time, through the public API.
+
+mod along;
+mod bad_input;
+mod blocks;
+mod casts;
+mod edge_cases;
+mod operands;
+mod plans;
+mod positions;
+mod scalars;
+mod small_path;
+mod sums;
+mod support;
+mod threads;
+mod types;
+mod values;
+mod views;
+mod weights;
