@@ -1,0 +1,151 @@
+//! `sentence-transformers/all-MiniLM-L6-v2`: a six-layer BERT encoder that turns a sentence into
+//! a unit vector.
+
+mod load;
+
+use indicial::{Dim, Error, Tensor, dims, tensor, try_tensor};
+
+dims! {
+    /// The sentences of one call.
+    pub Batch;
+    /// The tokens of a sentence, padded to the longest in its batch.
+    pub Seq;
+    /// The features of a token, and of a sentence.
+    pub Model = 384;
+    Heads = 12;
+    Head = 32;
+    Ffn = 4 * 384;
+    Vocab = 30_522;
+    Position = 512;
+    Segment = 2;
+}
+
+/// Token ids.
+pub type Ids = Tensor<(Batch, Seq), u32>;
+/// `true` at tokens and `false` at padding.
+pub type Mask = Tensor<(Batch, Seq), bool>;
+/// One unit vector for each sentence.
+pub type Embeddings = Tensor<(Batch, Model)>;
+
+type Hidden = Tensor<(Batch, Seq, Model)>;
+
+/// The sentence encoder.
+///
+/// ```no_run
+/// use indicial::{Tensor, Weights};
+/// use indicial_models::MiniLm;
+///
+/// let model = MiniLm::load(&Weights::open("model.safetensors")?)?;
+/// let ids = Tensor::from_vec([1, 4], vec![101, 4542, 1012, 102])?; // "Rain."
+/// let embeddings = model.embed(&ids, &Tensor::ones([1, 4]))?;
+/// assert_eq!(embeddings.shape(), [1, 384]);
+/// # Ok::<(), indicial::Error>(())
+/// ```
+pub struct MiniLm {
+    word: Tensor<(Vocab, Model)>,
+    position: Tensor<(Position, Model)>,
+    segment: Tensor<(Segment, Model)>,
+    norm: LayerNorm,
+    layers: Vec<Layer>,
+}
+
+impl MiniLm {
+    /// Embeds a padded batch. The dot product of two rows is their sentences' similarity.
+    ///
+    /// # Errors
+    ///
+    /// If an id is outside the vocabulary, or a row is longer than 512 tokens.
+    ///
+    /// # Panics
+    ///
+    /// If `ids` and `mask` differ in shape.
+    pub fn embed(&self, ids: &Ids, mask: &Mask) -> Result<Embeddings, Error> {
+        let Self { word, position, segment, norm, layers } = self;
+        // `t + 0` reads only as many positions as there are tokens.
+        let x = try_tensor!([b, t, m] = word[ids[b, t], m] + position[t + 0, m] + segment[0, m])?;
+        let x = layers.iter().fold(norm.apply(&x), |x, layer| layer.apply(&x, mask));
+
+        Ok(tensor! {
+            let tokens[b] = sum[t](mask[b, t] as f32);
+            let pooled[b, m] = (mask[b, t] as f32) * x[b, t, m] / max(tokens[b], 1);
+            let length[b] = sqrt(pooled[b, m] * pooled[b, m]);
+            [b, m] = pooled[b, m] / max(length[b], 1e-12)
+        })
+    }
+}
+
+struct Layer {
+    attention: Attention,
+    attention_norm: LayerNorm,
+    feed_forward: FeedForward,
+    feed_forward_norm: LayerNorm,
+}
+
+impl Layer {
+    // Each sub-layer adds its own residual, where the sum fuses into its last product.
+    fn apply(&self, x: &Hidden, mask: &Mask) -> Hidden {
+        let x = self.attention_norm.apply(&self.attention.apply(x, mask));
+        self.feed_forward_norm.apply(&self.feed_forward.apply(&x))
+    }
+}
+
+struct Attention {
+    query: Linear<Model, Model>,
+    key: Linear<Model, Model>,
+    value: Linear<Model, Model>,
+    output: Linear<Model, Model>,
+}
+
+impl Attention {
+    fn apply(&self, x: &Hidden, mask: &Mask) -> Hidden {
+        let Self { query, key, value, output } = self;
+        tensor! {
+            <h: Heads, d: Head>
+            let q[b, t, h, d] = x[b, t, m] * query.w[m, (h, d)] + query.bias[(h, d)];
+            let k[b, t, h, d] = x[b, t, m] * key.w[m, (h, d)] + key.bias[(h, d)];
+            let v[b, t, h, d] = x[b, t, m] * value.w[m, (h, d)] + value.bias[(h, d)];
+
+            let score[b, h, i, j] = q[b, i, h, d] * k[b, j, h, d] / sqrt(len(d) as f32);
+            let p[b, h, i, j] = softmax[j](if mask[b, j] { score[b, h, i, j] } else { -INF });
+            let heads[b, i, h, d] = p[b, h, i, j] * v[b, j, h, d];
+
+            [b, t, m] = x[b, t, m] + heads[b, t, h, d] * output.w[(h, d), m] + output.bias[m]
+        }
+    }
+}
+
+struct FeedForward {
+    up: Linear<Model, Ffn>,
+    down: Linear<Ffn, Model>,
+}
+
+impl FeedForward {
+    fn apply(&self, x: &Hidden) -> Hidden {
+        let Self { up, down } = self;
+        tensor! {
+            let wide[b, t, f] = gelu(x[b, t, m] * up.w[m, f] + up.bias[f]);
+            [b, t, m] = x[b, t, m] + wide[b, t, f] * down.w[f, m] + down.bias[m]
+        }
+    }
+}
+
+struct LayerNorm {
+    gamma: Tensor<(Model,)>,
+    beta: Tensor<(Model,)>,
+}
+
+impl LayerNorm {
+    fn apply(&self, x: &Hidden) -> Hidden {
+        let Self { gamma, beta } = self;
+        tensor! {
+            let mu[b, t] = mean[m](x[b, t, m]);
+            let var[b, t] = mean[m](square(x[b, t, m] - mu[b, t]));
+            [b, t, m] = (x[b, t, m] - mu[b, t]) * rsqrt(var[b, t] + 1e-12) * gamma[m] + beta[m]
+        }
+    }
+}
+
+struct Linear<In: Dim, Out: Dim> {
+    w: Tensor<(In, Out)>,
+    bias: Tensor<(Out,)>,
+}

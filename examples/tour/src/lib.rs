@@ -1,0 +1,10 @@
+//! What the `tour` example is checked and timed against: the same work in plain ndarray.
+
+pub mod plain;
+mod race;
+
+pub use crate::race::{heading, race};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/idioms.md")]
+struct Idioms;
