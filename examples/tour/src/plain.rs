@@ -44,6 +44,7 @@ pub fn k_means_step(points: ArrayView2<f32>, centres: ArrayView2<f32>) -> Array2
 }
 
 /// The five-point Laplacian of the grid's interior.
+#[allow(clippy::reversed_empty_ranges, reason = "in `s!`, -1 counts from the end")]
 pub fn laplacian(u: ArrayView2<f32>) -> Array2<f32> {
     Zip::from(u.slice(s![..-2, 1..-1]))
         .and(u.slice(s![2.., 1..-1]))
