@@ -48,6 +48,15 @@ def theirs(threads: int) -> report.Figures:
     return {name: {peer: result["ms"] for peer, result in results.items()} for name, results in document["results"].items()}
 
 
+def sentence_model() -> str:
+    """Download the model, and return its folder."""
+    from huggingface_hub import hf_hub_download
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    files = [hf_hub_download(name, file) for file in ("config.json", "model.safetensors")]
+    return str(Path(files[0]).parent)
+
+
 def scenario_peers(threads: int) -> report.Figures:
     peers.limit_threads(threads)
     peers.tune_malloc()
@@ -79,6 +88,7 @@ def main() -> None:
         "dev build": ours(dev, threads, *quick, "--unchecked"),
     }
     report.section("Other inputs and executors", report.relative_rates(plain, others))
+    os.environ["INDICIAL_MINILM"] = sentence_model()
     scenarios, single = ours(release, threads, "--scenarios"), ours(release, 1)
     # This changes the environment of every later process, so it comes after all of ours.
     report.section("Scenarios", report.scenarios(scenarios, scenario_peers(threads)))

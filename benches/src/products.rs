@@ -74,7 +74,8 @@ fn attention(bench: &Bench) {
     let plain = || {
         let mut o = Array4::zeros(v.raw_dim());
         for head in 0..12 {
-            let [q, k, v] = [&q, &k, &v].map(|all| all.index_axis(Axis(0), 0).index_axis_move(Axis(0), head));
+            let [q, k, v] =
+                [&q, &k, &v].map(|all| all.index_axis(Axis(0), 0).index_axis_move(Axis(0), head));
             let mut scores = q.dot(&k.t()) / 8.0;
             for (i, mut row) in scores.outer_iter_mut().enumerate() {
                 row.slice_mut(s![i + 1..]).fill(f32::NEG_INFINITY);

@@ -2,7 +2,8 @@
 
 use std::hint::black_box;
 
-use indicial::{explain, tensor};
+use indicial::{Tensor, Weights, explain, tensor};
+use indicial_models::MiniLm;
 use ndarray::{Array2, Array3, Array4, s};
 
 use crate::harness::Bench;
@@ -11,6 +12,7 @@ use crate::{Workload, rust_peers};
 
 pub const ALL: &[Workload] = &[
     ("skinny", skinny),
+    ("sentence_model", sentence_model),
     ("planning", planning),
     ("network", network),
     ("small_static", small_static),
@@ -32,6 +34,22 @@ fn skinny(bench: &Bench) {
             bench.check(&product(), &x.dot(&w));
             bench.report(&format!("{layout} {rows}"), bench.time(product));
         }
+    }
+}
+
+/// The forward pass of the `embed` example, from the folder in `INDICIAL_MINILM`.
+fn sentence_model(bench: &Bench) {
+    let Some(folder) = std::env::var_os("INDICIAL_MINILM").map(std::path::PathBuf::from) else {
+        return eprintln!("skipping the sentence model: INDICIAL_MINILM names no folder");
+    };
+    let weights = Weights::open(folder.join("model.safetensors"));
+    let model = weights.and_then(|weights| MiniLm::load(&weights)).expect("the model loads");
+    for shape @ [batch, length] in [[1, 16], [32, 128]] {
+        let (ids, mask) =
+            (Tensor::from_fn(shape, |_| fastrand::u32(1000..30_000)), Tensor::ones(shape));
+        let key = format!("{batch}x{length}");
+        bench.report(&key, bench.time(|| model.embed(&ids, &mask).expect("the ids are valid")));
+        rust_peers::sentence_model(bench, &key, &folder, &ids.to_vec(), batch);
     }
 }
 

@@ -19,13 +19,14 @@ const KEPT_PLANS: usize = 32;
 
 /// Everything about a call that its plan depends on.
 type Key = SmallVec<[usize; 64]>;
+type Kept = (Box<[usize]>, Arc<Program>);
 
 /// The `static` that each call of a macro declares.
 pub struct Site {
     encoded: &'static [u8],
     decoded: OnceLock<Decoded>,
     /// Oldest first.
-    plans: RwLock<Vec<(Box<[usize]>, Arc<Program>)>>,
+    plans: RwLock<Vec<Kept>>,
 }
 
 struct Decoded {

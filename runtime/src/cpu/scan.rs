@@ -122,9 +122,8 @@ impl Lines {
         for line in 0..self.count {
             keys.clear();
             // SAFETY: every position is on one of the lines.
-            keys.extend((0..self.length).map(|step| {
-                (key(unsafe { self.from.moved(step, line).at.cast::<T>().read() }), step as i64)
-            }));
+            let value = |step| unsafe { self.from.moved(step, line).at.cast::<T>().read() };
+            keys.extend((0..self.length).map(|step| (key(value(step)), step as i64)));
             keys.sort_unstable();
             for (step, &(_, position)) in keys.iter().enumerate() {
                 // SAFETY: as above.

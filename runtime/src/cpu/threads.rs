@@ -44,9 +44,8 @@ impl Job {
         let worker = self.next.fetch_add(1, Ordering::AcqRel);
         if worker < self.workers {
             // SAFETY: we took a number before the job closed, so its caller waits for `finished`.
-            if let Err(payload) =
-                panic::catch_unwind(AssertUnwindSafe(|| unsafe { (*self.work)(worker) }))
-            {
+            let work = unsafe { &*self.work };
+            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| work(worker))) {
                 *lock(&self.panic) = Some(payload);
             }
             self.finished.fetch_add(1, Ordering::Release);

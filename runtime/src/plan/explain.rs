@@ -197,13 +197,16 @@ impl Planner<'_> {
         let of = if functions.is_empty() {
             String::new()
         } else {
-            format!(" of {}", functions.join(" "))
+            format!(
+                ", with {}",
+                functions.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" ")
+            )
         };
         let masked = if step.guard.is_some() { ", skipping masked ranges" } else { "" };
         format!(
-            "{}: {form}{action}{of} over {:?}{masked} ({executor})",
-            self.source.name(self.graph.value(member.value).statement),
-            &stage.extents[..]
+            "{form}{action} over {:?}{of}{masked} (for {}; {executor})",
+            &stage.extents[..],
+            self.source.label(self.graph.value(member.value).statement)
         )
     }
 }

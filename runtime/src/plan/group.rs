@@ -143,7 +143,8 @@ impl Planner<'_> {
     /// Judges a group whose last member has just joined.
     fn fusion_pays(&self, group: &Group, gave_up_tiling: bool, weight: usize) -> bool {
         let volumes = group.members.iter().map(|member| self.graph.stage(member.value).volume());
-        if volumes.max().is_some_and(|largest| largest <= SMALL_POINTS) && weight <= SMALL_POINTS {
+        let largest = volumes.fold(0, usize::max);
+        if largest.max(weight) <= SMALL_POINTS {
             return true;
         }
         let (root, newest) =
@@ -152,7 +153,7 @@ impl Planner<'_> {
         // A value that only a part of the kernel needs whole would run on one thread.
         let is_heavy = self.graph.stage(newest.value).volume() > SMALL_POINTS;
         if (gave_up_tiling || is_heavy) && tiles < 2 * self.threads - 1
-            || gave_up_tiling && weight < root.volume_of(root.kept_vars()) / 2
+            || gave_up_tiling && weight < (largest / 8).min(HUGE_BYTES / 4)
         {
             return false;
         }

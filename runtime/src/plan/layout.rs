@@ -154,11 +154,11 @@ impl Planner<'_> {
                         + f64::from(exprs[side].cost) / width)
             };
             let fixed = packing(b, lanes)
-                + if self.as_plain_load(a).is_some() { 0.0 } else { packing(a, exprs[a].vars) };
+                + if self.runs_in_depth(stage, a) { 0.0 } else { packing(a, exprs[a].vars) };
             let multiplying = |run: f64| {
                 let vectors = (run / width).ceil();
                 // A tile that is one vector wide or a few rows high waits for its loads.
-                let stalls = (if vectors < 2.0 { 1.25 } else { 1.0 }) * (1.0 + 1.0 / rows);
+                let stalls = (if vectors < 2.0 { 1.25 } else { 1.0 }) * (1.0 + 2.0 / (rows * rows));
                 volume(stage.vars()) / run * vectors * stalls
                     + 16.0 * volume(stage.kept_vars()) / run
             };
@@ -176,6 +176,18 @@ impl Planner<'_> {
             }
         }
         (best.1, best.2)
+    }
+
+    /// Whether a side is a plain load whose steps in depth are even, so that it needs no packing.
+    fn runs_in_depth(&self, stage: &Stage, side: ExprId) -> bool {
+        let Some((value, at)) = self.as_plain_load(side) else { return false };
+        let (motion, folded) =
+            (self.motion(value, at, stage.extents.len()), stage.vars().without(stage.kept_vars()));
+        let runs = folded.iter().map(|var| {
+            Run::grown(var, folded, &stage.extents, folded, &[&motion.strides], usize::MAX)
+        });
+        runs.map(|run| stage.volume_of(run.vars()))
+            .any(|depth| depth >= stage.volume_of(folded).min(256))
     }
 
     /// The load that `id` is, if it is affine and needs no conversion.

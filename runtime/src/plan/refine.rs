@@ -59,9 +59,9 @@ impl Planner<'_> {
         {
             return;
         }
-        if !self.split(id, may_share) {
-            self.hoist(id);
-        }
+        let mut may_share = may_share;
+        while self.split(id, std::mem::take(&mut may_share)) {}
+        self.hoist(id);
         self.add_facts();
         let mut inputs: SmallVec<[ValueId; 4]> =
             self.graph.loads(&self.graph.stage(id).roots()).map(|load| load.0).collect();
@@ -89,9 +89,11 @@ impl Planner<'_> {
         let largest = self
             .motions(&[stage.body], stage.extents.len())
             .max_by_key(|motion| stage.volume_of(motion.vars()));
+        // Operands that are much smaller than the loop are copied into whatever order suits it.
+        let streamed =
+            largest.as_ref().filter(|motion| stage.volume_of(motion.vars()) > stage.volume() / 64);
         let runs_along_lanes = |var| {
-            stage.extents[var] >= SHORT
-                && largest.as_ref().is_none_or(|motion| motion.is_contiguous(var))
+            stage.extents[var] >= SHORT && streamed.is_none_or(|motion| motion.is_contiguous(var))
         };
         let lane = self.graph.exprs[stage.body].lane;
         let mut limit = match () {
@@ -122,9 +124,17 @@ impl Planner<'_> {
         let chunk = if keeps_whole { 1 } else { (limit / inner).max(1) };
         let (stage, statement) = (stage.clone(), self.graph.value(id).statement);
         let body = self.fold_in_chunks(&stage, fold, var, chunk, statement);
-        let extents = stage.extents[..stage.kept].into();
-        self.graph.values[id.get()].stage =
-            Some(Stage { extents, action: Action::Map, body, ..stage });
+        let stage = match &self.graph.exprs[body].kind {
+            Kind::Load(last, at) if *at == stage.target => self.graph.stage(*last).clone(),
+            _ => Stage {
+                extents: stage.extents[..stage.kept].into(),
+                action: Action::Map,
+                body,
+                ..stage
+            },
+        };
+        self.graph.values[id.get()].stage = Some(stage);
+        self.add_facts();
         true
     }
 

@@ -7,7 +7,7 @@ use super::Planner;
 use super::group::{Group, Member};
 use super::loops::Run;
 use crate::cpu;
-use crate::graph::{Sizes, Var};
+use crate::graph::{Action, Sizes, Var, VarSet};
 
 /// The scratch that a tile aims for. A product needs more, to reuse what it packs.
 const SCRATCH_BYTES: usize = 64 << 10;
@@ -42,7 +42,12 @@ impl Planner<'_> {
             let has_product =
                 group.members.iter().any(|member| self.facts(member.value).sides.is_some());
             let scratch = if has_product { PRODUCT_SCRATCH_BYTES } else { SCRATCH_BYTES };
-            if workers == 1 && self.scratch_bytes(group, &group.tile) <= scratch {
+            let reread = if has_product { None } else { self.rereader(group) };
+            let footprint = |tile: &[usize]| {
+                self.scratch_bytes(group, tile)
+                    .max(reread.map_or(0, |member| self.tile_bytes(group, member, tile)))
+            };
+            if workers == 1 && footprint(&group.tile) <= scratch {
                 continue;
             }
 
@@ -73,10 +78,7 @@ impl Planner<'_> {
                         is_hard && count(tile) < 4 * workers && count(tile) % workers != 0
                     };
                     let mut parts = root.extents[var].div_ceil(tile[var]);
-                    while self.scratch_bytes(group, &tile) > scratch
-                        || count(&tile) < wanted
-                        || is_uneven(&tile)
-                    {
+                    while footprint(&tile) > scratch || count(&tile) < wanted || is_uneven(&tile) {
                         parts += parts.div_ceil(if parts < 8 { 8 } else { 3 });
                         let smaller = root.extents[var]
                             .div_ceil(parts)
@@ -97,6 +99,36 @@ impl Planner<'_> {
         }
     }
 
+    /// The largest stage that reads a tensor which a later stage reads again, from the cache.
+    fn rereader<'g>(&self, group: &'g Group) -> Option<&'g Member> {
+        let volume = |member: &Member| self.graph.stage(member.value).volume();
+        let rereads = |member: &&Member| {
+            let mut large = self
+                .facts(member.value)
+                .inputs
+                .iter()
+                .filter(|&&input| self.bytes(input) >= volume(member));
+            large.any(|&input| {
+                self.facts(input)
+                    .readers
+                    .iter()
+                    .filter(|&&reader| group.member(reader).is_some())
+                    .count()
+                    > 1
+            })
+        };
+        group.members.iter().filter(rereads).max_by_key(|member| volume(member))
+    }
+
+    /// The bytes of one value for each of a stage's points in a tile.
+    fn tile_bytes(&self, group: &Group, member: &Member, tile: &[usize]) -> usize {
+        let stage = self.graph.stage(member.value);
+        let points = group.outer.iter().fold(stage.volume(), |points, var| {
+            points / stage.extents[member.vars[var]] * tile[var]
+        });
+        points.saturating_mul(self.graph.exprs[stage.body].lane.bytes())
+    }
+
     /// A rough count, which only decides how many threads take part.
     fn cycles(&self, member: &Member) -> usize {
         let stage = self.graph.stage(member.value);
@@ -105,7 +137,7 @@ impl Planner<'_> {
             Some(_) => 1,
             None => 2 + body.cost.min(1 << 10) as usize + 2 * self.facts(member.value).inputs.len(),
         };
-        let per_point = if matches!(stage.action, crate::graph::Action::Scan(..)) {
+        let per_point = if matches!(stage.action, Action::Scan(..)) {
             256
         } else {
             operations * body.lane.bytes().max(4)
@@ -208,7 +240,13 @@ impl Planner<'_> {
         let mut floors: SmallVec<[Floor; 6]> = smallvec::smallvec![FREE; stage.extents.len()];
         let (lanes, rows) = self.product_runs(member.value, stage.vars());
         let panel = 4 * cpu::vector_bytes() / self.graph.exprs[stage.body].lane.bytes();
-        let mut apply = |run: &Run, floor: Floor| {
+        let [a, b] = self
+            .facts(member.value)
+            .sides
+            .expect("it is a product")
+            .map(|side| self.graph.exprs[side].vars);
+        let mut apply = |run: &Run, side: VarSet, floor: Floor| {
+            side.iter().for_each(|var| floors[var].rank = floor.rank);
             let Some((&outermost, inner)) = run.0.split_last() else { return };
             let volume = inner.iter().map(|&var| stage.extents[var]).product::<usize>();
             inner.iter().for_each(|&var| {
@@ -224,8 +262,12 @@ impl Planner<'_> {
             };
         };
         // Splitting the lanes first means that no two threads pack the same panel.
-        apply(&lanes, Floor { soft: 3 * panel, hard: panel, multiple: panel, rank: 1 });
-        apply(&rows, Floor { soft: 48, hard: 12, multiple: 12, rank: 2 });
+        apply(
+            &lanes,
+            b.without(a),
+            Floor { soft: 3 * panel, hard: panel, multiple: panel, rank: 1 },
+        );
+        apply(&rows, a.without(b), Floor { soft: 48, hard: 12, multiple: 12, rank: 2 });
         floors
     }
 }

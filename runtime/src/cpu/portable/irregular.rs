@@ -71,16 +71,16 @@ pub fn gather(element: ElementType) -> Gather {
             };
         }
     }
-    match element {
-        // SAFETY: the contract of `Gather`. Scratch may hold any byte where a mask skips it.
-        ElementType::Bool => {
-            |to, slot, offsets, count| unsafe { of(to, slot, offsets, count, |byte: u8| byte) }
-        }
+    unsafe fn elements<T: Stored>(to: *mut u8, slot: Slot, offsets: *const i64, count: usize) {
         // SAFETY: the contract of `Gather`.
-        _ => {
-            with_element!(element, T => |to, slot, offsets, count| unsafe { of(to, slot, offsets, count, T::to_lane) })
-        }
+        unsafe { of(to, slot, offsets, count, T::to_lane) }
     }
+    /// Scratch may hold any byte where a mask skips it, which would not be a valid `bool`.
+    unsafe fn bytes(to: *mut u8, slot: Slot, offsets: *const i64, count: usize) {
+        // SAFETY: the contract of `Gather`.
+        unsafe { of(to, slot, offsets, count, |byte: u8| byte) }
+    }
+    if element == ElementType::Bool { bytes } else { with_element!(element, T => elements::<T>) }
 }
 
 /// The compound operators, on one lane.

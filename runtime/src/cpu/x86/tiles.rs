@@ -98,7 +98,7 @@ impl Tiles {
     /// As for `Compiled::multiply`.
     pub unsafe fn multiply(&self, block: &Block, constants: &[Scalar]) -> bool {
         let width = self.target.lanes();
-        let (vectors, has_tail) = (block.lanes.div_ceil(width), block.lanes % width != 0);
+        let (vectors, has_tail) = (block.lanes.div_ceil(width), !block.lanes.is_multiple_of(width));
         // Even shares, so that no tile is left too narrow or too short to hide its latency.
         let panels = Shares::new(vectors, self.widest);
         let bands =
@@ -141,7 +141,7 @@ impl Tiles {
     }
 
     fn row_address(row: usize, offset: usize) -> Address {
-        let index = if row % 3 == 0 { Register::None } else { ROW_STEP };
+        let index = if row.is_multiple_of(3) { Register::None } else { ROW_STEP };
         Address {
             base: Base::Register(ROWS[row / 3]),
             index,
