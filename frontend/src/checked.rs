@@ -93,8 +93,8 @@ pub enum Question {
     Operand(usize),
     SameType(TypeId, TypeId),
     InClass(TypeId, Class),
-    /// Whether a type holds an integer literal.
-    Holds(TypeId, i128),
+    /// Whether a type holds an integer literal of this many bits, and negative or not.
+    Holds(TypeId, u32, bool),
     Converts(TypeId, TypeId),
     SameName(DimId, DimId),
 }

@@ -30,10 +30,14 @@ pub fn write_out(value: &mut Expr, indices: &[Ident], left: &[Ident]) -> Result<
         None => Ok(()),
         Some(Mention { index, product, .. }) => {
             let product = product.as_deref().unwrap_or("..");
-            let message = format!(
+            let mut message = format!(
                 "index `{index}` is not on the left, and no product repeats it; \
                  to sum over it, write `sum[{index}]({product})`"
             );
+            // A word, unlike a letter, is as likely to be a Rust variable.
+            if index.to_string().chars().count() > 2 {
+                message += &format!("; for a Rust variable, write `{{{index}}}`");
+            }
             Err(Error::new(index.span(), message))
         }
     }

@@ -57,8 +57,14 @@ impl Block {
 
     /// For each node, the indices free in it, in ascending order.
     pub fn free_indices(&self) -> Vec<Vec<IndexId>> {
-        let mut table: Vec<Vec<IndexId>> = Vec::with_capacity(self.nodes.len());
-        for node in &self.nodes {
+        let mut table = Vec::with_capacity(self.nodes.len());
+        self.extend_free_indices(&mut table);
+        table
+    }
+
+    /// Brings an earlier answer of `free_indices` up to date with the nodes pushed since.
+    pub fn extend_free_indices(&self, table: &mut Vec<Vec<IndexId>>) {
+        for node in &self.nodes[table.len()..] {
             let children = node.op.children();
             let mut free: Vec<_> =
                 children.iter().flat_map(|child| &table[child.get()]).copied().collect();
@@ -82,7 +88,6 @@ impl Block {
             free.dedup();
             table.push(free);
         }
-        table
     }
 }
 

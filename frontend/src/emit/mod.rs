@@ -63,9 +63,10 @@ pub fn emit(checked: &Checked, kind: Macro, root: &TokenStream) -> Result<TokenS
             let (held, input, ty) = (var("held", n), var("input", n), var("operand", n));
             quote!(let (#input, #ty) = #held.input();)
         });
-    let dims = checked.written_dims.iter().enumerate().map(|(n, Rust { tokens, .. })| {
-        let (ty, size) = (var("written", n), var("size", n));
-        quote!(let (#ty, #size) = #p::dim::<#tokens>();)
+    let dims = checked.written_dims.iter().enumerate().map(|(n, Rust { tokens, span, .. })| {
+        let (ty, size, here) = (var("written", n), var("size", n), private(*span));
+        let admitted = quote_spanned!(*span=> #here::dim::<#tokens>().checked());
+        quote!(let (#ty, #size) = #admitted;)
     });
 
     let given =
@@ -78,7 +79,7 @@ pub fn emit(checked: &Checked, kind: Macro, root: &TokenStream) -> Result<TokenS
     Ok(quote! {{
         use #root::__private as #p;
         #[allow(unused_imports)]
-        use #p::{Viewable as _, Writable as _};
+        use #p::{Unwritable as _, Viewable as _, Writable as _};
         static __INDICIAL_SITE: #p::Site = #p::Site::new(#bytes);
         let #value = match (#(#evaluated,)*) {
             (#(#patterns,)*) => {
@@ -110,7 +111,9 @@ fn borrows(checked: &Checked, is_view: bool) -> (Vec<TokenStream>, Vec<TokenStre
             Role::Read if is_view => {
                 (quote_spanned!(span=> #place.as_viewable_operand()), quote!((#input, #ty)))
             }
-            Role::Read => (quote_spanned!(span=> #p::operand(&#place)), quote!((#input, #ty))),
+            Role::Read => {
+                (quote_spanned!(span=> #p::operand(&#place).checked()), quote!((#input, #ty)))
+            }
         };
         all.push((
             (operand.rust.brace.unwrap_or(usize::MAX), operand.role != Role::Scalar),
@@ -149,7 +152,7 @@ fn place(rust: &Rust) -> TokenStream {
         if has_statements { Delimiter::Brace } else { Delimiter::Parenthesis },
         rust.tokens.clone(),
     );
-    group.set_span(rust.span.resolved_at(Span::mixed_site()));
+    group.set_span(rust.span);
     TokenTree::from(group).into()
 }
 
@@ -196,8 +199,9 @@ fn call(checked: &Checked, kind: Macro, given: &[Ident], results: &[Ident]) -> T
                 .iter()
                 .zip(&outputs)
                 .map(|(result, output)| quote!(#output.into_tensor(#result)));
-            let value =
-                if checked.returns_tuple { quote!((#(#tensors,)*)) } else { quote!(#(#tensors)*) };
+            // Clippy objects to a block that ends in `()`.
+            let is_tuple = checked.returns_tuple && (fallible || !results.is_empty());
+            let value = if is_tuple { quote!((#(#tensors,)*)) } else { quote!(#(#tensors)*) };
             let mut outcome = quote!(#p::run(&__INDICIAL_SITE, &#arguments));
             if let Some(small) = small::attempt(checked, &arguments) {
                 outcome = quote!(if #small { #p::Ok([]) } else { #outcome });

@@ -46,8 +46,9 @@ pub fn ask(checked: &Checked) -> TokenStream {
         let (ty, shape) = (asker.ty(result.ty), format_ident!("shape{}", dims.len()));
         answers.push(quote!(#p::gate(#gate, #p::result(#p::#shape(#(#dims),*), #ty, #device))));
     }
-    let (code, sizes) = (asker.code, static_sizes::check(checked));
-    quote!(#code #sizes (#(#answers,)*))
+    let (code, [rules, sizes]) = (asker.code, static_sizes::check(checked));
+    // What follows `stop` is typed but not borrow-checked, which saves much of the time.
+    quote!(#rules #p::stop(); #code #sizes (#(#answers,)*))
 }
 
 pub fn axis(operand: usize, axis: usize) -> Ident {
@@ -139,24 +140,17 @@ impl Asker<'_> {
                 let class = format_ident!("{class:?}");
                 ("Accepts", "belongs", self.ty(ty), self.class(&quote!(#class)))
             }
-            Question::Holds(ty, integer) => {
-                let magnitude = if integer < 0 { !integer } else { integer };
-                let bits = [7u32, 8, 15, 16, 31, 32, 63, 64]
-                    .into_iter()
-                    .find(|bits| magnitude >> bits == 0)
-                    .unwrap_or(128);
-                let negative = integer < 0;
+            Question::Holds(ty, bits, negative) => {
                 ("Holds", "belongs", self.ty(ty), self.class(&quote!(Holding<#bits, #negative>)))
             }
         };
-        let (ladder, verdict) = (format_ident!("{ladder}"), var("verdict", 0));
-        self.code.extend(quote!(let #verdict = #p::#ladder(#a, #b).decide();));
+        let ladder = format_ident!("{ladder}");
         self.report(
             name,
             check,
             ["{A}", "{B}"],
-            [quote!(A, B), quote!(A, B), quote!((A, B))],
-            &quote!(#p::pair(#a, #b)),
+            [quote!(A, B), quote!(A, B), quote!(A, B)],
+            &quote!(#a, #b, #p::#ladder(#a, #b).decide()),
         );
     }
 
@@ -178,29 +172,29 @@ impl Asker<'_> {
             "HasRank",
             check,
             ["{N}", ""],
-            [quote!(const N: usize), quote!(N), quote!(#p::Rank<N>)],
-            &quote!(#found),
+            [quote!(const N: usize), quote!(N), quote!(#p::Rank<N>, #p::Rank<N>)],
+            &quote!(#found, #found, #verdict),
         );
 
         debug_assert!(self.checked.operands[n].role != Role::Scalar);
-        let (device, gate, own) =
-            (var("device", 0), var("gate", 0), quote!(#p::device_of(#operand)));
+        let (device, own, both) = (var("device", 0), var("device", 1), var("device", 2));
         if std::mem::replace(&mut self.has_device, true) {
             let span = self.checked.operands[n].rust.span;
-            let here = private(span);
-            let call = quote_spanned!(span=> #here::OneDevice::check(#found, #here::gate(#gate, #verdict)));
+            let (here, gate) = (private(span), var("gate", 0));
+            let gated = quote_spanned!(span=> #here::verdict(#gate, #device, #own, #verdict));
+            let call = quote_spanned!(span=> #here::OneDevice::check(#gated));
             self.code.extend(quote! {
-                let #found = #p::pair(#device, #own);
-                let (#verdict, #device) = #p::devices(#device, #own).decide();
-                let #gate = #call;
+                let #own = #p::device_of(#operand);
+                let (#verdict, #both) = #p::devices(#device, #own).decide();
+                let (#gate, #device) = (#call, #both);
             });
         } else {
-            self.code.extend(quote!(let #device = #own;));
+            self.code.extend(quote!(let #device = #p::device_of(#operand);));
         }
     }
 
-    /// Words the latest verdict. `generics` are the trait's parameters, its arguments, and the
-    /// type that `subject` has in their terms.
+    /// Words a verdict. `subject` is the two types in question and the verdict; `generics` are the
+    /// trait's parameters, its arguments, and those two types in their terms.
     fn report(
         &mut self,
         name: &str,
@@ -211,7 +205,7 @@ impl Asker<'_> {
     ) {
         let (p, here, name) =
             (private(Span::mixed_site()), private(check.span), Ident::new(name, check.span));
-        let (gate, verdict, found) = (var("gate", 0), var("verdict", 0), var("found", 0));
+        let gate = var("gate", 0);
         let message = check
             .message
             .replace('{', "{{")
@@ -219,18 +213,15 @@ impl Asker<'_> {
             .replace(FIRST, holes[0])
             .replace(SECOND, holes[1]);
         let (label, [parameters, arguments, shown]) = (check.label, generics);
-        // The verdict comes last, or rustc would report before it knows the types, and print `_`.
-        let call = quote_spanned!(check.span=> #name::check(#found, #here::gate(#gate, #verdict)));
+        let call = quote_spanned!(check.span=> #name::check(#here::verdict(#gate, #subject)));
         self.code.extend(quote! {
-            let #found = #subject;
             let #gate = {
                 #[diagnostic::on_unimplemented(message = #message, label = #label)]
-                trait #name<#parameters> {
-                    type Gate;
-                    fn check(_: #p::Ty<#shown>, _: #p::Ty<Self>) -> #p::Ty<Self::Gate> { #p::Ty }
+                trait #name<#parameters, Gate> {
+                    fn check(_: #p::Ty<(#shown, Self)>) -> #p::Ty<Gate> { #p::Ty }
                 }
                 #[diagnostic::do_not_recommend]
-                impl<#parameters> #name<#arguments> for #p::Yes { type Gate = #p::Open; }
+                impl<#parameters> #name<#arguments, #p::Open> for #p::Yes {}
                 #call
             };
         });

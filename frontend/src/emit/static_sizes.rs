@@ -13,7 +13,9 @@ use quote::{format_ident, quote, quote_spanned};
 use super::{private, questions, var};
 use crate::checked::Checked;
 
-pub fn check(checked: &Checked) -> TokenStream {
+/// The constant with its use as an expression, which must be reachable, and the code that ties
+/// both uses to the dims, which need not be.
+pub fn check(checked: &Checked) -> [TokenStream; 2] {
     let sizes = &checked.block.sizes;
     let is_static = may_be_static(sizes);
     let mut used = BTreeSet::new();
@@ -21,7 +23,7 @@ pub fn check(checked: &Checked) -> TokenStream {
     let rules: Vec<_> =
         rules.filter_map(|(rule, spans)| rule_code(rule, spans, &is_static, &mut used)).collect();
     if rules.is_empty() {
-        return TokenStream::new();
+        return Default::default();
     }
 
     let p = private(Span::mixed_site());
@@ -37,16 +39,20 @@ pub fn check(checked: &Checked) -> TokenStream {
         parameters.push(parameter.clone());
         quote!(#parameter::#measure)
     });
-    let gate = var("gate", 0);
-    quote! {{
-        struct Sizes<#(#parameters),*>(#(#parameters),*);
-        impl<#(#parameters: #p::Measured),*> Sizes<#(#parameters),*> {
-            const AGREE: #p::Ty<Self> = { #steps #(#rules)* #p::Ty };
-            fn of(#(_: #p::Ty<#parameters>),*) -> #p::Ty<Self> { #p::Ty }
+    let (gate, agree) = (var("gate", 0), var("agree", 0));
+    // The user's types are named in the same scope, so this name must not hide one.
+    let constant = quote! {
+        struct __Sizes<#(#parameters),*>(#p::Ty<(#(#parameters,)*)>);
+        impl<#(#parameters: #p::Measured),*> __Sizes<#(#parameters),*> {
+            const AGREE: #p::Ty<(#(#p::Ty<#parameters>,)*)> = { #steps #(#rules)* #p::Ty };
         }
-        let Sizes::AGREE = Sizes::of(#(#p::concrete(#dims, #gate).decide()),*);
-        let _ = [Sizes::AGREE, Sizes::of(#(#dims),*)];
-    }}
+        let #agree = __Sizes::AGREE;
+    };
+    let ties = quote! {
+        let __Sizes::AGREE = #p::type_of((#(#p::concrete(#dims, #gate).decide(),)*));
+        let _ = [#agree, #p::type_of((#(#dims,)*))];
+    };
+    [constant, ties]
 }
 
 pub fn step_name(id: SizeId) -> proc_macro2::Ident {

@@ -144,7 +144,8 @@ impl Lowering {
 
     /// Names `body` as a tensor over its free indices, and returns the way to read it.
     fn step(&mut self, along: Along, body: NodeId) -> Op {
-        let free = self.out.block.free_indices().swap_remove(body.get());
+        self.out.block.extend_free_indices(&mut self.free);
+        let free = self.free[body.get()].clone();
         let (offset, one) = (self.sizes.literal(0), self.sizes.literal(1));
         let positions = free.iter().map(|&index| {
             let affines = &mut self.out.block.affines;

@@ -257,7 +257,6 @@ impl Lowering {
             ("wrap" | "reflect", _) => {
                 fail(format!("`{name}` takes a whole position: `x[{name}(i + 1)]`"))
             }
-            ("grad", _) => fail("gradients are not supported yet".to_owned()),
             _ if Along::all().any(|along| along.name() == text) => {
                 fail(format!("`{name}` needs its index: `{name}[k](..)`"))
             }

@@ -35,6 +35,8 @@ struct Lowering {
     shared: Vec<(String, Variable)>,
     /// The spellings of the operands that some statement writes.
     written: Vec<String>,
+    /// The free indices of the nodes, as far as they have been needed.
+    free: Vec<Vec<IndexId>>,
     /// The statement being lowered.
     scope: Scope,
 }
@@ -91,14 +93,12 @@ fn written_operands(program: &Program) -> Vec<String> {
     written
 }
 
-/// A view is one result that reads one operand; its positions are judged as they are lowered.
+/// A view is one result that reads one operand; that result is judged as it is lowered.
 fn first_obstacle_to_view(program: &Program) -> Option<Span> {
     match (program.statements.first(), &program.tail) {
         (Some(Statement::Let { name, .. }), _) => Some(name.span()),
         (Some(Statement::Write { target, .. }), _) => Some(target.tensor.span),
-        (None, Tail::Definition(Definition { value, .. })) => {
-            (!matches!(value.bare().kind, Kind::Access(_))).then_some(value.bare().span)
-        }
+        (None, Tail::Definition(_)) => None,
         (None, _) => Some(Span::call_site()),
     }
 }
@@ -131,6 +131,10 @@ impl Lowering {
         sums::collect_indices(&value, false, &mut names);
         self.open_statement(names)?;
         sums::write_out(&mut value, &self.scope.names, &left)?;
+        // Only now does the sum in `x[i, i]` show.
+        if !matches!(value.bare().kind, Kind::Access(_)) {
+            self.out.not_a_view.get_or_insert(value.bare().span);
+        }
 
         let merged: Vec<Vec<IndexId>> = axes.iter().map(|axis| self.left_axis(axis)).collect();
         let body = self.expression(&value)?;

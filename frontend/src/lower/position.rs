@@ -1,5 +1,7 @@
 //! The positions of an access.
 
+use std::collections::HashSet;
+
 use indicial_ir::{
     Affine, AffineId, Class, Coordinate, Edge, ElementType, Function, IndexId, Literal, Op,
     Position, SizeId, SizeOp, Source,
@@ -160,16 +162,14 @@ impl Lowering {
 
     /// Lets each index that stands alone meet its axis, unless the statement also offsets it there.
     pub(super) fn meet_axes(&mut self) {
+        let offset: HashSet<(IndexId, String)> = (self.scope.usages.iter())
+            .filter(|usage| usage.form == Form::Window && !usage.is_extended)
+            .flat_map(|usage| usage.linear.terms.iter().map(|term| (term.0, usage.axis_name())))
+            .collect();
         for n in 0..self.scope.usages.len() {
             let usage = &self.scope.usages[n];
             let Form::Alone { index, bare } = usage.form else { continue };
-            let offsets = |other: &Usage| {
-                other.form == Form::Window
-                    && !other.is_extended
-                    && other.linear.has(index)
-                    && other.axis_name() == usage.axis_name()
-            };
-            if bare && self.scope.usages.iter().any(offsets) {
+            if bare && offset.contains(&(index, usage.axis_name())) {
                 self.scope.usages[n].form = Form::Window;
             } else {
                 let axis = usage.axis.clone();

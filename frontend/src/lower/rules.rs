@@ -1,5 +1,7 @@
 //! What the sizes of a statement must satisfy, in the order in which faults are best reported.
 
+use std::collections::BTreeMap;
+
 use indicial_ir::{Affine, IndexId, SizeId, SizeOp, Source};
 use proc_macro2::Span;
 
@@ -109,25 +111,15 @@ impl Lowering {
                 reason = format!("`{names}` in `{}` is 0 or has no size either", usage.text);
             }
             Some(Derivation::Windows(windows)) => {
-                for (n, &(first, _)) in windows.iter().enumerate() {
-                    let text = &usages[first].text;
-                    if windows[..n].iter().all(|earlier| usages[earlier.0].text != *text) {
-                        let alike = windows
-                            .iter()
-                            .filter(|window| usages[window.0].text == *text)
-                            .map(|&(usage, size)| {
-                                let axis = &usages[usage].axis;
-                                (
-                                    Source {
-                                        size,
-                                        place: format!("for `{text}` {}", axis.source.place),
-                                        ..axis.source.clone()
-                                    },
-                                    axis.span,
-                                )
-                            });
-                        self.sizes.agree(format!("index `{name}`"), alike);
-                    }
+                let mut alike: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+                for &(usage, size) in windows {
+                    let Usage { text, axis, .. } = &usages[usage];
+                    let place = format!("for `{text}` {}", axis.source.place);
+                    let source = Source { size, place, ..axis.source.clone() };
+                    alike.entry(text).or_default().push((source, axis.span));
+                }
+                for sources in alike.into_values() {
+                    self.sizes.agree(format!("index `{name}`"), sources);
                 }
                 reason = format!(
                     "its step in `{}` is 0, or another index there has no size",

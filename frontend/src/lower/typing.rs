@@ -206,9 +206,11 @@ impl Lowering {
         let verdict =
             if (0..=127).contains(&integer) { Some(true) } else { self.known(ty).map(fits) };
         let message = format!("`{integer}` does not fit in `{FIRST}`");
+        let magnitude = if integer < 0 { !integer } else { integer };
+        let bits = [7, 8, 15, 16, 31, 32, 63, 64].into_iter().find(|bits| magnitude >> bits == 0);
         self.decide(
             verdict,
-            Question::Holds(ty, integer),
+            Question::Holds(ty, bits.unwrap_or(128), integer < 0),
             [ty, ty],
             span,
             message,

@@ -4,7 +4,7 @@ use indicial_ir::{ElementType, Function, Literal, limits};
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenTree};
 use syn::{Error, Result};
 
-use super::{Parser, cursor::Cursor, rust, too_deep, too_many};
+use super::{Parser, cursor::Cursor, refuse_gradient, rust, too_deep, too_many};
 use crate::suggest::nearest;
 use crate::syntax::{Access, Along, Expr, Kind, Rust};
 
@@ -115,6 +115,7 @@ impl Parser {
                     "an element has no fields; to call a function, add `()`",
                 ));
             };
+            refuse_gradient(&name)?;
             let span = name.span();
             let arguments = std::iter::once(expr).chain(self.list(&group)?).collect();
             expr = node(Kind::Named(name, arguments), span)?;
@@ -205,6 +206,7 @@ impl Parser {
                 );
                 return Err(Error::new(span, message));
             };
+            refuse_gradient(&name)?;
             return node(Kind::Named(name, self.list(&arguments)?), span);
         }
         if let Some(name) = path.name() {
@@ -219,10 +221,8 @@ impl Parser {
                 let value = Literal::Integer((name == "true").into());
                 return node(Kind::Literal(value, Some(ElementType::Bool), name.to_string()), span);
             }
-            if name != "self" && syn::parse2::<Ident>(path.tokens.clone()).is_err() {
-                return Err(Error::new(span, format!("expected an expression, found `{name}`")));
-            }
         }
+        rust::require_path(&path)?;
         self.scalar_or_access(cursor, path)
     }
 
@@ -270,7 +270,9 @@ fn literal(token: proc_macro2::Literal) -> Result<Expr> {
     let (span, text) = (token.span(), token.to_string());
     let parsed = syn::Lit::new(token);
     let value = match &parsed {
-        syn::Lit::Int(integer) => Literal::Integer(integer.base10_parse()?),
+        syn::Lit::Int(integer) => Literal::Integer(integer.base10_parse().map_err(|_| {
+            Error::new(span, "this number is too large for any integer; write it as a float")
+        })?),
         syn::Lit::Float(float) => Literal::Float(float.base10_parse()?),
         _ => return Err(Error::new(span, "expected a number")),
     };

@@ -5,7 +5,7 @@ mod expression;
 mod rust;
 
 use indicial_ir::{Function, limits};
-use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use syn::{Error, Result};
 
 use self::cursor::Cursor;
@@ -83,6 +83,9 @@ impl Parser {
         let mut header: Vec<Declaration> = Vec::new();
         while !cursor.eat(">") {
             let index = cursor.ident("an index")?;
+            if header.len() == limits::INDICES {
+                return Err(too_many(index.span(), "a header", limits::INDICES, "indices"));
+            }
             if header.iter().any(|earlier| earlier.index == index) {
                 return Err(Error::new(index.span(), format!("the header has `{index}` twice")));
             }
@@ -122,7 +125,7 @@ impl Parser {
             return Ok(Some(Tail::Definition(self.definition(cursor, Some(&axes))?)));
         }
         if let Some(names) = cursor.group(Delimiter::Parenthesis) {
-            let mut returned = Cursor::items(&names, |cursor| cursor.ident("the name of a local"))?;
+            let mut returned = Cursor::items(&names, returned_name)?;
             let lone = names.stream().into_iter().count() == 1;
             return Ok(Some(if lone {
                 Tail::One(returned.remove(0))
@@ -140,6 +143,9 @@ impl Parser {
         if cursor.eat_word("let") {
             let mutable = cursor.eat_word("mut");
             let name = cursor.ident("a name")?;
+            if rust::is_keyword(&name) {
+                return Err(Error::new(name.span(), format!("expected a name, found `{name}`")));
+            }
             let axes = cursor.group(Delimiter::Bracket);
             let definition = self.definition(cursor, axes.as_ref())?;
             return Ok(Statement::Let { name, mutable, definition });
@@ -186,6 +192,21 @@ impl Parser {
     }
 }
 
+fn returned_name(cursor: &mut Cursor) -> Result<Ident> {
+    let name = cursor.ident("the name of a local")?;
+    if cursor.group_at(0, Delimiter::Parenthesis).is_some() {
+        refuse_gradient(&name)?;
+    }
+    Ok(name)
+}
+
+fn refuse_gradient(function: &Ident) -> Result<()> {
+    if function == "grad" {
+        return Err(Error::new(function.span(), "gradients are not supported yet"));
+    }
+    Ok(())
+}
+
 fn axis(cursor: &mut Cursor) -> Result<Axis> {
     const WHAT: &str =
         "an index or a merge such as `(h, d)`; other positions need an existing tensor to write to";
@@ -209,7 +230,10 @@ fn annotation(cursor: &mut Cursor) -> Result<Option<Annotation>> {
     }
     let written = rust::type_until_separator(cursor, "a dim")?;
     if let Ok(size) = syn::parse2::<syn::LitInt>(written.tokens.clone()) {
-        return Ok(Some(Annotation::Literal(size.base10_parse()?, written.span)));
+        let too_large = |_| Error::new(written.span, "this size is too large for any axis");
+        let size: isize = size.base10_parse().map_err(too_large)?;
+        let size = usize::try_from(size).map_err(|_| Error::new(written.span, "expected a dim"))?;
+        return Ok(Some(Annotation::Literal(size, written.span)));
     }
     rust::require_type(&written, "a dim")?;
     Ok(Some(Annotation::Type(written)))

@@ -1,7 +1,7 @@
 //! The stretches of a block that are Rust: paths and types.
 
 use indicial_ir::limits;
-use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 use syn::{Error, Result};
 
 use super::{cursor::Cursor, too_deep};
@@ -70,6 +70,7 @@ pub fn path(cursor: &mut Cursor) -> Result<Rust> {
             start => tokens.extend(start),
         }
     }
+    let mut has_field = false;
     loop {
         let is_method = cursor.group_at(2, Delimiter::Parenthesis).is_some();
         let separator = match () {
@@ -79,12 +80,38 @@ pub fn path(cursor: &mut Cursor) -> Result<Rust> {
         };
         tokens.extend((0..separator).filter_map(|_| cursor.take()));
         match cursor.peek(0) {
-            Some(TokenTree::Ident(_)) => {}
-            Some(TokenTree::Literal(_)) if separator == 1 => {}
+            Some(TokenTree::Ident(_)) if separator == 1 || !has_field => {}
+            Some(TokenTree::Literal(number)) if separator == 1 && is_field(number) => {}
             _ => return cursor.expected("a name; put any other Rust expression in braces"),
         }
+        has_field |= separator == 1;
         tokens.extend(cursor.take());
     }
+}
+
+/// The `0` of `pair.0`; `pair.0.1` has one literal for two fields.
+fn is_field(number: &proc_macro2::Literal) -> bool {
+    number.to_string().split('.').all(|field| field.parse::<u32>().is_ok())
+}
+
+pub fn is_keyword(word: &Ident) -> bool {
+    syn::parse2::<Ident>(TokenTree::from(word.clone()).into()).is_err()
+}
+
+/// Refuses the keywords that `path` lets by, which would make the expansion a syntax error.
+pub fn require_path(path: &Rust) -> Result<()> {
+    let starts_a_path = |word: &Ident| ["self", "Self", "super", "crate"].iter().any(|w| word == w);
+    let mut is_field = false;
+    for token in path.tokens.clone() {
+        is_field |= matches!(&token, TokenTree::Punct(dot) if dot.as_char() == '.');
+        if let TokenTree::Ident(word) = token
+            && is_keyword(&word)
+            && (is_field || !starts_a_path(&word))
+        {
+            return Err(Error::new(word.span(), format!("expected an expression, found `{word}`")));
+        }
+    }
+    Ok(())
 }
 
 /// Reads up to a `,`, `=` or `>` outside angle brackets.
@@ -95,7 +122,10 @@ pub fn type_until_separator(cursor: &mut Cursor, what: &str) -> Result<Rust> {
         open = open + usize::from(cursor.at("<")) - usize::from(cursor.at(">"));
         tokens.extend(cursor.take());
     }
-    if tokens.is_empty() { cursor.expected(what) } else { Ok(plain(tokens.into_iter().collect())) }
+    match tokens.first().map(TokenTree::span) {
+        Some(span) => Ok(Rust { span, ..plain(tokens.into_iter().collect()) }),
+        None => cursor.expected(what),
+    }
 }
 
 /// Reads the type after `as`. Only `Complex` takes arguments, so `x as f32 < y` compares.

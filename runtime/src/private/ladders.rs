@@ -14,43 +14,39 @@ use crate::dim::Unnamed;
 use crate::shape::{Rank, Tuple};
 use crate::{Dyn, Element, Fixed, Float};
 
-pub struct Rung<Step, A, B>(Ty<(Step, A, B)>);
-
-pub trait Descends {
-    type Next;
-}
-
-impl<Step: Descends, A, B> Deref for Rung<Step, A, B> {
-    type Target = Rung<Step::Next, A, B>;
-
-    fn deref(&self) -> &Self::Target {
-        &Rung(Ty)
-    }
-}
-
+// Each rung is a type of its own, because a lookup tries every impl of the types that it passes.
 macro_rules! ladder {
     ($(#[$doc:meta])* $name:ident: $($step:ident [$($generics:tt)*] ($a:ty, $b:ty) => $answer:ty;)*) => {
         $(#[$doc])*
-        pub fn $name<A, B>(_: Ty<A>, _: Ty<B>) -> Rung<ladder!(@first $name $($step)*), A, B> {
-            Rung(Ty)
+        pub fn $name<A, B>(_: Ty<A>, _: Ty<B>) -> $name::First<A, B> {
+            $name::First { types: Ty }
         }
 
         pub mod $name {
-            $(pub struct $step;)*
+            use super::{Deref, Ty};
+
+            $(pub struct $step<A, B> {
+                pub types: Ty<(A, B)>,
+            })*
+            ladder!(@first $($step)*);
             ladder!(@link $($step)*);
         }
 
-        $(impl<$($generics)*> Rung<$name::$step, $a, $b> {
+        $(impl<$($generics)*> $name::$step<$a, $b> {
             pub fn decide(&self) -> $answer {
                 Default::default()
             }
         })*
     };
-    (@first $name:ident $step:ident $($rest:ident)*) => { $name::$step };
+    (@first $step:ident $($rest:ident)*) => { pub use self::$step as First; };
     (@link $last:ident) => {};
     (@link $step:ident $next:ident $($rest:ident)*) => {
-        impl super::Descends for $step {
-            type Next = $next;
+        impl<A, B> Deref for $step<A, B> {
+            type Target = $next<A, B>;
+
+            fn deref(&self) -> &Self::Target {
+                &$next { types: Ty }
+            }
         }
         ladder!(@link $next $($rest)*);
     };
@@ -119,11 +115,13 @@ ladder! {
 }
 
 ladder! {
-    /// Whether `as` converts the first type to the second.
+    /// Whether `as` converts the first type to the second. A misspelt type, which rustc has
+    /// already reported, takes the first rung that it can, so those that pass come first.
     converts:
+    Real [A: In<class::Ordered>, B: In<class::Number>] (A, B) => Ty<Yes>;
     Truth [] (bool, bool) => Ty<Yes>;
-    ToTruth [A] (A, bool) => Ty<No>;
     Precision [A, B] (Complex<A>, Complex<B>) => Ty<Yes>;
+    ToTruth [A] (A, bool) => Ty<No>;
     ToReal [A, B: Named] (Complex<A>, B) => Ty<No>;
     Other [A, B] (A, B) => Ty<Yes>;
 }

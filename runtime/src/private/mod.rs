@@ -2,6 +2,7 @@
 
 #![allow(missing_docs)]
 
+mod admit;
 mod ladders;
 mod operand;
 pub mod small;
@@ -14,8 +15,9 @@ pub use core::result::Result::{Err, Ok};
 pub use indicial_ir::{Agreement, Extent, SizeOp, require};
 pub use indicial_macros::expand;
 
+pub use self::admit::{Unwritable, dim, operand};
 pub use self::ladders::*;
-pub use self::operand::{Viewable, Writable, operand, scalar};
+pub use self::operand::{Viewable, Writable, scalar};
 pub use self::terms::*;
 pub use self::view::view;
 pub use crate::arguments::{

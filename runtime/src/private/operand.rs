@@ -9,23 +9,14 @@ use super::{Host, Input, Rank, Ty};
 use crate::{Device, Dyn, Element, Fixed, Shape, Tensor, TensorView};
 
 /// An operand's shape, element type and device.
-type Parts<O> = Ty<(<O as Operand>::Shape, <O as Operand>::Element, <O as Operand>::Device)>;
+pub type Parts<O> = Ty<(<O as Operand>::Shape, <O as Operand>::Element, <O as Operand>::Device)>;
 
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be indexed in a block",
-    label = "not a `Tensor`, an ndarray array, or a slice, `Vec` or array of elements"
-)]
 pub trait Operand {
     type Shape;
     type Element;
     type Device;
 
     fn input(&self) -> Input<'_>;
-}
-
-#[inline(always)]
-pub fn operand<O: Operand + ?Sized>(operand: &O) -> (Input<'_>, Parts<O>) {
-    (operand.input(), Ty)
 }
 
 /// A method, so that it borrows through a `&mut` whose binding is not `mut`.
@@ -44,7 +35,6 @@ pub trait Viewable: Operand {
 
 macro_rules! pointers {
     ($($pointer:ty),*) => {$(
-        #[diagnostic::do_not_recommend]
         impl<O: Operand + ?Sized> Operand for $pointer {
             type Shape = O::Shape;
             type Element = O::Element;
@@ -73,7 +63,6 @@ pointers!(
 
 macro_rules! readable {
     ([$($generics:tt)*] $ty:ty => $shape:ty, $device:ty, |$this:ident| $input:expr) => {
-        #[diagnostic::do_not_recommend]
         impl<$($generics)*> Operand for $ty {
             type Shape = $shape;
             type Element = T;
@@ -193,9 +182,9 @@ impl<T: Element> Held<T> {
         let mut words = [0; 2];
         // SAFETY: no element is larger than the words, or more aligned, or has padding.
         unsafe { words.as_mut_ptr().cast::<T>().write(value) };
-        // SAFETY: the words start with the `T` that was just written.
         let describe: fn(&[u64; 2]) -> Input<'_> = |words| {
             Input::of_slice(
+                // SAFETY: the words start with the `T` that was just written.
                 unsafe { std::slice::from_raw_parts(words.as_ptr().cast::<T>(), 1) },
                 [],
             )
@@ -212,15 +201,16 @@ impl<T> Held<T> {
     }
 }
 
-// A ladder like those in `ladders`, which carries a value: an element, a reference to one, or
-// anything else.
+// A ladder like those in `ladders`, which carries a value: an element, one behind one or two
+// references, or anything else.
 pub struct ByValue<'a, T>(ByReference<'a, T>);
-pub struct ByReference<'a, T>(NotScalar<'a, T>);
+pub struct ByReference<'a, T>(ByTwoReferences<'a, T>);
+pub struct ByTwoReferences<'a, T>(NotScalar<'a, T>);
 pub struct NotScalar<'a, T>(&'a T);
 
 #[inline(always)]
 pub fn scalar<T>(value: &T) -> ByValue<'_, T> {
-    ByValue(ByReference(NotScalar(value)))
+    ByValue(ByReference(ByTwoReferences(NotScalar(value))))
 }
 
 impl<'a, T> Deref for ByValue<'a, T> {
@@ -232,6 +222,14 @@ impl<'a, T> Deref for ByValue<'a, T> {
 }
 
 impl<'a, T> Deref for ByReference<'a, T> {
+    type Target = ByTwoReferences<'a, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'a, T> Deref for ByTwoReferences<'a, T> {
     type Target = NotScalar<'a, T>;
 
     fn deref(&self) -> &Self::Target {
@@ -242,14 +240,21 @@ impl<'a, T> Deref for ByReference<'a, T> {
 impl<T: Element> ByValue<'_, T> {
     #[inline(always)]
     pub fn hold(&self) -> Held<T> {
-        Held::new(*self.0.0.0)
+        Held::new(*self.0.0.0.0)
     }
 }
 
 impl<T: Element, R: Deref<Target = T>> ByReference<'_, R> {
     #[inline(always)]
     pub fn hold(&self) -> Held<T> {
-        Held::new(**self.0.0)
+        Held::new(**self.0.0.0)
+    }
+}
+
+impl<T: Element, R: Deref<Target: Deref<Target = T>>> ByTwoReferences<'_, R> {
+    #[inline(always)]
+    pub fn hold(&self) -> Held<T> {
+        Held::new(***self.0.0)
     }
 }
 

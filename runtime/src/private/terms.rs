@@ -22,6 +22,22 @@ pub fn gate<G: Gate, T>(_: Ty<G>, _: Ty<T>) -> Ty<G::Passed<T>> {
     Ty
 }
 
+/// Two types and the verdict on them, which is known only once `G` is. The verdict comes last, or
+/// rustc would report before it knows the types, and print `_`.
+pub fn verdict<G: Gate, A, B, V>(
+    _: Ty<G>,
+    _: Ty<A>,
+    _: Ty<B>,
+    _: Ty<V>,
+) -> Ty<(A, B, G::Passed<V>)> {
+    Ty
+}
+
+/// Makes the code after it unreachable.
+pub fn stop() -> ! {
+    unreachable!("the checks are never run")
+}
+
 pub struct Yes;
 pub struct No;
 
@@ -47,7 +63,7 @@ impl<D: Device> Place for D {
 pub trait OneDevice<A, B> {
     type Gate;
 
-    fn check(_: Ty<(A, B)>, _: Ty<Self>) -> Ty<Self::Gate> {
+    fn check(_: Ty<(A, B, Self)>) -> Ty<Self::Gate> {
         Ty
     }
 }
@@ -87,6 +103,10 @@ pub fn pair<A, B>(_: Ty<A>, _: Ty<B>) -> Ty<(A, B)> {
     Ty
 }
 
+pub fn type_of<T>(_: T) -> Ty<T> {
+    Ty
+}
+
 pub fn shape_of<S, T, D>(_: Ty<(S, T, D)>) -> Ty<S> {
     Ty
 }
@@ -111,11 +131,6 @@ pub fn result<S, T, P: Place>(_: Ty<S>, _: Ty<T>, _: Ty<P>) -> Ty<(S, T, P::Devi
 #[inline(always)]
 pub fn element_type<T: Element>(_: Ty<T>) -> ElementType {
     T::ELEMENT_TYPE
-}
-
-#[inline(always)]
-pub fn dim<D: Dim>() -> (Ty<D>, Option<usize>) {
-    (Ty, D::SIZE)
 }
 
 pub const fn first(sizes: &[usize]) -> Option<usize> {
