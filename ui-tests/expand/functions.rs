@@ -1,0 +1,105 @@
+//! Built-in functions, reducers and calls.
+
+use indicial::tensor;
+
+fn misspelt() {
+    tensor!([i] = sqr(x[i]));
+}
+
+fn misspelt_method() {
+    tensor!([i] = x[i].sigmod());
+}
+
+fn name_from_numpy() {
+    tensor!([i] = log(x[i]));
+}
+
+fn rust_path() {
+    tensor!([i] = f32::sqrt(x[i]));
+}
+
+fn too_many_arguments() {
+    tensor!([i] = exp(x[i], 2));
+}
+
+fn too_few_arguments() {
+    tensor!([i] = pow(x[i]));
+}
+
+fn max_of_one() {
+    tensor!([i] = max(x[i]));
+}
+
+fn reducer_without_index() {
+    tensor!([i] = softmax(x[i]));
+}
+
+fn unknown_reducer() {
+    tensor!([i] = summ[k](x[i, k]));
+}
+
+fn reducer_with_no_index() {
+    tensor!([] = sum[](x[0]));
+}
+
+fn search_with_two_indices() {
+    tensor!([] = argmax[i, j](x[i, j]));
+}
+
+fn reducer_index_twice() {
+    tensor!([] = sum[i, i](x[i]));
+}
+
+fn reducer_over_a_position() {
+    tensor!([] = sum[0](x[0]));
+}
+
+fn reducer_with_two_arguments() {
+    tensor!([] = sum[i](x[i], y[i]));
+}
+
+fn empty_cat() {
+    tensor!([i] = cat[i]());
+}
+
+fn len_of_a_tensor() {
+    tensor!([i] = x[i] / len(x) as f32);
+}
+
+fn pad_of_an_expression() {
+    tensor!([i] = pad(x[i - 1] + 1, 0));
+}
+
+fn pad_without_a_value() {
+    tensor!([i] = pad(x[i - 1]));
+}
+
+fn rev_as_a_value() {
+    tensor!([i] = rev(x[i]));
+}
+
+fn rev_of_an_offset() {
+    tensor!([i] = x[rev(i + 1)]);
+}
+
+fn wrap_inside_a_position() {
+    tensor!([i] = x[wrap(i) + 1]);
+}
+
+fn call_without_arguments() {
+    tensor!([i] = x[i] * {f}());
+}
+
+fn gradient() {
+    tensor!(let loss = x[i] * x[i]; [i] = x[i] * grad(loss, rate));
+}
+
+fn indexed_gradient() {
+    tensor!(let loss = x[i] * x[i]; x[i] -= grad(loss, x)[i];);
+}
+
+fn returned_gradient() {
+    tensor!(let loss = x[i] * x[i]; (loss, grad(loss, x)));
+}
+
+fn main() {}
