@@ -12,12 +12,17 @@ PEER_NAMES = {"numpy": "NumPy", "torch": "PyTorch", "inductor": "torch.compile",
 
 def section(title: str, rows: Table) -> None:
     lines = [rows[0], ["---"] + ["---:"] * (len(rows[0]) - 1), *rows[1:]]
-    print(f"\n## {title}\n\n" + "\n".join("| " + " | ".join(line) + " |" for line in lines), flush=True)
+    print(
+        f"\n## {title}\n\n" + "\n".join("| " + " | ".join(line) + " |" for line in lines),
+        flush=True,
+    )
 
 
 def digits(value: float | None) -> str:
     """Three significant digits, without an exponent."""
-    return "" if value is None else f"{value:.{max(0, 2 - math.floor(math.log10(abs(value) or 1)))}f}"
+    return (
+        "" if value is None else f"{value:.{max(0, 2 - math.floor(math.log10(abs(value) or 1)))}f}"
+    )
 
 
 def ratios(ours: Figures, theirs: Figures) -> dict[str, float]:
@@ -25,7 +30,9 @@ def ratios(ours: Figures, theirs: Figures) -> dict[str, float]:
 
 
 def mean_ratio(ours: Figures, theirs: Figures) -> float:
-    return statistics.geometric_mean(ratio for name, ratio in ratios(ours, theirs).items() if name != "tiny")
+    return statistics.geometric_mean(
+        ratio for name, ratio in ratios(ours, theirs).items() if name != "tiny"
+    )
 
 
 def against_peers(ours: Figures, theirs: Figures) -> Table:
@@ -34,12 +41,28 @@ def against_peers(ours: Figures, theirs: Figures) -> Table:
     rows = [header + ["ndarray", "faer", "Of the limit", "Scratch, MB"] * has_baselines]
     for name, ratio in ratios(ours, theirs).items():
         own = ours[name]
-        row = [f"`{name}`", f"**{ratio:.2f}**", digits(own["ms"]), *(digits(theirs[name].get(peer)) for peer in PEER_NAMES)]
+        row = [
+            f"`{name}`",
+            f"**{ratio:.2f}**",
+            digits(own["ms"]),
+            *(digits(theirs[name].get(peer)) for peer in PEER_NAMES),
+        ]
         if has_baselines:
             limit = "arithmetic" if "arithmetic" in own else "bandwidth"
-            row += [digits(own["ndarray"]), digits(own.get("faer")), f"{own[limit] / own['ms']:.0%} {limit}", f"{own['scratch'] / 1e6:.1f}"]
+            row += [
+                digits(own["ndarray"]),
+                digits(own.get("faer")),
+                f"{own[limit] / own['ms']:.0%} {limit}",
+                f"{own['scratch'] / 1e6:.1f}",
+            ]
         rows.append(row)
-    rows.append(["geometric mean, without `tiny`", f"**{mean_ratio(ours, theirs):.2f}**", *[""] * (len(rows[0]) - 2)])
+    rows.append(
+        [
+            "geometric mean, without `tiny`",
+            f"**{mean_ratio(ours, theirs):.2f}**",
+            *[""] * (len(rows[0]) - 2),
+        ]
+    )
     return rows
 
 
@@ -47,7 +70,13 @@ def relative_rates(plain: Figures, others: dict[str, Figures]) -> Table:
     def rate(figures: Figures, name: str) -> float:
         return figures[name]["work"] / figures[name]["ms"]
 
-    return [["Workload", *others]] + [[f"`{name}`", *(f"{rate(other, name) / rate(plain, name):.2f}" for other in others.values())] for name in plain]
+    return [["Workload", *others]] + [
+        [
+            f"`{name}`",
+            *(f"{rate(other, name) / rate(plain, name):.2f}" for other in others.values()),
+        ]
+        for name in plain
+    ]
 
 
 def scenarios(ours: Figures, theirs: Figures) -> Table:
@@ -55,8 +84,12 @@ def scenarios(ours: Figures, theirs: Figures) -> Table:
     rows = [["Scenario", "indicial", "Best peer", "Ratio"]]
     for name, figures in ours.items():
         for key, value in figures.items():
-            best = min(((times[key], peer) for peer, times in theirs.items() if key in times), default=None)
-            rivalry = [f"{digits(best[0])} ({best[1]})", f"{best[0] / value:.2f}"] if best else ["", ""]
+            best = min(
+                ((times[key], peer) for peer, times in theirs.items() if key in times), default=None
+            )
+            rivalry = (
+                [f"{digits(best[0])} ({best[1]})", f"{best[0] / value:.2f}"] if best else ["", ""]
+            )
             rows.append([f"{name}: {key}", digits(value), *rivalry])
     return rows
 
@@ -75,11 +108,15 @@ def chart(ours: Figures, theirs: Figures, threads: int) -> str:
     for doublings in range(-1, 4):
         x, colour = level + per_doubling * doublings, "#ddd" if doublings else "#333"
         parts.append(f'<path d="M{x} {top - 6}V{bottom}" stroke="{colour}"/>')
-        parts.append(f'<text x="{x}" y="{top - 12}" text-anchor="middle" fill="#555">{2.0**doublings:g}x</text>')
+        parts.append(
+            f'<text x="{x}" y="{top - 12}" text-anchor="middle" fill="#555">{2.0**doublings:g}x</text>'
+        )
     for row, (name, ratio) in enumerate(bars):
         y, length = top + pitch * row, per_doubling * math.log2(ratio)
         colour = "#2166ac" if ratio >= 1 else "#d6604d"
         parts.append(f'<text x="12" y="{y + 11}">{name}</text>')
-        parts.append(f'<rect x="{level + min(length, 0):.0f}" y="{y}" width="{abs(length):.0f}" height="13" fill="{colour}"/>')
+        parts.append(
+            f'<rect x="{level + min(length, 0):.0f}" y="{y}" width="{abs(length):.0f}" height="13" fill="{colour}"/>'
+        )
         parts.append(f'<text x="{level + max(length, 0) + 5:.0f}" y="{y + 11}">{ratio:.2f}</text>')
     return "\n".join([*parts, "</svg>\n"])

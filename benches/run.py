@@ -1,8 +1,8 @@
 """Time indicial beside its peers, print the tables, and draw the chart.
 
-    pip install -r benches/requirements.txt
-    python benches/run.py            # the main table, on 2 threads
-    python benches/run.py --full     # every table of docs/performance.md
+pip install -r benches/requirements.txt
+python benches/run.py            # the main table, on 2 threads
+python benches/run.py --full     # every table of docs/performance.md
 """
 
 import argparse
@@ -21,31 +21,62 @@ ROOT = HERE.parent
 
 
 def output(command: list[str], **variables: str) -> str:
-    peers.log("$ " + " ".join([*(f"{name}={value}" for name, value in variables.items()), *command]))
+    peers.log(
+        "$ " + " ".join([*(f"{name}={value}" for name, value in variables.items()), *command])
+    )
     environment = os.environ | variables
-    return subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        command, cwd=ROOT, env=environment, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def build(*flags: str) -> str:
     """Return the path of the benchmark's executable."""
-    lines = output(["cargo", "build", "-p", "indicial-bench", "--message-format=json-render-diagnostics", *flags])
-    return next(str(path) for line in reversed(lines.splitlines()) if (path := json.loads(line).get("executable")))
+    lines = output(
+        [
+            "cargo",
+            "build",
+            "-p",
+            "indicial-bench",
+            "--message-format=json-render-diagnostics",
+            *flags,
+        ]
+    )
+    return next(
+        str(path)
+        for line in reversed(lines.splitlines())
+        if (path := json.loads(line).get("executable"))
+    )
 
 
 def ours(executable: str, threads: int, *flags: str, executor: str = "") -> report.Figures:
     """Run with the default allocator: only the peers get `--tuned-malloc`."""
     figures: report.Figures = defaultdict(dict)
-    for line in output([executable, *flags], RAYON_NUM_THREADS=str(threads), INDICIAL_CPU=executor).splitlines():
+    for line in output(
+        [executable, *flags], RAYON_NUM_THREADS=str(threads), INDICIAL_CPU=executor
+    ).splitlines():
         record = json.loads(line)
         figures[record["name"]][record["key"]] = record["value"]
     return figures
 
 
 def theirs(threads: int) -> report.Figures:
-    command = [sys.executable, "benches/peers.py", "--threads", str(threads), "--tuned-malloc", "--rounds", "3", "--json"]
+    command = [
+        sys.executable,
+        "benches/peers.py",
+        "--threads",
+        str(threads),
+        "--tuned-malloc",
+        "--rounds",
+        "3",
+        "--json",
+    ]
     document = json.loads(output(command))
     print(", ".join(f"{name} {version}" for name, version in document["versions"].items()))
-    return {name: {peer: result["ms"] for peer, result in results.items()} for name, results in document["results"].items()}
+    return {
+        name: {peer: result["ms"] for peer, result in results.items()}
+        for name, results in document["results"].items()
+    }
 
 
 def sentence_model() -> str:
@@ -61,13 +92,22 @@ def scenario_peers(threads: int) -> report.Figures:
     peers.limit_threads(threads)
     peers.tune_malloc()
     names = ("numpy", "torch", "jax", "onnxruntime")
-    return {name: json.loads(output([sys.executable, "benches/scenario_peers.py", str(threads), name])) for name in names}
+    return {
+        name: json.loads(output([sys.executable, "benches/scenario_peers.py", str(threads), name]))
+        for name in names
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--full", action="store_true", help="add one thread, other executors, variants and scenarios")
+    parser.add_argument(
+        "--full",
+        action="store_true",
+        help="add one thread, other executors, variants and scenarios",
+    )
     arguments = parser.parse_args()
     threads: int = arguments.threads
 

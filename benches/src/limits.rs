@@ -62,7 +62,7 @@ fn multiply_adds(steps: usize) -> usize {
 
 /// The milliseconds to read and to write so many bytes, in buffers that are already mapped.
 pub fn traffic(bench: &Bench, read: usize, written: usize) -> f64 {
-    const STEPS: usize = 256;
+    const STEPS: usize = 32;
     let threads = rayon::current_num_threads();
     let buffer = |bytes: usize| Tensor::<(Dyn,), i64>::ones([(bytes / 8 / threads).max(STEPS)]);
     let buffers: Vec<_> =
@@ -77,8 +77,12 @@ pub fn traffic(bench: &Bench, read: usize, written: usize) -> f64 {
             let step = target.len() / STEPS;
             for (source, target) in source.chunks(source.len() / STEPS).zip(target.chunks_mut(step))
             {
-                // One word of each cache line brings in the whole line.
-                let total = source.chunks_exact(8).fold(0, |total, line| total ^ line[0]);
+                // One word brings in its whole line, and several streams outrun one.
+                let quarter = source.len() / 4;
+                let lines = (0..quarter)
+                    .step_by(8)
+                    .flat_map(|at| [0, 1, 2, 3].map(|stream| source[stream * quarter + at]));
+                let total = lines.fold(0, |total, word| total ^ word);
                 target.fill(black_box(total));
             }
         })

@@ -47,6 +47,7 @@ pub enum SizeOp {
 
 impl SizeOp {
     /// Applies the operation as far as its arguments are known.
+    #[inline(always)]
     pub const fn apply(self, a: Extent, b: Extent) -> Extent {
         use Extent::{Absent, Known, Unknown};
         match (self, a, b) {

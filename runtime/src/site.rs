@@ -1,8 +1,10 @@
 //! A call site: its block, the plans made for it, and the one non-generic entry to the runtime.
 
+use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
+use indicial_ir::limits::RANK;
 use indicial_ir::{Block, ElementType, Extent, Size};
 use ndarray::Array;
 use smallvec::SmallVec;
@@ -17,9 +19,11 @@ use crate::{Device, Element, Shape, Tensor, cpu, shape};
 /// The most plans that a site keeps. A `static` in a generic function serves all its instances.
 const KEPT_PLANS: usize = 32;
 
-/// Everything about a call that its plan depends on.
-type Key = SmallVec<[usize; 64]>;
-type Kept = (Box<[usize]>, Arc<Program>);
+struct Kept {
+    key: Box<[usize]>,
+    hash: usize,
+    program: Arc<Program>,
+}
 
 /// The `static` that each call of a macro declares.
 pub struct Site {
@@ -57,26 +61,26 @@ impl Site {
         &self.decoded().source
     }
 
+    /// Gives `push` everything about a call that its plan depends on.
     #[inline]
-    fn key(&self, arguments: &Arguments<'_>, threads: usize, key: &mut Key) {
+    fn key(&self, arguments: &Arguments<'_>, threads: usize, mut push: impl FnMut(usize)) {
         let Arguments { operands, types, dims, callees } = arguments;
-        key.extend_from_slice(&[threads, operands.len(), types.len(), dims.len()]);
+        [threads, operands.len(), types.len(), dims.len()].into_iter().for_each(&mut push);
         for operand in *operands {
-            key.push(
+            push(
                 operand.rank() << 8
                     | (operand.element() as usize) << 1
                     | usize::from(operand.is_writable()),
             );
             for (&size, &stride) in operand.shape().iter().zip(operand.strides()) {
-                key.push(size);
-                key.push(stride as usize);
+                push(size);
+                push(stride as usize);
             }
         }
-        types.iter().for_each(|&element| key.push(element as usize));
-        dims.iter()
-            .for_each(|size| key.extend_from_slice(&[size.is_some().into(), size.unwrap_or(0)]));
+        types.iter().for_each(|&element| push(element as usize));
+        dims.iter().flat_map(|size| [size.is_some().into(), size.unwrap_or(0)]).for_each(&mut push);
         for callee in *callees {
-            key.push(
+            push(
                 callee
                     .signature()
                     .iter()
@@ -85,36 +89,43 @@ impl Site {
         }
         for &operand in &self.decoded().size_operands {
             if let Extent::Known(value) = operands[operand].integer() {
-                key.extend_from_slice(&[value as u32 as usize, (value >> 32) as u32 as usize]);
+                push(value as u32 as usize);
+                push((value >> 32) as u32 as usize);
             }
         }
     }
 
     #[inline]
     fn program(&self, arguments: &Arguments<'_>) -> Result<Arc<Program>> {
-        let (threads, mut key) = (rayon::current_num_threads(), Key::new());
-        self.key(arguments, threads, &mut key);
-        let plans = self.plans.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, program)) = plans.iter().rev().find(|(known, _)| **known == *key) {
-            return Ok(program.clone());
+        let threads = rayon::current_num_threads();
+        if let Some(Kept { key, program, .. }) =
+            self.plans.read().unwrap_or_else(PoisonError::into_inner).last()
+        {
+            let (mut words, mut is_same) = (key.iter(), true);
+            self.key(arguments, threads, |word| is_same &= words.next() == Some(&word));
+            if is_same && words.len() == 0 {
+                return Ok(program.clone());
+            }
         }
-        drop(plans);
-        self.plan(arguments, threads, &key)
+        self.find_or_plan(arguments, threads)
     }
 
     #[inline(never)]
-    fn plan(
-        &self,
-        arguments: &Arguments<'_>,
-        threads: usize,
-        key: &[usize],
-    ) -> Result<Arc<Program>> {
+    fn find_or_plan(&self, arguments: &Arguments<'_>, threads: usize) -> Result<Arc<Program>> {
+        let mut words = SmallVec::<[usize; 64]>::new();
+        self.key(arguments, threads, |word| words.push(word));
+        let hash = rustc_hash::FxBuildHasher.hash_one(&words[..]) as usize;
+        let plans = self.plans.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kept) = plans.iter().find(|kept| kept.hash == hash && *kept.key == *words) {
+            return Ok(kept.program.clone());
+        }
+        drop(plans);
         let program = Arc::new(Program::new(self.source(), arguments, threads)?);
         let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
         if plans.len() == KEPT_PLANS {
             plans.remove(0);
         }
-        plans.push((key.into(), program.clone()));
+        plans.push(Kept { key: words[..].into(), hash, program: program.clone() });
         Ok(program)
     }
 }
@@ -123,7 +134,8 @@ impl Site {
 pub struct Output {
     elements: Allocation,
     element: ElementType,
-    sizes: SmallVec<[usize; 4]>,
+    sizes: [usize; RANK],
+    rank: usize,
 }
 
 impl Output {
@@ -134,14 +146,14 @@ impl Output {
         _: PhantomData<(S, T, D)>,
     ) -> Tensor<S, T, D> {
         assert!(
-            self.element == T::ELEMENT_TYPE && self.sizes.len() == S::AXES.len(),
+            self.element == T::ELEMENT_TYPE && self.rank == S::AXES.len(),
             "a result has the type that rustc inferred"
         );
         // SAFETY: the type was just checked, `run` wrote every element, and it allocated as many
         // as these sizes have.
         Tensor::wrap(unsafe {
             Array::from_shape_vec_unchecked(
-                shape::dimension::<S::Ix>(&self.sizes),
+                shape::dimension::<S::Ix>(&self.sizes[..S::AXES.len()]),
                 self.elements.into_vec(),
             )
         })
@@ -151,7 +163,9 @@ impl Output {
     pub fn into_array<T: Element>(self) -> ndarray::ArrayD<T> {
         assert!(self.element == T::ELEMENT_TYPE, "the result is `{}`", self.element);
         // SAFETY: as in `into_tensor`.
-        unsafe { Array::from_shape_vec_unchecked(&self.sizes[..], self.elements.into_vec()) }
+        unsafe {
+            Array::from_shape_vec_unchecked(&self.sizes[..self.rank], self.elements.into_vec())
+        }
     }
 }
 
@@ -167,15 +181,19 @@ fn run_into(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output
     let program = site.program(arguments)?;
     assert!(outputs.len() == program.results.len(), "the caller takes every result");
     for (output, result) in outputs.iter_mut().zip(&program.results) {
-        let elements = Allocation::for_elements(result.element, result.count)
-            .ok_or_else(|| cannot_allocate(&result.name, &result.sizes, result.element))?;
+        let elements = Allocation::for_elements(result.element, result.count).ok_or_else(|| {
+            cannot_allocate(&result.name, &result.sizes[..result.rank], result.element)
+        })?;
         *output = Some(Output {
             elements,
             element: result.element,
-            sizes: SmallVec::from_slice(&result.sizes),
+            sizes: result.sizes,
+            rank: result.rank,
         });
     }
-    let results = outputs.iter().flatten().map(|output| output.elements.as_ptr());
+    let results = |n: usize| {
+        outputs[n].as_ref().map_or(std::ptr::null_mut(), |output| output.elements.as_ptr())
+    };
     // SAFETY: the program was made for arguments with this key, and the results have its sizes.
     unsafe { cpu::run(&program, arguments, results) }
 }

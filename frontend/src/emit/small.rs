@@ -101,18 +101,32 @@ impl Loops<'_> {
         body: NodeId,
         conditions: &mut Vec<TokenStream>,
     ) -> Option<TokenStream> {
-        let p = private(Span::mixed_site());
-        let (value, lengths, at) = (
-            self.number(body)?,
-            self.lengths(indices),
-            indices.iter().map(|index| var("index", index.get())),
-        );
+        let (p, lengths) = (private(Span::mixed_site()), self.lengths(indices));
         let mut every = indices.to_vec();
         collect_reduced(self.block(), body, &mut every);
         let work = self.lengths(&every);
         conditions.push(quote!(#p::small::is_small([#(#lengths),*], [#(#work),*])));
-        let loops = self.for_each(indices, quote!(#name.set([#(#at),*], #value);));
-        Some(quote!(let mut #name = #p::small::Local::<T, _>::new([#(#lengths),*]); #loops))
+        let at = indices.iter().map(|index| var("index", index.get()));
+        let at = quote!([#(#at),*]);
+        let loops = match (&self.checked.block.node(body).op, indices.split_last()) {
+            // With the last index innermost, the optimiser adds whole rows as vectors.
+            (Op::Reduce { reducer: Reducer::Sum, over, body }, Some((last, outer))) => {
+                let (term, total) = (self.number(*body)?, var("total", 0));
+                self.for_each(
+                    &[outer, over, &[*last]].concat(),
+                    quote!(let #total = T::add(#name.get(#at), #term); #name.set(#at, #total);),
+                )
+            }
+            _ => {
+                let value = self.number(body)?;
+                self.for_each(indices, quote!(#name.set(#at, #value);))
+            }
+        };
+        Some(quote! {
+            let mut #name = #p::small::room::<T>();
+            let mut #name = #p::small::Local::new([#(#lengths),*], &mut #name);
+            #loops
+        })
     }
 
     fn tensor(

@@ -38,11 +38,13 @@ pub(crate) struct Slot {
     count: i64,
     row: i64,
     lane: i64,
+    /// How far from the lanes being read are those that will be soon, for prefetching.
+    ahead: i64,
 }
 
 impl Slot {
     const fn new(at: *mut u8, row: i64, lane: i64) -> Self {
-        Self { at, count: 0, row, lane }
+        Self { at, count: 0, row, lane, ahead: 0 }
     }
 
     #[inline(always)]

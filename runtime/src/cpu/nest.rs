@@ -1,14 +1,45 @@
 //! Drives a nest: its outer loops, its lookups, and the staging of blocks for its leaf.
 
+use std::mem::MaybeUninit;
+
 use smallvec::SmallVec;
 
 use super::Slot;
 use super::schedule::Worker;
 use crate::arguments::read_integer;
-use crate::graph::{Range, Ranges};
+use crate::graph::{Range, Var};
 use crate::plan::program::{Body, Nest};
 
-type Slots = SmallVec<[Slot; 12]>;
+const FEW_SLOTS: usize = 16;
+
+type Slots = SmallVec<[Slot; FEW_SLOTS]>;
+
+/// The items in `few` if they fit, else in `many`. Pushing to a `SmallVec` would cost a small
+/// kernel more than its arithmetic does.
+#[inline(always)]
+fn collect<'a, T: Copy>(
+    few: &'a mut [MaybeUninit<T>],
+    many: &'a mut Vec<T>,
+    items: impl ExactSizeIterator<Item = T>,
+) -> &'a mut [T] {
+    if items.len() > few.len() {
+        many.extend(items);
+        return many;
+    }
+    let count = few.iter_mut().zip(items).fold(0, |count, (room, item)| {
+        room.write(item);
+        count + 1
+    });
+    // SAFETY: that many have just been written.
+    unsafe { std::slice::from_raw_parts_mut(few.as_mut_ptr().cast(), count) }
+}
+
+#[inline(always)]
+fn advance(nest: &Nest, slots: &mut [Slot], var: Var, steps: i64) {
+    for (slot, access) in slots.iter_mut().zip(&nest.accesses) {
+        *slot = slot.moved_by(access.strides[var].wrapping_mul(steps));
+    }
+}
 
 /// Runs the part of `nest` that is inside `ranges`.
 ///
@@ -17,50 +48,72 @@ type Slots = SmallVec<[Slot; 12]>;
 /// `ranges` is inside the current tile, and the worker's buffers are the program's.
 #[inline]
 pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
-    let mut inside = Ranges::new();
-    for (range, domain) in ranges.iter().zip(&nest.domain) {
-        // A variable that the nest ignores is pinned, wherever the tile is.
-        inside.push(if nest.ignored.contains(inside.len()) {
-            *domain
-        } else {
-            range.intersect(*domain)
-        });
-    }
+    let (mut few_ranges, mut many_ranges) = ([MaybeUninit::uninit(); 8], Vec::new());
+    let inside = ranges.iter().zip(&nest.domain).enumerate().map(|(var, (range, domain))| {
+        if nest.ignored.contains(var) { *domain } else { range.intersect(*domain) }
+    });
+    let inside = collect(&mut few_ranges, &mut many_ranges, inside);
     if inside.iter().any(|range| range.is_empty()) {
         return;
     }
-    let (rows, lanes) = (nest.rows.count(&inside), nest.lanes.count(&inside));
-    let mut slots = Slots::new();
-    for access in &nest.accesses {
-        slots.push(worker.slot(
-            access,
-            &inside,
-            nest.rows.stride(&access.strides),
-            nest.lanes.stride(&access.strides),
-        ));
+    let (rows, lanes, bases) =
+        (nest.rows.count(inside), nest.lanes.count(inside), &worker.bases[..]);
+    let (mut few_slots, mut many_slots) = ([MaybeUninit::uninit(); FEW_SLOTS], Vec::new());
+    let origins = nest.accesses.iter().zip(&nest.steps).map(|(access, &[row, lane, ahead])| {
+        let base = access.buffer.map_or(std::ptr::null_mut(), |buffer| bases[buffer]);
+        Slot { ahead, ..Slot::new(base, row, lane) }.moved_by(access.offset)
+    });
+    let slots = collect(&mut few_slots, &mut many_slots, origins);
+    for (var, range) in inside.iter().enumerate().filter(|(_, range)| range.start != 0) {
+        advance(nest, slots, var, range.start as i64);
     }
     if nest.outer.is_empty() {
         // SAFETY: the slots are at the start of a box inside the domain and the tile.
-        return unsafe { run_plane(nest, &mut slots, rows, lanes, worker) };
+        return unsafe {
+            look_up(nest, slots, None);
+            run_plane(nest, slots, rows, lanes, worker);
+        };
     }
 
     let mut steps: SmallVec<[usize; 6]> = smallvec::smallvec![0; nest.outer.len()];
-    let mut used = slots.clone();
+    let mut used = Slots::from_slice(slots);
     'points: loop {
-        used.copy_from_slice(&slots);
-        // SAFETY: the slots are at a point of that box.
-        unsafe { run_plane(nest, &mut used, rows, lanes, worker) };
+        used.copy_from_slice(slots);
+        let innermost = nest.outer[steps.len() - 1];
+        let next = (steps[steps.len() - 1] + 1 < inside[innermost].len()).then_some(innermost);
+        // SAFETY: the slots are at a point of that box, as is the next if there is one.
+        unsafe {
+            look_up(nest, &mut used, next);
+            run_plane(nest, &mut used, rows, lanes, worker);
+        }
         for (step, &var) in steps.iter_mut().zip(&nest.outer).rev() {
             let next = if *step + 1 < inside[var].len() { *step + 1 } else { 0 };
             let change = next as i64 - std::mem::replace(step, next) as i64;
-            for (slot, access) in slots.iter_mut().zip(&nest.accesses) {
-                *slot = slot.moved_by(access.strides[var].wrapping_mul(change));
-            }
+            advance(nest, slots, var, change);
             if next != 0 {
                 continue 'points;
             }
         }
         return;
+    }
+}
+
+/// Moves slots to their looked-up positions, and prefetches from those one step along `next`.
+#[inline]
+unsafe fn look_up(nest: &Nest, slots: &mut [Slot], next: Option<Var>) {
+    for lookup in &nest.lookups {
+        let table = slots[lookup.access];
+        let offset = |table: Slot| {
+            // SAFETY: a lookup's access is affine and in range.
+            let position = unsafe { read_integer(lookup.element, table.at) };
+            position.clamp(0, lookup.length as i128 - 1) as i64 * lookup.stride as i64
+        };
+        let (now, slot) = (offset(table), &mut slots[lookup.slot]);
+        *slot = slot.moved_by(now);
+        if let Some(var) = next {
+            slot.ahead =
+                offset(table.moved_by(nest.accesses[lookup.access].strides[var])).wrapping_sub(now);
+        }
     }
 }
 
@@ -73,16 +126,15 @@ unsafe fn run_plane(
     lanes: usize,
     worker: &Worker<'_>,
 ) {
-    for lookup in &nest.lookups {
-        // SAFETY: a lookup's access is affine and in range.
-        let position = unsafe { read_integer(lookup.element, slots[lookup.access].at) };
-        let position = position.clamp(0, lookup.length as i128 - 1) as i64;
-        slots[lookup.slot] = slots[lookup.slot].moved_by(position * lookup.stride as i64);
-    }
     let context = worker.context(&nest.constants, nest.staging_bytes);
     let leaf = match &nest.body {
         // SAFETY: both slots cover the plane.
         Body::Copy(copy) => return unsafe { copy(slots[1], slots[0], rows, lanes) },
+        Body::Fill(copy, value) => {
+            let from = Slot::new(std::ptr::from_ref(value).cast_mut().cast(), 0, 0);
+            // SAFETY: the value is only read, and the output covers the plane.
+            return unsafe { copy(from, slots[0], rows, lanes) };
+        }
         Body::Leaf(leaf)
             if nest.staged.is_empty() && rows <= nest.block.0 && lanes <= nest.block.1 =>
         {

@@ -5,6 +5,9 @@ use super::{Block, Slot, nest};
 use crate::graph::{Lane, Range, Ranges, Var};
 use crate::plan::program::{Packing, Product, Side};
 
+/// How far in depth the second side is prefetched.
+const PREFETCHED_STEPS: i64 = 8;
+
 /// Calls `visit` with each block of `whole`, the first of the `loops` varying slowest.
 pub(super) fn for_each_block(
     whole: &[Range],
@@ -85,7 +88,8 @@ fn block(product: &Product, ranges: &[Range], accumulates: bool, worker: &Worker
     } = product;
     // A complex product is a real one of twice the lanes and twice the depth.
     let parts = if product.parts.is_some() { 2 } else { 1 };
-    let unit = lanes.stride(&output.strides) / parts;
+    let (unit, step) =
+        (lanes.stride(&output.strides) / parts, depth.stride(&second.strides) / parts);
     Block {
         first: worker.slot(
             first,
@@ -93,7 +97,10 @@ fn block(product: &Product, ranges: &[Range], accumulates: bool, worker: &Worker
             rows.stride(&first.strides),
             depth.stride(&first.strides) / parts,
         ),
-        second: worker.slot(second, ranges, depth.stride(&second.strides) / parts, unit),
+        second: Slot {
+            ahead: step.wrapping_mul(PREFETCHED_STEPS),
+            ..worker.slot(second, ranges, step, unit)
+        },
         output: worker.slot(output, ranges, rows.stride(&output.strides), unit),
         rows: rows.count(ranges),
         lanes: lanes.count(ranges) * parts as usize,

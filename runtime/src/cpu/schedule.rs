@@ -53,13 +53,13 @@ impl<'a> Worker<'a> {
 
 /// # Safety
 ///
-/// `program` was made for arguments of these types, shapes and strides, and `results` point to
-/// room for its results.
+/// `program` was made for arguments of these types, shapes and strides, and `results` gives
+/// room for each of its results.
 #[inline]
 pub(crate) unsafe fn run(
     program: &Program,
     arguments: &Arguments<'_>,
-    results: impl Iterator<Item = *mut u8> + Clone,
+    results: impl Fn(usize) -> *mut u8,
 ) -> Result<()> {
     let Some(workspace) = Workspace::take(program.workspace_bytes) else {
         let unnamed = || {
@@ -77,9 +77,7 @@ pub(crate) unsafe fn run(
     for place in &program.buffers {
         worker.bases.push(match *place {
             Place::Operand(operand) => arguments.operands[operand].start(),
-            Place::Result(result) => {
-                results.clone().nth(result).expect("there is room for every result")
-            }
+            Place::Result(result) => results(result),
             Place::Shared(offset) => workspace.as_ptr().wrapping_add(offset),
             Place::Scratch => std::ptr::null_mut(),
         });
@@ -156,7 +154,8 @@ unsafe fn run_shared(kernel: &Kernel, caller: &Worker<'_>) {
 
 #[inline]
 unsafe fn run_tile(kernel: &Kernel, mut number: usize, worker: &mut Worker<'_>) {
-    let mut tile: SmallVec<[Range; 4]> = smallvec::smallvec![Range::default(); kernel.axes.len()];
+    let mut tile: SmallVec<[Range; 4]> = SmallVec::new();
+    kernel.axes.iter().for_each(|_| tile.push(Range::default()));
     for (range, &(extent, size)) in tile.iter_mut().zip(&kernel.axes).rev() {
         let (count, rest) = (extent.div_ceil(size), number);
         number = rest / count;

@@ -5,7 +5,7 @@ use indicial_ir::ElementType;
 use super::Slot;
 use super::isa::vectorised;
 use crate::element::{Stored, with_element};
-use crate::graph::Lane;
+use crate::graph::{Lane, Range};
 
 /// Copies from the first slot to the second. Both must be valid over the rows and lanes, and be
 /// the same elements or not overlap.
@@ -56,11 +56,23 @@ fn copy<T: Copy>() -> Transfer {
         let unit = size_of::<T>() as i64;
         let flipped = |slot: Slot| Slot { row: slot.lane, lane: slot.row, ..slot };
         if from.lane == unit && to.lane == unit {
-            (0..rows).for_each(|row| copy_row(from.moved(row, 0).at, to.moved(row, 0).at, lanes * size_of::<T>()));
+            let bytes = lanes * size_of::<T>();
+            for row in 0..rows {
+                // The hardware finds a stream only after several lines of it.
+                if bytes <= 2048 && from.row.unsigned_abs() >= 2 * bytes.max(1024) as u64 && bytes >= 256 {
+                    prefetch(from.moved(row + 8, 0), bytes);
+                }
+                copy_row(from.moved(row, 0).at, to.moved(row, 0).at, bytes);
+            }
+        } else if from.lane == 0 && to.lane == unit {
+            for row in 0..rows {
+                let (value, start) = (from.moved(row, 0).at.cast::<T>().read_unaligned(), to.moved(row, 0).at.cast::<T>());
+                (0..lanes).for_each(|lane| start.add(lane).write_unaligned(value));
+            }
         } else if from.row == unit && to.lane == unit {
-            transpose::<T>(from, to, rows, lanes);
+            transpose_in_blocks::<T>(from, to, rows, lanes);
         } else if from.lane == unit && to.row == unit {
-            transpose::<T>(flipped(from), flipped(to), lanes, rows);
+            transpose_in_blocks::<T>(flipped(from), flipped(to), lanes, rows);
         } else {
             convert(from, to, rows, lanes, |value: T| value);
         }
@@ -124,6 +136,88 @@ unsafe fn convert<A: Copy, B: Copy>(
             }
         }
     }
+}
+
+/// Lines that are a multiple of a page apart evict each other, so where the strides are long, each
+/// side is moved in whole runs to or from a dense buffer, and only the buffers are transposed.
+#[inline(always)]
+unsafe fn transpose_in_blocks<T: Copy>(from: Slot, to: Slot, rows: usize, lanes: usize) {
+    const RUN_BYTES: usize = 256;
+    const LANES: usize = 64;
+    const BAND: usize = 16;
+    const AHEAD: usize = 16;
+    #[repr(align(64))]
+    struct Aligned<const BYTES: usize>(std::mem::MaybeUninit<[u8; BYTES]>);
+
+    let (unit, is_far) = (size_of::<T>(), |step: i64| step.unsigned_abs() >= 2048);
+    // SAFETY: every run is inside the plane or a buffer, and a buffer is written before it is read.
+    unsafe {
+        if !is_far(from.lane) && !is_far(to.row)
+            || rows.min(lanes) < BAND
+            || !(4..=8).contains(&unit)
+        {
+            return transpose::<T>(from, to, rows, lanes);
+        }
+        let mut buffers = (
+            Aligned::<{ LANES * RUN_BYTES }>(std::mem::MaybeUninit::uninit()),
+            Aligned::<{ BAND * LANES * 8 }>(std::mem::MaybeUninit::uninit()),
+        );
+        let read = Slot::new(buffers.0.0.as_mut_ptr().cast(), unit as i64, RUN_BYTES as i64);
+        let written =
+            Slot::new(buffers.1.0.as_mut_ptr().cast(), (LANES * unit) as i64, unit as i64);
+        for along in Range::new(0, lanes).chunks(LANES) {
+            for down in Range::new(0, rows).chunks(RUN_BYTES / unit) {
+                let (from, to) =
+                    (from.moved(down.start, along.start), to.moved(down.start, along.start));
+                for lane in 0..along.len() {
+                    prefetch(
+                        if lane + AHEAD < along.len() {
+                            from.moved(0, lane + AHEAD)
+                        } else {
+                            from.moved(down.len(), lane + AHEAD - along.len())
+                        },
+                        RUN_BYTES,
+                    );
+                    copy_row(from.moved(0, lane).at, read.moved(0, lane).at, down.len() * unit);
+                }
+                for band in Range::new(0, down.len()).chunks(BAND) {
+                    if !is_far(to.row) {
+                        transpose::<T>(
+                            read.moved(band.start, 0),
+                            to.moved(band.start, 0),
+                            band.len(),
+                            along.len(),
+                        );
+                        continue;
+                    }
+                    transpose::<T>(read.moved(band.start, 0), written, band.len(), along.len());
+                    for row in 0..band.len() {
+                        prefetch(to.moved(band.start + row + AHEAD / 2, 0), along.len() * unit);
+                        copy_row(
+                            written.moved(row, 0).at,
+                            to.moved(band.start + row, 0).at,
+                            along.len() * unit,
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Any address is allowed.
+#[inline(always)]
+fn prefetch(slot: Slot, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in (0..=bytes).step_by(64) {
+        // SAFETY: a prefetch reads nothing.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(
+                slot.at.wrapping_add(line).cast(),
+            )
+        };
+    }
+    let _ = (slot, bytes);
 }
 
 /// From a slot whose rows are contiguous to one whose lanes are, in squares of one cache line.

@@ -8,16 +8,24 @@ pub(crate) struct Source {
     pub readers: Vec<usize>,
     /// For each tensor, whether a later statement writes it.
     pub is_updated: Vec<bool>,
-    /// For each node, whether it gathers, or would fault on integers.
-    pub may_fault: Vec<bool>,
+    /// The nodes that can fault if they are on integers.
+    pub divisions: Vec<NodeId>,
+    /// For each node, whether it holds a gather; then likewise, or one of the `divisions`.
+    pub may_fault: [Vec<bool>; 2],
 }
 
 impl Source {
     pub fn new(block: Block) -> Self {
+        let is_division = |id: &NodeId| {
+            matches!(block.node(*id).op, Op::Map(Function::Div | Function::Rem | Function::Pow, _))
+        };
+        let divisions: Vec<_> =
+            (0..block.nodes.len()).map(NodeId::new).filter(is_division).collect();
         let mut source = Self {
             readers: vec![0; block.tensors.len()],
             is_updated: vec![false; block.tensors.len()],
-            may_fault: faulting(&block),
+            may_fault: [faulting(&block, &[]), faulting(&block, &divisions)],
+            divisions,
             block: Block::default(),
         };
         for tensor in &block.tensors {
@@ -116,13 +124,11 @@ impl Source {
     }
 }
 
-fn faulting(block: &Block) -> Vec<bool> {
+fn faulting(block: &Block, divisions: &[NodeId]) -> Vec<bool> {
     let mut table: Vec<bool> = Vec::with_capacity(block.nodes.len());
     for node in &block.nodes {
         let itself = match &node.op {
-            Op::Map(function, _) => {
-                matches!(function, Function::Div | Function::Rem | Function::Pow)
-            }
+            Op::Map(..) => divisions.binary_search(&NodeId::new(table.len())).is_ok(),
             Op::Read { tensor, positions, .. } => match block.tensor(*tensor) {
                 Tensor::Local { body, step: true, .. } => table[body.get()],
                 _ => positions.iter().any(|position| position.gathered().is_some()),

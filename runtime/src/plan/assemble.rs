@@ -9,8 +9,13 @@ use super::nest::{Memory, Request};
 use super::program::{Access, Kernel, Place, Program, Returned, Step, Work};
 use super::{Planner, Strides};
 use crate::error::Result;
-use crate::graph::{Action, ExprId, Home, Kind, Lane, Range, Sizes, ValueId, VarSet, ranges_of};
+use crate::graph::{
+    Action, ExprId, Home, Kind, Lane, Range, Scalar, Sizes, ValueId, Var, VarSet, ranges_of,
+};
 use crate::memory::{ALIGN, cannot_allocate};
+
+/// A tensor of this size is not in a core's own caches.
+const STREAMED_BYTES: usize = 1 << 20;
 
 pub struct Assembler<'p> {
     pub planner: Planner<'p>,
@@ -25,6 +30,9 @@ pub struct Assembler<'p> {
     pub kept_blocks: usize,
     /// The lane in which the stage being built compares indices, so that it has one width.
     pub float_lane: Lane,
+    /// The large buffers that the stage being built should prefetch. One that it rereads from the
+    /// cache has the variable and step to the next tile, which then loads during this one.
+    pub streams: SmallVec<[(usize, Option<(Var, usize)>); 4]>,
 }
 
 /// Sizes saturate, so that one past any real memory fails to allocate and is reported.
@@ -50,6 +58,7 @@ impl<'p> Assembler<'p> {
             register_bytes: 0,
             kept_blocks: 0,
             float_lane: Lane::F32,
+            streams: SmallVec::new(),
         }
     }
 
@@ -77,7 +86,8 @@ impl<'p> Assembler<'p> {
             let value = graph.value(result);
             Returned {
                 name: source.label(value.statement),
-                sizes: value.shape.clone(),
+                sizes: std::array::from_fn(|axis| value.shape.get(axis).copied().unwrap_or(0)),
+                rank: value.shape.len(),
                 count: value.shape.iter().product(),
                 element: value.element,
             }
@@ -197,6 +207,7 @@ impl<'p> Assembler<'p> {
             workers: group.workers,
             steps,
             worker_bytes: self.worker_bytes,
+
             registers,
         }
     }
@@ -248,6 +259,7 @@ impl<'p> Assembler<'p> {
         let lane = self.planner.graph.exprs[stage.body].lane;
         self.float_lane = if lane == Lane::F64 { lane } else { Lane::F32 };
 
+        self.find_streams(group, member);
         let output = self.memory_of(id).clone();
         let request = Request {
             ranges: ranges.clone(),
@@ -278,19 +290,7 @@ impl<'p> Assembler<'p> {
         // A product overwrites its output, unless a guard makes it skip some.
         let clear = match stage.action {
             Action::Fold(fold) if guard.is_some() || !matches!(work, Work::Product(_)) => {
-                let body = self.planner.graph.exprs.number(lane, fold.identity(lane));
-                let ranges = ranges
-                    .iter()
-                    .enumerate()
-                    .map(|(var, &range)| if var < stage.kept { range } else { Range::new(0, 1) })
-                    .collect();
-                Some(self.nest(&Request {
-                    ranges,
-                    ignored: (stage.kept..stage.extents.len()).collect(),
-                    action: Action::Map,
-                    body,
-                    ..request
-                }))
+                Some(self.clearing(&request, Scalar::number(lane, fold.identity(lane))))
             }
             _ => None,
         };
@@ -302,6 +302,33 @@ impl<'p> Assembler<'p> {
             clear,
             work,
         }
+    }
+
+    fn find_streams(&mut self, group: &Group, member: &Member) {
+        let (planner, id) = (&self.planner, member.value);
+        let is_fold = matches!(planner.graph.stage(id).action, Action::Fold(_));
+        let is_large = |value: &&ValueId| {
+            planner.bytes(**value) >= STREAMED_BYTES
+                && (**value == group.root() || group.member(**value).is_none())
+        };
+        let streams =
+            planner.facts(id).inputs.iter().chain([&id]).filter(is_large).filter_map(|&value| {
+                let mut readers = group
+                    .members
+                    .iter()
+                    .rev()
+                    .filter(|other| planner.facts(other.value).inputs.contains(&value));
+                let (first, second) = (readers.next(), readers.next());
+                let next_tile = second
+                    .and(group.tile_order.last())
+                    .map(|&var| (member.vars[var], group.tile[var]));
+                // A fold does so little with each line that prefetching pays only from main memory.
+                let keeps_up =
+                    is_fold && second.is_none() && planner.bytes(value) < 16 * STREAMED_BYTES;
+                (!keeps_up && second.or(first).is_none_or(|chosen| chosen.value == id))
+                    .then(|| (self.memory_of(value).buffer, next_tile))
+            });
+        self.streams = streams.collect();
     }
 
     fn scan(&self, scan: Scan, along: usize, request: &Request<'_>) -> Work {

@@ -14,6 +14,8 @@ pub(crate) struct Leaf {
     /// The instruction whose value goes to slot 0.
     pub result: usize,
     pub sink: Sink,
+    /// A bit for each of the first slots that streams from beyond the caches.
+    pub streamed: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

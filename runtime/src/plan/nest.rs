@@ -5,10 +5,11 @@ use smallvec::SmallVec;
 
 use super::assemble::Assembler;
 use super::loops::Choice;
-use super::program::{Nest, Run, Sink};
+use super::program::{Body, Nest, Run, Sink};
 use super::slots::{Builder, counting};
 use super::{Motion, Strides};
-use crate::graph::{Action, Affine, ExprId, Kind, Positions, Range, Ranges, Var, VarSet};
+use crate::cpu;
+use crate::graph::{Action, Affine, ExprId, Kind, Positions, Range, Ranges, Scalar, Var, VarSet};
 
 /// The most pieces that a nest is split into along its index conditions.
 const PIECES: usize = 64;
@@ -123,6 +124,43 @@ impl Assembler<'_> {
             outer.sort_by_key(|&var| std::cmp::Reverse(reach(var)));
         }
         builder.finish(request, outer, result, sink)
+    }
+
+    /// Fills a fold's output with one value.
+    pub(super) fn clearing(&self, request: &Request<'_>, value: Scalar) -> Nest {
+        let output = self
+            .affine_access(request.output, &request.target, &request.ranges)
+            .expect("a fold's output is affine");
+        let strides: Strides = output.strides.iter().map(|&stride| stride as isize).collect();
+        let mut left: VarSet =
+            (0..request.kept).filter(|&var| request.ranges[var].len() > 1).collect();
+        let [lanes, rows] = [(); 2].map(|()| {
+            let nearest = left.iter().min_by_key(|&var| strides[var].unsigned_abs());
+            let run = nearest.map_or_else(Run::default, |var| {
+                Run::grown(var, left, request.lengths, request.whole, &[&strides], usize::MAX)
+            });
+            left = left.without(run.vars());
+            run
+        });
+        Nest {
+            domain: request.ranges.clone(),
+            ignored: (request.kept..request.ranges.len()).collect(),
+            outer: left.iter().collect(),
+            steps: vec![[rows.stride(&output.strides), lanes.stride(&output.strides), 0]],
+            rows,
+            lanes,
+            block: (usize::MAX, usize::MAX),
+            accesses: vec![output],
+            lookups: Vec::new(),
+            staged: Vec::new(),
+            staging_bytes: 0,
+            constants: Vec::new(),
+            body: Body::Fill(
+                cpu::transfer(request.output.element, request.output.element)
+                    .expect("any type can be copied"),
+                value,
+            ),
+        }
     }
 
     /// The lanes, the rows, and whether lanes must be written one by one.

@@ -20,13 +20,13 @@ use crate::memory::ALIGN;
 
 /// A block of the second side: at most this deep, and this large, so that it stays in L2.
 const DEPTH: usize = 512;
-const BLOCK_BYTES: usize = 384 << 10;
+const BLOCK_BYTES: usize = 224 << 10;
 /// The rows of a packed block of the first side.
 const PACKED_ROWS: usize = 48;
 /// Up to this many rows, packing the second side costs more than it saves.
 const FEW_ROWS: usize = 24;
 /// How many rows of an unpacked second side are streamed at once.
-const STREAMED_DEPTH: usize = 16;
+const STREAMED_DEPTH: usize = 64;
 /// The packed blocks that a worker keeps from tile to tile, for one product and for a kernel.
 const KEPT_BYTES: usize = 4 << 20;
 const ALL_KEPT_BYTES: usize = 10 << 20;
@@ -203,6 +203,7 @@ impl Assembler<'_> {
             kept: request.kept,
             output,
             sides: [first, second],
+
             parts,
             constants: leaf.1,
             leaf: leaf.0,
@@ -228,7 +229,10 @@ impl Assembler<'_> {
         if let Some(part) = parts {
             instructions.iter_mut().for_each(|instruction| instruction.lane = part);
         }
-        let leaf = cpu::compile(Leaf { instructions, result, sink: Sink::FoldRows(fold) }, true);
+        let leaf = cpu::compile(
+            Leaf { instructions, result, sink: Sink::FoldRows(fold), streamed: 0 },
+            true,
+        );
         self.register_bytes = self.register_bytes.max(leaf.register_bytes());
         (leaf, constants)
     }

@@ -10,6 +10,7 @@
 
 use std::sync::Arc;
 
+use indicial_ir::limits::RANK;
 use indicial_ir::{ElementType, Scan};
 use smallvec::SmallVec;
 
@@ -17,7 +18,7 @@ use super::Strides;
 pub(crate) use super::leaf::{Instruction, Leaf, Operation, Sink};
 pub(crate) use super::loops::Run;
 use crate::cpu::{Compiled, Transfer};
-use crate::graph::{Affine, Fault, Lane, Ranges, Scalar, Sizes, Var, VarSet};
+use crate::graph::{Affine, Fault, Lane, Ranges, Scalar, Var, VarSet};
 
 pub(crate) struct Program {
     pub results: Vec<Returned>,
@@ -33,7 +34,8 @@ pub(crate) struct Program {
 
 pub(crate) struct Returned {
     pub name: String,
-    pub sizes: Sizes,
+    pub sizes: [usize; RANK],
+    pub rank: usize,
     pub count: usize,
     pub element: ElementType,
 }
@@ -119,6 +121,8 @@ pub(crate) enum Body {
     Leaf(Arc<Compiled>),
     /// From slot 1 to slot 0.
     Copy(Transfer),
+    /// Copies one value to all of slot 0.
+    Fill(Transfer, Scalar),
 }
 
 /// Loops round a leaf, which covers rows by lanes.
@@ -134,6 +138,8 @@ pub(crate) struct Nest {
     pub block: (usize, usize),
     /// The leaf's slots, the output first; then the accesses of lookups.
     pub accesses: Vec<Access>,
+    /// For each access: its step between rows, its step between lanes, and how far to prefetch.
+    pub steps: Vec<[i64; 3]>,
     pub lookups: Vec<Lookup>,
     pub staged: Vec<Staging>,
     /// The bytes of the staging buffers, after which the executor's registers start.
@@ -153,6 +159,7 @@ pub(crate) struct Product {
     pub kept: usize,
     pub output: Access,
     pub sides: [Side; 2],
+
     /// Complex numbers are multiplied as pairs of this lane.
     pub parts: Option<Lane>,
     pub constants: Vec<Scalar>,

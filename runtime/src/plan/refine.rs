@@ -214,12 +214,9 @@ impl Planner<'_> {
             return done;
         }
         let expr = &self.graph.exprs[id];
-        // A product packs each side once for many uses.
-        let context = if hoisting.sides.is_some_and(|sides| sides.contains(&id)) {
-            expr.vars
-        } else {
-            context
-        };
+        let is_side = hoisting.sides.is_some_and(|sides| sides.contains(&id));
+        let context =
+            if is_side && self.is_worth_packing(id, hoisting.stage) { expr.vars } else { context };
         let result = if self.is_worth_storing(id, context, hoisting) {
             self.graph.store(&hoisting.ranges, id, hoisting.statement)
         } else {
@@ -249,6 +246,20 @@ impl Planner<'_> {
         } else {
             self.hoisted(id, context, hoisting)
         }
+    }
+
+    /// A side is computed as it is packed, which costs no copy but may happen several times. If it
+    /// has real work and is no larger than a tensor that it reads, it is better stored.
+    fn is_worth_packing(&self, side: ExprId, stage: &Stage) -> bool {
+        let expr = &self.graph.exprs[side];
+        let is_as_large = |(value, _): (ValueId, _)| {
+            let value = self.graph.value(value);
+            value.shape.iter().product::<usize>() >= stage.volume_of(expr.vars)
+                && (value.home == Home::Temporary || expr.cost > 8)
+        };
+        expr.cost == 0
+            || stage.volume_of(stage.vars().without(expr.vars)) <= 128
+            || !self.graph.loads(&[side]).any(is_as_large)
     }
 
     fn is_worth_storing(&self, id: ExprId, context: VarSet, hoisting: &Hoisting<'_>) -> bool {

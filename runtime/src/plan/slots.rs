@@ -14,6 +14,9 @@ use crate::memory::ALIGN;
 
 /// The most lanes that a fold takes at once, which bounds its chain of additions.
 const FOLDED_LANES: usize = 4096;
+const SHARED_LANES: usize = 2048;
+/// How far ahead a stream is prefetched: the hardware stops at each page.
+const PREFETCHED_BYTES: u64 = 4096;
 
 pub fn counting(affine: &Affine, vars: usize) -> Access {
     let mut access =
@@ -234,8 +237,45 @@ impl<'a, 'p> Builder<'a, 'p> {
             staging_bytes += (height * length * staging.unit).next_multiple_of(ALIGN);
         }
 
+        let mut streamed = 0;
+        let steps = slots.iter().enumerate().map(|(slot, (access, _))| {
+            let [down, along] = [&rows, &lanes].map(|run| run.stride(&access.strides));
+            let moves = down != 0 || longest(&rows, 2) == 1;
+            let is_direct = along != 0 && staged.iter().all(|staging| staging.slot != slot);
+            let stream = assembler.streams.iter().find(|stream| Some(stream.0) == access.buffer);
+            let Some(&(_, next_tile)) = stream.filter(|_| moves && is_direct && slot < 16) else {
+                return [down, along, 0];
+            };
+            streamed |= 1 << slot;
+            let row_bytes = along.unsigned_abs().saturating_mul(longest(&lanes, usize::MAX) as u64);
+            let ahead = match (next_tile, sink) {
+                (Some((var, size)), _) => access.strides[var].wrapping_mul(size as i64),
+                (_, Sink::FoldRows(_)) if slot > 0 => down.wrapping_mul(block.0 as i64),
+                _ if down == 0
+                    || down.unsigned_abs() == row_bytes
+                    || row_bytes >= 4 * PREFETCHED_BYTES =>
+                {
+                    PREFETCHED_BYTES as i64
+                }
+                _ => down.wrapping_mul(PREFETCHED_BYTES.div_ceil(row_bytes) as i64),
+            };
+            [down, along, ahead]
+        });
+        let mut steps: Vec<_> = steps.collect();
+        steps.resize(slots.len() + lookups.len(), [0; 3]);
+
+        // What every row reads again stays in the first-level cache, unless that would cut a stream.
+        let is_shared = |&[down, along, _]: &[i64; 3]| down == 0 && along != 0;
+        if streamed == 0
+            && !matches!(sink, Sink::FoldRows(_) | Sink::Scatter { .. })
+            && longest(&rows, 2) > 1
+            && steps.iter().any(is_shared)
+        {
+            block.1 = block.1.min(SHARED_LANES);
+        }
+
         let body = copied.map_or_else(
-            || Body::Leaf(cpu::compile(Leaf { instructions, result, sink }, false)),
+            || Body::Leaf(cpu::compile(Leaf { instructions, result, sink, streamed }, false)),
             Body::Copy,
         );
         let registers = if let Body::Leaf(leaf) = &body { leaf.register_bytes() } else { 0 };
@@ -246,6 +286,7 @@ impl<'a, 'p> Builder<'a, 'p> {
             Lookup { access: accesses.len() - 1, ..lookup }
         });
         let lookups = lookups.collect();
+
         Nest {
             domain: request.ranges.clone(),
             ignored: request.ignored,
@@ -254,6 +295,7 @@ impl<'a, 'p> Builder<'a, 'p> {
             lanes,
             block,
             accesses,
+            steps,
             lookups,
             staged,
             staging_bytes,

@@ -10,7 +10,7 @@ use crate::cpu;
 use crate::graph::{Action, Sizes, Var, VarSet};
 
 /// The scratch that a tile aims for. A product needs more, to reuse what it packs.
-const SCRATCH_BYTES: usize = 64 << 10;
+const SCRATCH_BYTES: usize = 128 << 10;
 const PRODUCT_SCRATCH_BYTES: usize = 384 << 10;
 /// The least work, in cycles, for which another thread is woken, and the least for a tile.
 const WORKER_CYCLES: usize = 30_000;
@@ -78,7 +78,10 @@ impl Planner<'_> {
                         is_hard && count(tile) < 4 * workers && count(tile) % workers != 0
                     };
                     let mut parts = root.extents[var].div_ceil(tile[var]);
-                    while footprint(&tile) > scratch || count(&tile) < wanted || is_uneven(&tile) {
+                    let bytes = |tile: &[usize]| {
+                        if is_hard { self.scratch_bytes(group, tile) } else { footprint(tile) }
+                    };
+                    while bytes(&tile) > scratch || count(&tile) < wanted || is_uneven(&tile) {
                         parts += parts.div_ceil(if parts < 8 { 8 } else { 3 });
                         let smaller = root.extents[var]
                             .div_ceil(parts)
@@ -227,7 +230,7 @@ impl Planner<'_> {
         (0..count)
             .map(|var| {
                 if is_lanes(var) {
-                    Floor { soft: 1024, hard: 64, multiple: 64, rank: 1 }
+                    Floor { soft: 4096, hard: 64, multiple: 64, rank: 1 }
                 } else {
                     FREE
                 }

@@ -2,6 +2,8 @@
 //!
 //! All of it is inlined into the call site, where the sizes are constants and the checks fold.
 
+use std::mem::MaybeUninit;
+
 use indicial_ir::{ElementType, Extent};
 
 use super::operand::AnyRank;
@@ -97,15 +99,27 @@ pub fn is_small<const KEPT: usize, const ALL: usize>(kept: [i64; KEPT], all: [i6
 }
 
 /// A local, or the values of a write, on the stack.
-pub struct Local<T, const N: usize> {
+pub struct Local<'a, T, const N: usize> {
     sizes: [i64; N],
-    values: [T; ELEMENTS],
+    /// Apart from the sizes, so that indexing it does not hide them from the optimiser.
+    values: &'a mut [T],
 }
 
-impl<T: Number, const N: usize> Local<T, N> {
+#[inline(always)]
+pub fn room<T>() -> [MaybeUninit<T>; ELEMENTS] {
+    [const { MaybeUninit::uninit() }; ELEMENTS]
+}
+
+impl<'a, T: Number, const N: usize> Local<'a, T, N> {
+    /// Starts as an empty sum.
     #[inline(always)]
-    pub fn new(sizes: [i64; N]) -> Self {
-        Self { sizes, values: [T::default(); ELEMENTS] }
+    pub fn new(sizes: [i64; N], room: &'a mut [MaybeUninit<T>]) -> Self {
+        let room = &mut room[..sizes.into_iter().product::<i64>() as usize];
+        room.fill(MaybeUninit::new(T::NOTHING));
+        // SAFETY: every element has just been written.
+        let values =
+            unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), room.len()) };
+        Self { sizes, values }
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 //!
 //! The portable executor instantiates them with `f32` and `f64`, in loops that the compiler
 //! vectorises. The x86-64 emitter instantiates them with values that record instructions. Both
-//! therefore give the same bits. `language.md` states each one's error, which `tests/ulps.rs`
+//! therefore give the same bits on one instruction set. `language.md` states each one's error, which `tests/ulps.rs`
 //! holds it to.
 
 mod coefficients;
@@ -43,7 +43,7 @@ pub fn evaluate<R: Real>(function: Function, x: R, y: R) -> Option<R> {
         Function::Min => x.minimum(y),
         Function::Max => x.maximum(y),
         Function::Sqrt => x.sqrt(),
-        Function::Rsqrt => x.constant(1.0) / x.sqrt(),
+        Function::Rsqrt => x.rsqrt(),
         Function::Floor => x.rounded(Rounding::Down),
         Function::Ceil => x.rounded(Rounding::Up),
         // Just under a half, so that just under a half does not round up.

@@ -127,6 +127,20 @@ pub trait Real:
         self.and_bits(self.pattern(self.format().bits(-0.0) - 1))
     }
 
+    #[inline(always)]
+    fn rsqrt(self) -> Self {
+        self.constant(1.0) / self.sqrt()
+    }
+
+    /// `rsqrt` by one step of Newton's method, from an `estimate` with half of the bits.
+    #[inline(always)]
+    fn refined_rsqrt(self, estimate: Self) -> Self {
+        let excess = (self * estimate).mul_add(estimate, self.constant(-1.0));
+        let refined = (estimate * self.constant(-0.5)).mul_add(excess, estimate);
+        // At 0 and at infinity the estimate is right, and the step is NaN.
+        Self::select(excess.is(Comparison::Equal, excess), refined, estimate)
+    }
+
     /// Flips its sign if that of `other` is set.
     #[inline(always)]
     fn with_sign_of(self, other: Self) -> Self {

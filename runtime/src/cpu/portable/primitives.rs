@@ -6,6 +6,8 @@ use indicial_ir::Function::{self, *};
 use num_complex::Complex;
 
 use crate::cpu::isa::vectorised;
+#[cfg(target_arch = "x86_64")]
+use crate::cpu::isa::{Isa, choice};
 use crate::cpu::math;
 use crate::element::{Stored, sticky};
 use crate::graph::{Lane, Primitive};
@@ -73,6 +75,8 @@ pub fn find(primitive: Primitive, lane: Lane) -> Apply {
             lanes!(plain |a: i64, b: i64| -> i64 { a.checked_rem_euclid(b).unwrap_or(0) })
         }
         (Primitive::Modulo, Lane::U64) => unsigned(Rem),
+        #[cfg(target_arch = "x86_64")]
+        (Primitive::Function(Rsqrt), Lane::F32) if choice().isa == Isa::Avx512 => estimated_rsqrt,
         (Primitive::Function(Pow), Lane::F32) => {
             patched!(f32, |a, b| math::regular_power(a, b), math::is_regular_power(a, b), a.powf(b))
         }
@@ -84,6 +88,28 @@ pub fn find(primitive: Primitive, lane: Lane) -> Apply {
         (Primitive::Function(function), Lane::C32) => complex_single(function),
         (Primitive::Function(function), Lane::C64) => complex_double(function),
         _ => unreachable!("{primitive:?} does not take {lane:?}"),
+    }
+}
+
+/// Gives the emitter's bits, so that a local has one value whichever executor reads it.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+unsafe fn estimated_rsqrt(to: *mut u8, from: *const u8, _: *const u8, _: *const u8, count: usize) {
+    use std::arch::x86_64::{_mm512_mask_storeu_ps, _mm512_maskz_loadu_ps, _mm512_rsqrt14_ps};
+    // SAFETY: the contract of `Apply`; the mask leaves out the lanes past `count`.
+    unsafe {
+        for start in (0..count).step_by(16) {
+            let mask = ((1u32 << (count - start).min(16)) - 1) as u16;
+            let estimates =
+                _mm512_rsqrt14_ps(_mm512_maskz_loadu_ps(mask, from.cast::<f32>().add(start)));
+            _mm512_mask_storeu_ps(to.cast::<f32>().add(start), mask, estimates);
+        }
+        let estimates = std::slice::from_raw_parts_mut(to.cast::<f32>(), count);
+        for (estimate, &value) in
+            estimates.iter_mut().zip(std::slice::from_raw_parts(from.cast::<f32>(), count))
+        {
+            *estimate = math::Real::refined_rsqrt(value, *estimate);
+        }
     }
 }
 

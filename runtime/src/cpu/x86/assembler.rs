@@ -121,6 +121,11 @@ impl Assembler {
     pub fn resolve(&mut self, address: Address, further: usize) -> MemoryOperand {
         let base = match address.base {
             Base::Register(base) => base,
+            Base::Down(pointer, rows, table, offset) => {
+                emit!(self, Code::Imul_r64_rm64_imm8, SPARE, memory(table, offset as usize), rows);
+                emit!(self, Code::Add_r64_rm64, SPARE, pointer);
+                SPARE
+            }
             Base::Spilled(table, offset) => {
                 emit!(self, Code::Mov_r64_rm64, SPARE, memory(table, offset as usize));
                 SPARE

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
 
 use super::allocate::allocate;
-use super::assembler::{Assembler, SPARE, emit, indexed};
+use super::assembler::{Assembler, SPARE, emit, indexed, memory};
 use super::codes::{self, Codes};
 use super::section::{Address, Binary, Op, Statement};
 use crate::cpu::Slot;
@@ -104,6 +104,7 @@ impl Assembler {
             (self.target.has_avx512, if self.target.is_single { 23 } else { 52 });
         match statement.op {
             Op::Pinned(_) | Op::Tail => {}
+            Op::Prefetch(lanes, ahead) => self.prefetch(lanes, ahead, statement.copy),
             Op::Assign(register) => self.copy(self.vector(register), a)?,
             Op::Pattern(0) => emit!(self, self.code(codes::binary(Binary::Xor))?, to, to, to),
             Op::Pattern(bits) => emit!(
@@ -116,7 +117,9 @@ impl Assembler {
                 emit!(self, self.code(codes::SPLAT)?, to, self.resolve(address, 0))
             }
             Op::SplatMask(address) => self.splat_mask(to, address)?,
-            Op::Count { slot, is_step, is_float } => self.count(to, slot, is_step, is_float)?,
+            Op::Count { slot, rows, is_step, is_float } => {
+                self.count(to, slot, rows, is_step, is_float)?
+            }
             Op::Iota { is_float } => self.iota(to, statement.copy, is_float)?,
             Op::Load(_) | Op::Store(_) | Op::LoadMask(_) | Op::StoreMask(_) => {
                 self.access(statement, to, a)?
@@ -147,6 +150,7 @@ impl Assembler {
                 emit!(self, self.code(codes::MUL_ADD_TO_TERM)?, to, a, b);
             }
             Op::Sqrt => emit!(self, self.code(codes::SQRT)?, to, a),
+            Op::EstimateRsqrt => emit!(self, Code::EVEX_Vrsqrt14ps_zmm_k1z_zmmm512b32, to, a),
             Op::ToFloat => emit!(self, self.code(codes::TO_FLOAT)?, to, a),
             Op::Round(rounding) => {
                 emit!(self, self.code(codes::ROUND)?, to, a, rounding as i32 | 8)
@@ -273,6 +277,18 @@ impl Assembler {
         Some(())
     }
 
+    /// The copies of one prefetch are adjacent, so the first finds the address for all.
+    fn prefetch(&mut self, lanes: Address, ahead: Address, copy: usize) {
+        if copy == 0 {
+            emit!(self, Code::Lea_r64_m, SPARE, self.resolve(lanes, 0));
+            emit!(self, Code::Add_r64_rm64, SPARE, self.resolve(ahead, 0));
+        }
+        let offset = copy * self.target.lanes() * lanes.scale as usize;
+        if offset.is_multiple_of(64) {
+            emit!(self, Code::Prefetcht1_m8, memory(SPARE, offset));
+        }
+    }
+
     fn splat_mask(&mut self, to: Register, address: Address) -> Option<()> {
         emit!(self, Code::Cmp_rm8_imm8, self.resolve(address, 0), 1);
         emit!(self, Code::Sbb_r64_rm64, SPARE, SPARE);
@@ -286,11 +302,21 @@ impl Assembler {
         Some(())
     }
 
-    fn count(&mut self, to: Register, slot: Address, is_step: bool, is_float: bool) -> Option<()> {
+    fn count(
+        &mut self,
+        to: Register,
+        slot: Address,
+        rows: i32,
+        is_step: bool,
+        is_float: bool,
+    ) -> Option<()> {
         emit!(self, Code::Mov_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, lane)));
         if !is_step {
             emit!(self, Code::Imul_r64_rm64, SPARE, LANE);
             emit!(self, Code::Add_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, count)));
+            for _ in 0..rows {
+                emit!(self, Code::Add_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, row)));
+            }
         }
         if is_float {
             emit!(self, self.code(codes::binary(Binary::Xor))?, to, to, to);

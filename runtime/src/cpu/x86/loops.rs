@@ -1,6 +1,7 @@
 //! A nest's leaf as a function over rows by lanes.
 //!
 //! The lanes are covered by an unrolled loop, then a loop of single vectors, then a masked tail.
+//! A streamed fold along the lanes takes a band of rows at once, so that memory sees several streams.
 
 use std::mem::offset_of;
 
@@ -31,6 +32,8 @@ const POINTERS: [Register; 8] = [
     Register::R14,
     Register::R15,
 ];
+
+const BAND: usize = 4;
 
 type Function = unsafe extern "sysv64" fn(*mut Slot, usize, usize, *const Scalar);
 
@@ -71,6 +74,8 @@ struct Writer<'a> {
     code: Assembler,
     leaf: &'a Leaf,
     copies: usize,
+    /// How many rows the code being written covers.
+    band: usize,
     /// The slots in use, each with whether it is a count.
     slots: Vec<(usize, bool)>,
 }
@@ -90,6 +95,7 @@ impl<'a> Writer<'a> {
             code: Assembler::new(target),
             leaf,
             copies,
+            band: 1,
             slots: [(0, false)].into_iter().chain(used).collect(),
         }
     }
@@ -106,18 +112,35 @@ impl<'a> Writer<'a> {
             Sink::FoldRows(fold) => {
                 self.over_lanes(|this, copies, is_tail| this.fold_rows(fold, copies, is_tail))?
             }
-            sink => {
-                let top = self.code.here();
-                match sink {
-                    Sink::FoldLanes(fold) => self.fold_lanes(fold)?,
-                    _ => self.over_lanes(Self::store)?,
+            Sink::FoldLanes(fold) => {
+                let copies = self.copies;
+                if copies == 4
+                    && self.leaf.streamed != 0
+                    && self.slots.iter().filter(|slot| !slot.1).count() <= POINTERS.len()
+                {
+                    (self.band, self.copies) =
+                        (BAND, if self.code.target.has_avx512 { 2 } else { 1 });
+                    self.over_rows(|this| this.fold_lanes(fold))?;
                 }
-                self.move_rows(0, |_, _| {});
-                emit!(self.code, Code::Dec_rm64, ROWS);
-                self.code.jump_back(Code::Jne_rel32_64, top);
+                (self.band, self.copies) = (1, copies);
+                self.over_rows(|this| this.fold_lanes(fold))?;
             }
+            _ => self.over_rows(|this| this.over_lanes(Self::store))?,
         }
         self.code.finish()
+    }
+
+    /// Repeats `body` while a band of rows is left.
+    fn over_rows(&mut self, body: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        let (band, test) = (self.band as i32, self.code.jump_ahead(Code::Jmp_rel32_64));
+        let top = self.code.here();
+        body(self)?;
+        self.move_rows(0, |code, step| emit!(code, Code::Shl_rm64_imm8, step, band.ilog2()));
+        emit!(self.code, Code::Sub_rm64_imm8, ROWS, band);
+        self.code.land(test);
+        emit!(self.code, Code::Cmp_rm64_imm8, ROWS, band);
+        self.code.jump_back(Code::Jae_rel32_64, top);
+        Some(())
     }
 
     /// The slots whose pointers are in registers.
@@ -170,12 +193,16 @@ impl<'a> Writer<'a> {
         Some(())
     }
 
-    /// The slot at the current lane if its elements have `unit` bytes, or at its start for 0.
-    fn address(&self, slot: usize, unit: usize) -> Address {
-        let held = self.held().into_iter().find(|held| held.0 == slot);
-        let base = held.map_or(Base::Spilled(SLOTS, (slot * size_of::<Slot>()) as i64), |held| {
-            Base::Register(held.1)
-        });
+    /// A row of the band in a slot: at the current lane if its elements have `unit` bytes, or at its start for 0.
+    fn address(&self, slot: usize, row: usize, unit: usize) -> Address {
+        let entry = (slot * size_of::<Slot>()) as i64;
+        let base = match self.held().into_iter().find(|held| held.0 == slot) {
+            Some((_, pointer)) if row == 0 => Base::Register(pointer),
+            Some((_, pointer)) => {
+                Base::Down(pointer, row as i32, SLOTS, entry + offset_of!(Slot, row) as i64)
+            }
+            None => Base::Spilled(SLOTS, entry),
+        };
         Address {
             base,
             index: if unit == 0 { Register::None } else { LANE },
@@ -184,21 +211,38 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn values<'s>(&self, section: &'s Section) -> Option<Vec<Value<'s>>> {
+    fn values<'s>(&self, section: &'s Section, row: usize) -> Option<Vec<Value<'s>>> {
+        for slot in (0..u16::BITS as usize).filter(|slot| self.leaf.streamed >> slot & 1 == 1) {
+            let loaded = self
+                .leaf
+                .instructions
+                .iter()
+                .find(|instruction| instruction.operation == Operation::Load(slot));
+            let lanes =
+                self.address(slot, row, loaded.map_or(self.leaf.lane(), |load| load.lane).bytes());
+            section.push(
+                Op::Prefetch(
+                    lanes,
+                    Address::at(SLOTS, slot * size_of::<Slot>() + offset_of!(Slot, ahead)),
+                ),
+                &[],
+            );
+        }
         lower::values(section, self.leaf, |&Instruction { operation, lane, .. }| {
             Some(match operation {
                 Operation::Load(slot) if lane == Lane::Bool => {
-                    section.push(Op::LoadMask(self.address(slot, 1)), &[])
+                    section.push(Op::LoadMask(self.address(slot, row, 1)), &[])
                 }
                 Operation::Load(slot) => {
-                    section.push(Op::Load(self.address(slot, lane.bytes())), &[])
+                    section.push(Op::Load(self.address(slot, row, lane.bytes())), &[])
                 }
-                Operation::Splat(slot) => lower::splat(section, self.address(slot, 0), lane),
+                Operation::Splat(slot) => lower::splat(section, self.address(slot, row, 0), lane),
                 Operation::Count(slot) => {
                     let (slot, is_float) =
                         (Address::at(SLOTS, slot * size_of::<Slot>()), lane.is_float());
-                    let [start, step] = [false, true]
-                        .map(|is_step| section.push(Op::Count { slot, is_step, is_float }, &[]));
+                    let [start, step] = [false, true].map(|is_step| {
+                        section.push(Op::Count { slot, rows: row as i32, is_step, is_float }, &[])
+                    });
                     let iota = section.push(Op::Iota { is_float }, &[]);
                     if is_float {
                         iota.mul_add(step, start)
@@ -215,42 +259,53 @@ impl<'a> Writer<'a> {
     fn write(
         &mut self,
         copies: usize,
-        pinned: usize,
+        pinned: u8,
         is_tail: bool,
         record: impl FnOnce(&Self, &Section) -> Option<()>,
     ) -> Option<()> {
         let section = Section::new(self.code.target);
         section.is_tail.set(is_tail);
         record(self, &section)?;
-        self.code.section(&section.unrolled(copies, false), pinned as u8)
+        self.code.section(&section.unrolled(copies, false), pinned)
     }
 
     fn store(&mut self, copies: usize, is_tail: bool) -> Option<()> {
         self.write(copies, 0, is_tail, |this, section| {
-            let (lane, result) = (this.leaf.lane(), this.values(section)?[this.leaf.result]);
-            let at = this.address(0, lane.bytes());
+            let (lane, result) = (this.leaf.lane(), this.values(section, 0)?[this.leaf.result]);
+            let at = this.address(0, 0, lane.bytes());
             result.with(if lane == Lane::Bool { Op::StoreMask(at) } else { Op::Store(at) }, &[]);
             Some(())
         })
     }
 
+    /// The first accumulator of a row of the band; its copies follow.
+    fn total(&self, row: usize) -> u8 {
+        (row * self.copies) as u8
+    }
+
     fn clear(&mut self, fold: Fold, copies: usize) -> Option<()> {
-        self.write(copies, copies, false, |this, section| {
-            lower::identity(section, fold, this.leaf.lane()).with(Op::Assign(0), &[]);
+        self.write(copies, self.total(self.band), false, |this, section| {
+            for row in 0..this.band {
+                lower::identity(section, fold, this.leaf.lane())
+                    .with(Op::Assign(this.total(row)), &[]);
+            }
             Some(())
         })
     }
 
     fn accumulate(&mut self, fold: Fold, copies: usize, is_tail: bool) -> Option<()> {
-        self.write(copies, self.copies, is_tail, |this, section| {
-            let (values, total) = (this.values(section)?, section.push(Op::Pinned(0), &[]));
-            let next = lower::accumulate(section, this.leaf, fold, total, &values)?;
-            let next = if is_tail {
-                Value::select(section.push(Op::Tail, &[]), next, total)
-            } else {
-                next
-            };
-            next.with(Op::Assign(0), &[]);
+        self.write(copies, self.total(self.band), is_tail, |this, section| {
+            for row in 0..this.band {
+                let (values, total) =
+                    (this.values(section, row)?, section.push(Op::Pinned(this.total(row)), &[]));
+                let next = lower::accumulate(section, this.leaf, fold, total, &values)?;
+                let next = if is_tail {
+                    Value::select(section.push(Op::Tail, &[]), next, total)
+                } else {
+                    next
+                };
+                next.with(Op::Assign(this.total(row)), &[]);
+            }
             Some(())
         })
     }
@@ -258,17 +313,23 @@ impl<'a> Writer<'a> {
     fn fold_lanes(&mut self, fold: Fold) -> Option<()> {
         self.clear(fold, self.copies)?;
         self.over_lanes(|this, copies, is_tail| this.accumulate(fold, copies, is_tail))?;
-        self.write(1, self.copies, false, |this, section| {
+        (0..self.band).try_for_each(|row| self.finish_row(fold, row))
+    }
+
+    /// Folds a row's accumulators, then their lanes, into its element of the output.
+    fn finish_row(&mut self, fold: Fold, row: usize) -> Option<()> {
+        self.write(1, self.total(self.band), false, |this, section| {
             let combine = |a, b| lower::combine(section, fold, this.leaf.lane(), a, b);
-            let mut totals: Vec<_> =
-                (0..this.copies).map(|copy| section.push(Op::Pinned(copy as u8), &[])).collect();
+            let mut totals: Vec<_> = (this.total(row)..this.total(row + 1))
+                .map(|register| section.push(Op::Pinned(register), &[]))
+                .collect();
             while totals.len() > 1 {
                 totals = totals
                     .chunks(2)
                     .map(|pair| combine(pair[0], pair[1]))
                     .collect::<Option<_>>()?;
             }
-            let (mut total, at) = (totals[0], this.address(0, 0));
+            let (mut total, at) = (totals[0], this.address(0, row, 0));
             for bytes in [32, 16, 8, 4].into_iter().filter(|bytes| {
                 (section.target.element_bytes()..section.target.vector_bytes()).contains(bytes)
             }) {
@@ -292,8 +353,8 @@ impl<'a> Writer<'a> {
             emit!(code, Code::Imul_r64_rm64, step, ROWS);
             emit!(code, Code::Neg_rm64, step);
         });
-        self.write(copies, copies, is_tail, |this, section| {
-            let (lane, at) = (this.leaf.lane(), this.address(0, this.leaf.lane().bytes()));
+        self.write(copies, copies as u8, is_tail, |this, section| {
+            let (lane, at) = (this.leaf.lane(), this.address(0, 0, this.leaf.lane().bytes()));
             lower::combine(
                 section,
                 fold,

@@ -23,6 +23,8 @@ pub enum Base {
     Register(Register),
     /// The pointer at this offset from a register, for when the registers have run out.
     Spilled(Register, i64),
+    /// A register's pointer, moved by this many of the steps at an offset from a second register.
+    Down(Register, i32, Register, i64),
 }
 
 impl Address {
@@ -58,9 +60,10 @@ pub enum Op {
     Pattern(u64),
     Splat(Address),
     SplatMask(Address),
-    /// A slot's count at the current lane, or its step, as a float or an integer.
+    /// A slot's count at the current lane and some rows down, or its step, as a float or an integer.
     Count {
         slot: Address,
+        rows: i32,
         is_step: bool,
         is_float: bool,
     },
@@ -72,6 +75,8 @@ pub enum Op {
     LoadMask(Address),
     Store(Address),
     StoreMask(Address),
+    /// The line as far from a slot's lanes as the offset at the second address says.
+    Prefetch(Address, Address),
     /// The first lane alone.
     StoreFirst(Address),
     /// The lanes that are inside the tail.
@@ -84,6 +89,8 @@ pub enum Op {
     KeepingNan(Binary),
     MulAdd,
     Sqrt,
+    /// To 14 bits. Needs AVX-512 and `f32`.
+    EstimateRsqrt,
     Round(Rounding),
     ShiftUp,
     ShiftDown,
@@ -117,7 +124,14 @@ impl Op {
     }
 
     pub fn is_effect(self) -> bool {
-        matches!(self, Self::Store(_) | Self::StoreMask(_) | Self::StoreFirst(_) | Self::Assign(_))
+        matches!(
+            self,
+            Self::Store(_)
+                | Self::StoreMask(_)
+                | Self::StoreFirst(_)
+                | Self::Assign(_)
+                | Self::Prefetch(..)
+        )
     }
 
     fn is_uniform(self) -> bool {
@@ -310,6 +324,15 @@ impl Real for Value<'_> {
 
     fn shift_down(self) -> Self {
         self.with(Op::ShiftDown, &[])
+    }
+
+    fn rsqrt(self) -> Self {
+        match self.section.target {
+            Target { has_avx512: true, is_single: true } => {
+                self.refined_rsqrt(self.with(Op::EstimateRsqrt, &[]))
+            }
+            _ => self.constant(1.0) / self.sqrt(),
+        }
     }
 
     fn minimum(self, other: Self) -> Self {

@@ -23,6 +23,7 @@ const SECOND: Register = Register::RSI;
 const SECOND_STEP: Register = Register::RDX;
 const ROW_STEP: Register = Register::R9;
 const FIRST_STEP: Register = Register::R10;
+const AHEAD: Register = Register::R13;
 /// Each addresses three rows, of the first side and then of the output.
 const ROWS: [Register; 4] = [Register::R11, Register::RBX, Register::RBP, Register::R12];
 
@@ -236,7 +237,16 @@ impl Tiles {
             memory(BLOCK, offset_of!(Block, second) + offset_of!(Slot, row))
         );
         emit!(code, Code::Mov_r64_rm64, DEPTH, memory(BLOCK, offset_of!(Block, depth)));
+        emit!(
+            code,
+            Code::Mov_r64_rm64,
+            AHEAD,
+            memory(BLOCK, offset_of!(Block, second) + offset_of!(Slot, ahead))
+        );
         let top = code.here();
+        for offset in (0..shape.vectors * bytes).step_by(64) {
+            emit!(code, Code::Prefetcht0_m8, indexed(SECOND, AHEAD, 1, offset as i64));
+        }
         code.section(&self.step(shape)?, pinned)?;
         ROWS[..shape.rows.div_ceil(3)]
             .iter()

@@ -16,7 +16,7 @@ use crate::graph::{
 
 impl Builder<'_> {
     fn may_fault(&self, node: NodeId) -> bool {
-        self.source.may_fault[node.get()]
+        self.source.may_fault[usize::from(self.divides_integers)][node.get()]
     }
 
     fn is_integer(&self, node: NodeId) -> bool {

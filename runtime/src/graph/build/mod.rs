@@ -26,6 +26,7 @@ const REPEATED_COST: u32 = 4;
 struct Builder<'a> {
     source: &'a Source,
     bound: Bound<'a>,
+    divides_integers: bool,
     arguments: &'a Arguments<'a>,
     graph: Graph,
     /// For each tensor so far.
@@ -55,9 +56,14 @@ pub(crate) fn build(source: &Source, arguments: &Arguments<'_>) -> Result<Graph>
     let block = &source.block;
     let mut graph = Graph::default();
     graph.values.reserve(2 * block.tensors.len() + 4);
+    let bound = Bound::new(block, arguments)?;
     let mut builder = Builder {
         source,
-        bound: Bound::new(block, arguments)?,
+        divides_integers: source
+            .divisions
+            .iter()
+            .any(|&node| Class::Integer.contains(bound.element(node))),
+        bound,
         arguments,
         taken: graph.exprs.truth(true),
         graph,
