@@ -60,7 +60,7 @@ def ours(executable: str, threads: int, *flags: str, executor: str = "") -> repo
     return figures
 
 
-def theirs(threads: int) -> report.Figures:
+def theirs(threads: int, rounds: int = 3) -> report.Figures:
     command = [
         sys.executable,
         "benches/peers.py",
@@ -68,7 +68,7 @@ def theirs(threads: int) -> report.Figures:
         str(threads),
         "--tuned-malloc",
         "--rounds",
-        "3",
+        str(rounds),
         "--json",
     ]
     document = json.loads(output(command))
@@ -129,10 +129,10 @@ def main() -> None:
     }
     report.section("Other inputs and executors", report.relative_rates(plain, others))
     os.environ["INDICIAL_MINILM"] = sentence_model()
-    scenarios, single = ours(release, threads, "--scenarios"), ours(release, 1)
+    scenarios, single = ours(release, threads, "--scenarios"), ours(release, 1, *quick)
     # This changes the environment of every later process, so it comes after all of ours.
     report.section("Scenarios", report.scenarios(scenarios, scenario_peers(threads)))
-    report.section("On 1 thread", report.against_peers(single, theirs(1)))
+    report.section("On 1 thread", report.against_peers(single, theirs(1, rounds=1)))
 
 
 if __name__ == "__main__":

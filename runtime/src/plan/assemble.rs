@@ -17,6 +17,9 @@ use crate::memory::{ALIGN, cannot_allocate};
 /// A tensor of this size is not in a core's own caches.
 const STREAMED_BYTES: usize = 1 << 20;
 
+/// The variable and the step to the next tile, which loads while this one is reread from the cache.
+type NextTile = (Var, usize);
+
 pub struct Assembler<'p> {
     pub planner: Planner<'p>,
     pub buffers: Vec<Place>,
@@ -30,9 +33,8 @@ pub struct Assembler<'p> {
     pub kept_blocks: usize,
     /// The lane in which the stage being built compares indices, so that it has one width.
     pub float_lane: Lane,
-    /// The large buffers that the stage being built should prefetch. One that it rereads from the
-    /// cache has the variable and step to the next tile, which then loads during this one.
-    pub streams: SmallVec<[(usize, Option<(Var, usize)>); 4]>,
+    /// The large buffers that the stage being built should prefetch.
+    pub streams: SmallVec<[(usize, Option<NextTile>); 4]>,
 }
 
 /// Sizes saturate, so that one past any real memory fails to allocate and is reported.
