@@ -8,3 +8,7 @@ pub use crate::race::{heading, race};
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/idioms.md")]
 struct Idioms;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
