@@ -145,7 +145,8 @@ unsafe fn transpose_in_blocks<T: Copy>(from: Slot, to: Slot, rows: usize, lanes:
     const RUN_BYTES: usize = 256;
     const LANES: usize = 64;
     const BAND: usize = 16;
-    const AHEAD: usize = 16;
+    // More lines than the cache has ways would evict each other before they are read.
+    const AHEAD: usize = 8;
     #[repr(align(64))]
     struct Aligned<const BYTES: usize>(std::mem::MaybeUninit<[u8; BYTES]>);
 

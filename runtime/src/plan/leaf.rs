@@ -16,6 +16,8 @@ pub(crate) struct Leaf {
     pub sink: Sink,
     /// A bit for each of the first slots that streams from beyond the caches.
     pub streamed: u16,
+    /// Likewise for those whose lanes are the same in every row of a fold along them.
+    pub shared: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -230,7 +230,7 @@ impl Assembler<'_> {
             instructions.iter_mut().for_each(|instruction| instruction.lane = part);
         }
         let leaf = cpu::compile(
-            Leaf { instructions, result, sink: Sink::FoldRows(fold), streamed: 0 },
+            Leaf { instructions, result, sink: Sink::FoldRows(fold), streamed: 0, shared: 0 },
             true,
         );
         self.register_bytes = self.register_bytes.max(leaf.register_bytes());

@@ -274,8 +274,19 @@ impl<'a, 'p> Builder<'a, 'p> {
             block.1 = block.1.min(SHARED_LANES);
         }
 
+        let has_rows = matches!(sink, Sink::FoldLanes(_)) && longest(&rows, 2) > 1;
+        let shared =
+            steps.iter().take(16).enumerate().fold(0, |bits, (slot, steps)| {
+                bits | u16::from(has_rows && is_shared(steps)) << slot
+            });
+
         let body = copied.map_or_else(
-            || Body::Leaf(cpu::compile(Leaf { instructions, result, sink, streamed }, false)),
+            || {
+                Body::Leaf(cpu::compile(
+                    Leaf { instructions, result, sink, streamed, shared },
+                    false,
+                ))
+            },
             Body::Copy,
         );
         let registers = if let Body::Leaf(leaf) = &body { leaf.register_bytes() } else { 0 };

@@ -95,6 +95,13 @@ impl Planner<'_> {
                     }
                 }
             }
+            // The emitter folds four rows at once.
+            if let Some(&var) = order
+                .iter()
+                .rfind(|&&var| !has_product && (6..root.extents[var]).contains(&tile[var]))
+            {
+                tile[var] = tile[var].next_multiple_of(4).min(root.extents[var]);
+            }
             let workers = workers.min(count(&tile));
             order.retain(|var| tile[*var] < root.extents[*var]);
             let group = &mut self.groups[number];

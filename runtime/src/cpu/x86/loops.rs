@@ -1,7 +1,8 @@
 //! A nest's leaf as a function over rows by lanes.
 //!
 //! The lanes are covered by an unrolled loop, then a loop of single vectors, then a masked tail.
-//! A streamed fold along the lanes takes a band of rows at once, so that memory sees several streams.
+//! A fold along the lanes takes a band of rows at once if they stream from memory, which serves
+//! several streams faster than one, or if they share a load.
 
 use std::mem::offset_of;
 
@@ -115,7 +116,7 @@ impl<'a> Writer<'a> {
             Sink::FoldLanes(fold) => {
                 let copies = self.copies;
                 if copies == 4
-                    && self.leaf.streamed != 0
+                    && self.leaf.streamed | self.leaf.shared != 0
                     && self.slots.iter().filter(|slot| !slot.1).count() <= POINTERS.len()
                 {
                     (self.band, self.copies) =
@@ -211,7 +212,13 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn values<'s>(&self, section: &'s Section, row: usize) -> Option<Vec<Value<'s>>> {
+    /// The leaf's values in one row of the band, given those of the first unless it is the first.
+    fn values<'s>(
+        &self,
+        section: &'s Section,
+        row: usize,
+        first_row: &[Value<'s>],
+    ) -> Option<Vec<Value<'s>>> {
         for slot in (0..u16::BITS as usize).filter(|slot| self.leaf.streamed >> slot & 1 == 1) {
             let loaded = self
                 .leaf
@@ -230,6 +237,13 @@ impl<'a> Writer<'a> {
         }
         lower::values(section, self.leaf, |&Instruction { operation, lane, .. }| {
             Some(match operation {
+                Operation::Load(slot @ ..16) if row > 0 && self.leaf.shared >> slot & 1 == 1 => {
+                    first_row[self
+                        .leaf
+                        .instructions
+                        .iter()
+                        .position(|other| other.operation == operation)?]
+                }
                 Operation::Load(slot) if lane == Lane::Bool => {
                     section.push(Op::LoadMask(self.address(slot, row, 1)), &[])
                 }
@@ -271,7 +285,8 @@ impl<'a> Writer<'a> {
 
     fn store(&mut self, copies: usize, is_tail: bool) -> Option<()> {
         self.write(copies, 0, is_tail, |this, section| {
-            let (lane, result) = (this.leaf.lane(), this.values(section, 0)?[this.leaf.result]);
+            let (lane, result) =
+                (this.leaf.lane(), this.values(section, 0, &[])?[this.leaf.result]);
             let at = this.address(0, 0, lane.bytes());
             result.with(if lane == Lane::Bool { Op::StoreMask(at) } else { Op::Store(at) }, &[]);
             Some(())
@@ -295,9 +310,12 @@ impl<'a> Writer<'a> {
 
     fn accumulate(&mut self, fold: Fold, copies: usize, is_tail: bool) -> Option<()> {
         self.write(copies, self.total(self.band), is_tail, |this, section| {
+            let mut first_row = Vec::new();
             for row in 0..this.band {
-                let (values, total) =
-                    (this.values(section, row)?, section.push(Op::Pinned(this.total(row)), &[]));
+                let (values, total) = (
+                    this.values(section, row, &first_row)?,
+                    section.push(Op::Pinned(this.total(row)), &[]),
+                );
                 let next = lower::accumulate(section, this.leaf, fold, total, &values)?;
                 let next = if is_tail {
                     Value::select(section.push(Op::Tail, &[]), next, total)
@@ -305,6 +323,9 @@ impl<'a> Writer<'a> {
                     next
                 };
                 next.with(Op::Assign(this.total(row)), &[]);
+                if row == 0 {
+                    first_row = values;
+                }
             }
             Some(())
         })
