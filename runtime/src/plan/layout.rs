@@ -179,7 +179,7 @@ impl Planner<'_> {
     }
 
     /// Whether a side is a plain load whose steps in depth are even, so that it needs no packing.
-    fn runs_in_depth(&self, stage: &Stage, side: ExprId) -> bool {
+    pub(super) fn runs_in_depth(&self, stage: &Stage, side: ExprId) -> bool {
         let Some((value, at)) = self.as_plain_load(side) else { return false };
         let (motion, folded) =
             (self.motion(value, at, stage.extents.len()), stage.vars().without(stage.kept_vars()));

@@ -151,7 +151,9 @@ impl Assembler<'_> {
         let stepped =
             |run: &Run, (var, step): (Var, usize)| volume(run.vars()) / lengths[var] * step;
         let row_bytes = unit << usize::from(parts.is_some());
-        let widest = (BLOCK_BYTES / (stepped(&depth, depth_step) * row_bytes) / panel)
+        // A packed first side is packed again for each block of the second, so those are fewer.
+        let block_bytes = if first.is_some() { BLOCK_BYTES } else { 2 * BLOCK_BYTES };
+        let widest = (block_bytes / (stepped(&depth, depth_step) * row_bytes) / panel)
             .clamp(1, if streams { 64 } else { 16 })
             * panel;
         let lane_step = even_step(&lanes, lengths, widest, panel);

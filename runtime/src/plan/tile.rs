@@ -250,11 +250,8 @@ impl Planner<'_> {
         let mut floors: SmallVec<[Floor; 6]> = smallvec::smallvec![FREE; stage.extents.len()];
         let (lanes, rows) = self.product_runs(member.value, stage.vars());
         let panel = 4 * cpu::vector_bytes() / self.graph.exprs[stage.body].lane.bytes();
-        let [a, b] = self
-            .facts(member.value)
-            .sides
-            .expect("it is a product")
-            .map(|side| self.graph.exprs[side].vars);
+        let sides = self.facts(member.value).sides.expect("it is a product");
+        let [a, b] = sides.map(|side| self.graph.exprs[side].vars);
         let mut apply = |run: &Run, side: VarSet, floor: Floor| {
             side.iter().for_each(|var| floors[var].rank = floor.rank);
             let Some((&outermost, inner)) = run.0.split_last() else { return };
@@ -272,10 +269,11 @@ impl Planner<'_> {
             };
         };
         // Splitting the lanes first means that no two threads pack the same panel.
+        let panels = if self.runs_in_depth(stage, sides[0]) { 3 } else { 6 };
         apply(
             &lanes,
             b.without(a),
-            Floor { soft: 3 * panel, hard: panel, multiple: panel, rank: 1 },
+            Floor { soft: panels * panel, hard: panel, multiple: panel, rank: 1 },
         );
         apply(&rows, a.without(b), Floor { soft: 48, hard: 12, multiple: 12, rank: 2 });
         floors
