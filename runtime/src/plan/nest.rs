@@ -167,27 +167,13 @@ impl Assembler<'_> {
     fn choose_loops(&self, request: &Request<'_>, moving: VarSet) -> (Run, Run, bool) {
         let (graph, count) = (&self.planner.graph, request.ranges.len());
         let motion = |memory: &Memory, positions: &[ExprId]| {
-            let mut motion = Motion {
-                strides: smallvec::smallvec![0; count],
-                gathered: VarSet::EMPTY,
+            let (access, irregular) = self.affine_part(memory, positions, &request.ranges);
+            let gathered = irregular.iter().map(|&axis| graph.exprs[positions[axis]].vars);
+            Motion {
+                strides: access.strides.iter().map(|&stride| stride as isize).collect(),
+                gathered: gathered.fold(VarSet::EMPTY, |all, vars| all | vars),
                 unit: memory.element.bytes() as isize,
-            };
-            for ((&position, &length), &stride) in
-                positions.iter().zip(&memory.shape).zip(&memory.strides)
-            {
-                match graph
-                    .exprs
-                    .as_affine(position)
-                    .filter(|affine| affine.is_within(length, &request.ranges))
-                {
-                    Some(affine) => affine
-                        .terms
-                        .iter()
-                        .for_each(|&(var, step)| motion.strides[var] += step as isize * stride),
-                    None => motion.gathered = motion.gathered | graph.exprs[position].vars,
-                }
             }
-            motion
         };
         let mut motions: SmallVec<[Motion; 6]> =
             smallvec::smallvec![motion(request.output, &request.target)];
