@@ -63,11 +63,13 @@ impl Drop for Allocation {
     }
 }
 
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+
 /// Faulting in 4 KB pages costs more than most kernels do.
 #[inline]
 fn advise_huge_pages(start: *mut u8, bytes: usize) {
     #[cfg(all(target_os = "linux", not(miri)))]
-    if bytes >= 4 << 20 {
+    if bytes >= 2 * HUGE_PAGE {
         const PAGE: usize = 4096;
         let skipped = start.align_offset(PAGE);
         // SAFETY: the range is inside the allocation, and the advice does not change its contents.

@@ -76,8 +76,10 @@ struct Context<'a> {
 /// A block of a product: `output[row, lane]` folds `f(first[row, step], second[step, lane])`.
 #[derive(Clone, Copy)]
 struct Block {
-    /// Its "lane" step is the step in depth.
+    /// Its "lane" step is the step in depth, unless there are `uneven_steps`.
     first: Slot,
+    /// Null, or how far the first side moves after each step in depth.
+    uneven_steps: *const i64,
     /// Its row step is the step in depth.
     second: Slot,
     output: Slot,
@@ -86,6 +88,25 @@ struct Block {
     depth: usize,
     /// Whether to fold into the output, or overwrite it.
     accumulates: bool,
+    /// Whether the second side comes from beyond the core's own caches.
+    streams: bool,
+}
+
+impl Block {
+    /// How far the first side moves after this step in depth.
+    ///
+    /// # Safety
+    ///
+    /// The step is inside the block.
+    #[inline(always)]
+    unsafe fn first_step(&self, step: usize) -> i64 {
+        if self.uneven_steps.is_null() {
+            self.first.lane
+        } else {
+            // SAFETY: there is an entry for each step.
+            unsafe { self.uneven_steps.add(step).read() }
+        }
+    }
 }
 
 /// A leaf, ready to run.

@@ -5,8 +5,8 @@ use super::{Block, Slot, nest};
 use crate::graph::{Lane, Range, Ranges, Var};
 use crate::plan::program::{Packing, Product, Side};
 
-/// How far in depth the second side is prefetched.
-const PREFETCHED_STEPS: i64 = 8;
+/// How far in depth a second side that is in cache is prefetched.
+const PREFETCHED_STEPS: usize = 8;
 
 /// Calls `visit` with each block of `whole`, the first of the `loops` varying slowest.
 pub(super) fn for_each_block(
@@ -97,8 +97,13 @@ fn block(product: &Product, ranges: &[Range], accumulates: bool, worker: &Worker
             rows.stride(&first.strides),
             depth.stride(&first.strides) / parts,
         ),
+        uneven_steps: product
+            .uneven_steps
+            .as_ref()
+            .map_or(std::ptr::null(), |steps| steps.as_ptr()),
+        streams: product.streamed_depth.is_some(),
         second: Slot {
-            ahead: step.wrapping_mul(PREFETCHED_STEPS),
+            ahead: step.wrapping_mul(product.streamed_depth.unwrap_or(PREFETCHED_STEPS) as i64),
             ..worker.slot(second, ranges, step, unit)
         },
         output: worker.slot(output, ranges, rows.stride(&output.strides), unit),

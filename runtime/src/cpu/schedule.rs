@@ -9,7 +9,7 @@ use crate::Error;
 use crate::arguments::{Arguments, Callee, read_integer};
 use crate::error::Result;
 use crate::graph::{Range, Ranges, Scalar};
-use crate::memory::Workspace;
+use crate::memory::{HUGE_PAGE, Workspace};
 use crate::plan::Program;
 use crate::plan::program::{Access, Kernel, Place, Step, Work};
 
@@ -120,6 +120,10 @@ struct Shared<'a>(&'a Worker<'a>);
 unsafe impl Sync for Shared<'_> {}
 
 impl Shared<'_> {
+    fn base(&self, buffer: usize) -> *mut u8 {
+        self.0.bases[buffer]
+    }
+
     fn worker(&self, kernel: &Kernel, number: usize) -> Worker<'_> {
         let scratch = self.0.scratch.wrapping_add(number * kernel.worker_bytes);
         Worker {
@@ -139,6 +143,16 @@ unsafe fn run_shared(kernel: &Kernel, caller: &Worker<'_>) {
         .map(|worker| Queue { next: AtomicUsize::new(bound(worker)), end: bound(worker + 1) })
         .collect();
     let shared = &Shared(caller);
+    if let Some((buffer, bytes)) = kernel.shared_pages {
+        let next = AtomicUsize::new(0);
+        threads::share(workers, &|_| {
+            let offsets = std::iter::repeat_with(|| next.fetch_add(HUGE_PAGE, Ordering::Relaxed));
+            for offset in offsets.take_while(|&offset| offset < bytes) {
+                // SAFETY: the byte is in a result that nothing has written yet, and is taken once.
+                unsafe { shared.base(buffer).add(offset).write_volatile(0) };
+            }
+        });
+    }
     threads::share(workers, &|number| {
         let mut worker = shared.worker(kernel, number);
         for queue in queues.iter().cycle().skip(number).take(workers) {

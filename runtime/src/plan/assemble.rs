@@ -12,10 +12,10 @@ use crate::error::Result;
 use crate::graph::{
     Action, ExprId, Home, Kind, Lane, Range, Scalar, Sizes, ValueId, Var, VarSet, ranges_of,
 };
-use crate::memory::{ALIGN, cannot_allocate};
+use crate::memory::{ALIGN, HUGE_PAGE, cannot_allocate};
 
 /// A tensor of this size is not in a core's own caches.
-const STREAMED_BYTES: usize = 1 << 20;
+pub const STREAMED_BYTES: usize = 1 << 20;
 
 /// The variable and the step to the next tile, which loads while this one is reread from the cache.
 type NextTile = (Var, usize);
@@ -189,13 +189,19 @@ impl<'p> Assembler<'p> {
         let group = &groups[number];
         (self.worker_bytes, self.register_bytes, self.kept_blocks) = (0, 0, 0);
         self.place(group.root(), groups, number);
+        let draft = self.planner.draft(group);
+        if let Some(draft) = draft {
+            let memory = self.memory_of(group.root()).clone();
+            self.planner.facts[draft.get()].strides = memory.strides.clone();
+            self.memories[draft.get()] = Some(memory);
+        }
         let mut steps = Vec::with_capacity(group.members.len());
         for member in group.members.iter().rev() {
             for input in self.planner.facts(member.value).inputs.clone() {
                 self.place(input, groups, number);
             }
-            let scratch =
-                (member.value != group.root()).then(|| self.place_in_scratch(group, member));
+            let is_scratch = member.value != group.root() && Some(member.value) != draft;
+            let scratch = is_scratch.then(|| self.place_in_scratch(group, member));
             steps.push(self.step(group, member, scratch));
         }
         let extents = &self.planner.graph.stage(group.root()).extents;
@@ -209,9 +215,26 @@ impl<'p> Assembler<'p> {
             workers: group.workers,
             steps,
             worker_bytes: self.worker_bytes,
-
             registers,
+            shared_pages: self.shared_pages(group),
         }
+    }
+
+    /// Threads that fault on one huge page at once each clear a page of their own, and all but one
+    /// is thrown away.
+    fn shared_pages(&self, group: &Group) -> Option<(usize, usize)> {
+        let (planner, root) = (&self.planner, group.root());
+        let (stage, bytes) = (planner.graph.stage(root), planner.bytes(root));
+        if !matches!(planner.graph.value(root).home, Home::Result(_))
+            || bytes < 4 * HUGE_PAGE
+            || group.workers == 1
+        {
+            return None;
+        }
+        let (&slowest, output) =
+            (group.tile_order.first()?, planner.motion(root, &stage.target, stage.extents.len()));
+        (output.strides[slowest].unsigned_abs() * stage.extents[slowest] <= 2 * HUGE_PAGE)
+            .then(|| (self.memory_of(root).buffer, bytes))
     }
 
     fn place_in_scratch(&mut self, group: &Group, member: &Member) -> (usize, usize, Strides) {
@@ -289,9 +312,10 @@ impl<'p> Assembler<'p> {
                 None => Work::Nests(self.nests(&request)),
             },
         };
-        // A product overwrites its output, unless a guard makes it skip some.
+        // A product overwrites its output, unless a guard makes it skip some that is read.
+        let leaves_gaps = guard.is_some() && !self.planner.facts(id).skips_unread;
         let clear = match stage.action {
-            Action::Fold(fold) if guard.is_some() || !matches!(work, Work::Product(_)) => {
+            Action::Fold(fold) if leaves_gaps || !matches!(work, Work::Product(_)) => {
                 Some(self.clearing(&request, Scalar::number(lane, fold.identity(lane))))
             }
             _ => None,
@@ -309,18 +333,24 @@ impl<'p> Assembler<'p> {
     fn find_streams(&mut self, group: &Group, member: &Member) {
         let (planner, id) = (&self.planner, member.value);
         let is_fold = matches!(planner.graph.stage(id).action, Action::Fold(_));
+        let written = planner.draft(group).unwrap_or(group.root());
         let is_large = |value: &&ValueId| {
             planner.bytes(**value) >= STREAMED_BYTES
-                && (**value == group.root() || group.member(**value).is_none())
+                && (**value == id && id == written || group.member(**value).is_none())
         };
         let streams =
             planner.facts(id).inputs.iter().chain([&id]).filter(is_large).filter_map(|&value| {
+                if value == id {
+                    return Some((self.memory_of(id).buffer, None));
+                }
                 let mut readers = group
                     .members
                     .iter()
                     .rev()
                     .filter(|other| planner.facts(other.value).inputs.contains(&value));
-                let (first, second) = (readers.next(), readers.next());
+                let first = readers.next();
+                let is_revisited = planner.revisited(id).is_some_and(|(input, _)| input == value);
+                let second = if is_revisited { Some(member) } else { readers.next() };
                 let next_tile = second
                     .and(group.tile_order.last())
                     .map(|&var| (member.vars[var], group.tile[var]));

@@ -8,7 +8,8 @@
 use smallvec::SmallVec;
 
 use super::Planner;
-use crate::graph::{Action, Home, ValueId, Var, VarSet, ranges_of};
+use super::assemble::STREAMED_BYTES;
+use crate::graph::{Action, Home, Stage, ValueId, Var, VarSet, ranges_of};
 
 /// Up to this many points, a whole kernel stays in cache and on one thread.
 const SMALL_POINTS: usize = 1 << 14;
@@ -176,6 +177,35 @@ impl Planner<'_> {
         group: &'g Group,
     ) -> impl Iterator<Item = &'g Member> + use<'g> {
         group.members.iter().skip(1)
+    }
+
+    /// A member that is written straight into a large result, which the root then finishes in
+    /// place. Its arithmetic hides the wait for the result's memory, as the root's could not.
+    pub(super) fn draft(&self, group: &Group) -> Option<ValueId> {
+        let (root, exprs) = (self.graph.value(group.root()), &self.graph.exprs);
+        let last = self.graph.stage(group.root());
+        let is_plain = |stage: &Stage| {
+            stage.action == Action::Map
+                && stage
+                    .target
+                    .iter()
+                    .enumerate()
+                    .all(|(axis, &position)| exprs.as_var(position) == Some(axis))
+        };
+        if !matches!(root.home, Home::Result(_))
+            || self.bytes(group.root()) < STREAMED_BYTES
+            || !is_plain(last)
+        {
+            return None;
+        }
+        self.facts(group.root()).inputs.iter().copied().find(|&id| {
+            let value = self.graph.value(id);
+            group.member(id).is_some()
+                && (value.element, &value.shape) == (root.element, &root.shape)
+                && is_plain(self.graph.stage(id))
+                && exprs[self.graph.stage(id).body].cost > 2 * exprs[last.body].cost
+                && self.graph.loads(&[last.body]).all(|(read, at)| read != id || *at == last.target)
+        })
     }
 
     /// A product that is tiled along only one side reads the whole other side for each tile.

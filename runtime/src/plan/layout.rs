@@ -149,14 +149,43 @@ impl Planner<'_> {
                     (motion.vars() & along).is_empty()
                         || along.iter().any(|var| motion.is_contiguous(var))
                 });
+                // Each run costs about as much to start as to move a few vectors.
+                let shortest = self.motions(&[side], count).filter_map(|motion| {
+                    let var = along.iter().find(|&var| motion.is_contiguous(var))?;
+                    Some(
+                        stage.volume_of(
+                            Run::grown(
+                                var,
+                                along,
+                                &stage.extents,
+                                along,
+                                &[&motion.strides],
+                                usize::MAX,
+                            )
+                            .vars(),
+                        ),
+                    )
+                });
+                let starts = shortest.min().map_or(0.0, |length| (16.0 / length as f64).min(2.0));
                 volume(exprs[side].vars)
-                    * (if runs { 2.0 / width } else { TRANSPOSED }
+                    * (if runs { 2.0 / width + starts } else { TRANSPOSED }
                         + f64::from(exprs[side].cost) / width)
             };
+            let folded = stage.vars().without(stage.kept_vars());
+            let strays = |motion: Motion| !folded.iter().any(|var| motion.is_contiguous(var));
             let fixed = packing(b, lanes)
-                + if self.runs_in_depth(stage, a) { 0.0 } else { packing(a, exprs[a].vars) };
+                + match () {
+                    () if !self.is_read_in_place(stage, sides) => packing(a, exprs[a].vars),
+                    // Each step in depth needs another cache line.
+                    () if self.motions(&[a], count).any(strays) => {
+                        volume(stage.vars()) / width / 64.0
+                    }
+                    () => 0.0,
+                };
             let multiplying = |run: f64| {
-                let vectors = (run / width).ceil();
+                // Half of AVX-512's width has tiles of its own.
+                let is_half = cpu::vector_bytes() == 64 && 2.0 * run <= width;
+                let vectors = if is_half { 0.5 } else { (run / width).ceil() };
                 // A tile that is one vector wide or a few rows high waits for its loads.
                 let stalls = (if vectors < 2.0 { 1.25 } else { 1.0 }) * (1.0 + 2.0 / (rows * rows));
                 volume(stage.vars()) / run * vectors * stalls
@@ -178,9 +207,12 @@ impl Planner<'_> {
         (best.1, best.2)
     }
 
-    /// Whether a side is a plain load whose steps in depth are even, so that it needs no packing.
-    pub(super) fn runs_in_depth(&self, stage: &Stage, side: ExprId) -> bool {
-        let Some((value, at)) = self.as_plain_load(side) else { return false };
+    /// Whether the first side is a plain load that its tiles can follow, so that it needs no packing.
+    pub(super) fn is_read_in_place(&self, stage: &Stage, sides: [ExprId; 2]) -> bool {
+        let Some((value, at)) = self.as_plain_load(sides[0]) else { return false };
+        if self.is_real_sum_of_products(stage, sides) {
+            return true;
+        }
         let (motion, folded) =
             (self.motion(value, at, stage.extents.len()), stage.vars().without(stage.kept_vars()));
         let runs = folded.iter().map(|var| {

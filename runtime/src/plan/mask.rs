@@ -65,6 +65,7 @@ impl Planner<'_> {
                     && !matches!(self.graph.stage(id).action, Action::Scan(..))
                 {
                     self.facts[id.get()].guard = self.demand(id);
+                    self.facts[id.get()].skips_unread = true;
                 }
             }
         }

@@ -2,7 +2,8 @@
 //!
 //! The passes, in order:
 //!
-//! 1. `refine` drops dead values, splits long folds, and hoists work out of broadcasts.
+//! 1. `refine` drops dead values, splits long folds, and hoists work out of broadcasts; `turn`
+//!    shares the transposing of an operand.
 //! 2. `layout` picks the axis order of temporaries and the two sides of each product.
 //! 3. `group` fuses values into kernels that share their outer loops.
 //! 4. `mask` finds the index conditions outside which a stage need not run.
@@ -22,6 +23,7 @@ pub(crate) mod program;
 mod refine;
 mod slots;
 mod tile;
+mod turn;
 
 use smallvec::SmallVec;
 
@@ -61,6 +63,8 @@ struct Facts {
     sides: Option<[ExprId; 2]>,
     /// Its stage may skip the points at which this is negative.
     guard: Option<Affine>,
+    /// Whether that is because its readers skip them.
+    skips_unread: bool,
 }
 
 /// How a load's address follows the loop variables.

@@ -15,7 +15,7 @@ use super::program::{Access, Leaf, Operation, Packing, Place, Product, Run, Side
 use super::slots::Builder;
 use super::{Planner, Strides};
 use crate::cpu;
-use crate::graph::{Action, ExprId, Fold, Kind, Positions, Range, ValueId, Var, VarSet};
+use crate::graph::{Action, ExprId, Fold, Kind, Positions, Range, Stage, ValueId, Var, VarSet};
 use crate::memory::ALIGN;
 
 /// A block of the second side: at most this deep, and this large, so that it stays in L2.
@@ -24,7 +24,7 @@ const BLOCK_BYTES: usize = 224 << 10;
 /// The rows of a packed block of the first side.
 const PACKED_ROWS: usize = 48;
 /// Up to this many rows, packing the second side costs more than it saves.
-const FEW_ROWS: usize = 24;
+pub const FEW_ROWS: usize = 24;
 /// How many rows of an unpacked second side are streamed at once.
 const STREAMED_DEPTH: usize = 64;
 /// The packed blocks that a worker keeps from tile to tile, for one product and for a kernel.
@@ -32,6 +32,20 @@ const KEPT_BYTES: usize = 4 << 20;
 const ALL_KEPT_BYTES: usize = 10 << 20;
 
 impl Planner<'_> {
+    fn is_sum_of_products(&self, stage: &Stage, sides: [ExprId; 2]) -> bool {
+        let Kind::Apply(primitive, factors) = &self.graph.exprs[stage.body].kind else {
+            return false;
+        };
+        stage.action == Action::Fold(Fold::Sum)
+            && *primitive == Function::Mul.into()
+            && sides.iter().all(|side| factors.contains(side))
+    }
+
+    /// Every executor has a register tile for this, which can take uneven steps in depth.
+    pub(super) fn is_real_sum_of_products(&self, stage: &Stage, sides: [ExprId; 2]) -> bool {
+        self.is_sum_of_products(stage, sides) && self.graph.exprs[stage.body].lane.is_float()
+    }
+
     /// The lanes, along which the output is contiguous, and the rows of the product `id`.
     pub(super) fn product_runs(&self, id: ValueId, whole: VarSet) -> (Run, Run) {
         let stage = self.graph.stage(id);
@@ -50,8 +64,16 @@ impl Planner<'_> {
         let options =
             a.without(b).iter().map(|var| grow(var, a.without(b), &strides, 4 * PACKED_ROWS));
         let rows = options.max_by_key(|run| {
+            // Read in place, a tile's elements should share cache lines, in depth or down its rows.
+            let shares_lines = first.as_ref().is_none_or(|motion| {
+                let is_near = |stride: isize| (1..=2 * motion.unit).contains(&stride.abs());
+                motion.strides[stage.kept..].iter().copied().any(is_near)
+                    || is_near(run.stride(&motion.strides))
+            });
+            let height = stage.volume_of(run.vars());
             (
-                stage.volume_of(run.vars()).min(PACKED_ROWS),
+                shares_lines && height >= 6,
+                height.min(PACKED_ROWS),
                 std::cmp::Reverse(run.stride(&output.strides).unsigned_abs()),
             )
         });
@@ -66,6 +88,16 @@ fn even_step(run: &Run, lengths: &[usize], most: usize, multiple: usize) -> (Var
         (inner.iter().map(|&var| lengths[var]).product::<usize>(), lengths[outermost]);
     let step = length.div_ceil(length.div_ceil((most / inner).max(1)));
     (outermost, if inner == 1 { step.next_multiple_of(multiple).min(length) } else { step })
+}
+
+/// How far `access` moves after each point of a block of `run`.
+fn steps_along(run: &Run, block: &[usize], access: &Access) -> Box<[i64]> {
+    let mut offsets = vec![0];
+    for &var in &run.0 {
+        let moves = (0..block[var] as i64).map(|step| step * access.strides[var]);
+        offsets = moves.flat_map(|by| offsets.iter().map(move |inner| by + inner)).collect();
+    }
+    offsets.windows(2).map(|pair| pair[1] - pair[0]).chain([0]).collect()
 }
 
 impl Assembler<'_> {
@@ -85,8 +117,9 @@ impl Assembler<'_> {
         let output = self
             .affine_access(request.output, &request.target, &request.ranges)
             .filter(|_| !lanes.0.is_empty())?;
-        let is_plain = matches!(&exprs[request.body].kind, Kind::Apply(primitive, factors) if *primitive == Function::Mul.into() && sides.iter().all(|side| factors.contains(side)));
-        let parts = (is_plain && fold == Fold::Sum && lane.is_complex()).then(|| lane.real());
+        let parts = (planner.is_sum_of_products(planner.graph.stage(id), sides)
+            && lane.is_complex())
+        .then(|| lane.real());
         let (unit, volume) =
             (lane.bytes(), |vars: VarSet| vars.iter().map(|var| lengths[var]).product::<usize>());
         let [mut first, mut second] = sides.map(|side| {
@@ -124,10 +157,11 @@ impl Assembler<'_> {
         };
         let (height, width) = (volume(a.without(b)), volume(lanes.vars()));
         let panel = (4 * cpu::vector_bytes() / unit).max(1);
+        let takes_uneven_steps = planner.is_real_sum_of_products(planner.graph.stage(id), sides);
         first = first.filter(|access| {
             let step = depth.stride(&access.strides);
             // Far steps touch a page each; that is worth a copy if many panels will repeat them.
-            is_flat(access, &depth)
+            (is_flat(access, &depth) || takes_uneven_steps)
                 && (step == unit as i64
                     || parts.is_none() && (step.unsigned_abs() < 1024 || width <= panel))
         });
@@ -171,6 +205,11 @@ impl Assembler<'_> {
         let mut block = SmallVec::<[usize; 8]>::from_slice(lengths);
         loops.iter().flatten().for_each(|&(var, step)| block[var] = step);
 
+        let streamed_depth = streams.then(|| stepped(&depth, depth_step));
+        let uneven_steps = first
+            .as_ref()
+            .filter(|access| !is_flat(access, &depth))
+            .map(|access| steps_along(&depth, &block, access));
         let first = match first {
             Some(access) => Side { access, packing: None },
             None => self.packed(request, sides[0], [&depth, &rows], &block, 1, 0),
@@ -205,7 +244,8 @@ impl Assembler<'_> {
             kept: request.kept,
             output,
             sides: [first, second],
-
+            uneven_steps,
+            streamed_depth,
             parts,
             constants: leaf.1,
             leaf: leaf.0,

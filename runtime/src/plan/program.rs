@@ -60,6 +60,8 @@ pub(crate) struct Kernel {
     pub worker_bytes: usize,
     /// Where, in a worker's scratch, staging buffers and the executor's registers start.
     pub registers: usize,
+    /// The buffer and the bytes of a new result, if several workers will write to each of its pages.
+    pub shared_pages: Option<(usize, usize)>,
 }
 
 pub(crate) struct Step {
@@ -159,7 +161,10 @@ pub(crate) struct Product {
     pub kept: usize,
     pub output: Access,
     pub sides: [Side; 2],
-
+    /// How far the first side moves after each step of a block's depth, unless that is constant.
+    pub uneven_steps: Option<Box<[i64]>>,
+    /// If the second side streams from memory as it lies: how many steps ahead to prefetch.
+    pub streamed_depth: Option<usize>,
     /// Complex numbers are multiplied as pairs of this lane.
     pub parts: Option<Lane>,
     pub constants: Vec<Scalar>,

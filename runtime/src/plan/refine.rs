@@ -22,6 +22,8 @@ const SHORTEST_PART: usize = 1 << 12;
 const HOISTED_WORK: usize = 1 << 12;
 /// A variable with fewer values cannot fill a vector.
 pub const SHORT: usize = 8;
+/// Up to this many rows, a product whose other side runs in depth is best done as dot products.
+pub const DOT_ROWS: usize = 3;
 
 impl Planner<'_> {
     pub(super) fn refine(&mut self) {
@@ -40,7 +42,11 @@ impl Planner<'_> {
             }
         }
         self.add_facts();
-        for id in self.graph.ids().filter(|id| is_live[id.get()]) {
+        let is_computed = |id: &ValueId| is_live[id.get()] && self.graph.value(*id).stage.is_some();
+        let live: SmallVec<[ValueId; 16]> = self.graph.ids().filter(is_computed).collect();
+        self.turn_operands(&live);
+        self.add_facts();
+        for id in live {
             self.schedule(id, true);
         }
     }
@@ -313,8 +319,28 @@ impl Planner<'_> {
             && is_kept(a.without(b))
             && is_kept(b.without(a))
             && is_uniform
-            && all != stage.kept_vars())
+            && all != stage.kept_vars()
+            && !self.suits_dot_products(stage, sides))
         .then_some(sides)
+    }
+
+    /// Few rows cannot fill a vector, nor repay transposing the other side.
+    fn suits_dot_products(&self, stage: &Stage, [first, second]: [ExprId; 2]) -> bool {
+        let exprs = &self.graph.exprs;
+        [(first, second), (second, first)].into_iter().any(|(few, many)| {
+            let rows = stage.volume_of(exprs[few].vars.without(exprs[many].vars));
+            rows <= DOT_ROWS
+                && [few, many].into_iter().all(|side| {
+                    let is_depth = |var| var >= stage.kept && stage.extents[var] >= 32 * rows;
+                    self.motions(&[side], stage.extents.len()).all(|motion| {
+                        (motion.vars().without(stage.kept_vars())).is_empty()
+                            || motion
+                                .vars()
+                                .iter()
+                                .any(|var| is_depth(var) && motion.is_contiguous(var))
+                    })
+                })
+        })
     }
 }
 

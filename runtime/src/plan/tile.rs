@@ -6,8 +6,10 @@ use smallvec::SmallVec;
 use super::Planner;
 use super::group::{Group, Member};
 use super::loops::Run;
+use super::product::FEW_ROWS;
+use super::refine::DOT_ROWS;
 use crate::cpu;
-use crate::graph::{Action, Sizes, Var, VarSet};
+use crate::graph::{Action, Sizes, ValueId, Var, VarSet};
 
 /// The scratch that a tile aims for. A product needs more, to reuse what it packs.
 const SCRATCH_BYTES: usize = 128 << 10;
@@ -109,7 +111,22 @@ impl Planner<'_> {
         }
     }
 
-    /// The largest stage that reads a tensor which a later stage reads again, from the cache.
+    /// A large input that a nest reads again for each value of some short variables, and those.
+    pub(super) fn revisited(&self, id: ValueId) -> Option<(ValueId, VarSet)> {
+        let (stage, facts) = (self.graph.stage(id), self.facts(id));
+        let is_large = |input: ValueId| self.bytes(input) >= 4 * SCRATCH_BYTES;
+        if facts.sides.is_some() || !facts.inputs.iter().copied().any(is_large) {
+            return None;
+        }
+        self.graph.loads(&[stage.body]).find_map(|(input, at)| {
+            let missing = stage.vars().without(self.motion(input, at, stage.extents.len()).vars());
+            let is_short = (2..=DOT_ROWS).contains(&stage.volume_of(missing));
+            (is_large(input) && is_short && matches!(stage.action, Action::Fold(_)))
+                .then_some((input, missing))
+        })
+    }
+
+    /// The largest stage that reads a tensor which it or a later stage reads again, from the cache.
     fn rereader<'g>(&self, group: &'g Group) -> Option<&'g Member> {
         let volume = |member: &Member| self.graph.stage(member.value).volume();
         let rereads = |member: &&Member| {
@@ -118,14 +135,15 @@ impl Planner<'_> {
                 .inputs
                 .iter()
                 .filter(|&&input| self.bytes(input) >= volume(member));
-            large.any(|&input| {
-                self.facts(input)
-                    .readers
-                    .iter()
-                    .filter(|&&reader| group.member(reader).is_some())
-                    .count()
-                    > 1
-            })
+            self.revisited(member.value).is_some()
+                || large.any(|&input| {
+                    self.facts(input)
+                        .readers
+                        .iter()
+                        .filter(|&&reader| group.member(reader).is_some())
+                        .count()
+                        > 1
+                })
         };
         group.members.iter().filter(rereads).max_by_key(|member| volume(member))
     }
@@ -234,10 +252,13 @@ impl Planner<'_> {
                 motion.is_contiguous(var) && stage.volume_of(motion.vars()) >= largest / 4
             })
         };
+        let revisits = self.revisited(member.value).map_or(VarSet::EMPTY, |(_, vars)| vars);
         (0..count)
             .map(|var| {
                 if is_lanes(var) {
                     Floor { soft: 4096, hard: 64, multiple: 64, rank: 1 }
+                } else if revisits.contains(var) {
+                    Floor { soft: usize::MAX, rank: 1, ..FREE }
                 } else {
                     FREE
                 }
@@ -269,7 +290,12 @@ impl Planner<'_> {
             };
         };
         // Splitting the lanes first means that no two threads pack the same panel.
-        let panels = if self.runs_in_depth(stage, sides[0]) { 3 } else { 6 };
+        let panels = match () {
+            // The second side may stream as it lies, which needs long runs.
+            () if stage.volume_of(a.without(b)) <= FEW_ROWS => 8,
+            () if self.is_read_in_place(stage, sides) => 3,
+            () => 6,
+        };
         apply(
             &lanes,
             b.without(a),

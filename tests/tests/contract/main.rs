@@ -8,6 +8,7 @@ mod edge_cases;
 mod operands;
 mod plans;
 mod positions;
+mod products;
 mod scalars;
 mod small_path;
 mod sums;

@@ -151,6 +151,7 @@ unsafe fn ragged<V: Vector>(block: &Block, spare: *mut u8) {
             })
         };
         spare.write_bytes(0, (RAGGED_DEPTH + ROWS) * size_of::<V>());
+        let mut rest = *block;
         for step in (0..block.depth).step_by(RAGGED_DEPTH) {
             let (depth, accumulates) =
                 (RAGGED_DEPTH.min(block.depth - step), block.accumulates || step > 0);
@@ -159,15 +160,19 @@ unsafe fn ragged<V: Vector>(block: &Block, spare: *mut u8) {
                 let (rows, real) = (ROWS.min(block.rows - row), block.output.moved(row, 0));
                 copy(real, output, if accumulates { rows } else { 0 });
                 tile::<V, 1>(&Block {
-                    first: block.first.moved(row, step),
+                    first: rest.first.moved(row, 0),
                     second,
                     output,
                     rows,
                     depth,
                     accumulates,
-                    ..*block
+                    ..rest
                 });
                 copy(output, real, rows);
+            }
+            rest.first = rest.first.moved_by((0..depth).map(|step| rest.first_step(step)).sum());
+            if !rest.uneven_steps.is_null() {
+                rest.uneven_steps = rest.uneven_steps.add(depth);
             }
         }
     }
@@ -181,18 +186,16 @@ unsafe fn tile<V: Vector, const VECTORS: usize>(block: &Block) -> usize {
         let rows: [*mut u8; ROWS] =
             std::array::from_fn(|row| block.first.moved(row.min(block.rows - 1), 0).at);
         let mut totals = [[V::splat(V::Element::default()); VECTORS]; ROWS];
+        let mut offset = 0;
         for step in 0..block.depth {
             let second = block.second.moved(step, 0).at.cast::<[V; VECTORS]>().read_unaligned();
             for (totals, row) in totals.iter_mut().zip(rows) {
-                let first = V::splat(
-                    row.offset(step as isize * block.first.lane as isize)
-                        .cast::<V::Element>()
-                        .read(),
-                );
+                let first = V::splat(row.offset(offset as isize).cast::<V::Element>().read());
                 for (total, second) in totals.iter_mut().zip(second) {
                     *total = first.mul_add(second, *total);
                 }
             }
+            offset += block.first_step(step);
         }
         for (row, totals) in totals.into_iter().enumerate() {
             let output = block.output.moved(row, 0).at.cast::<V>();

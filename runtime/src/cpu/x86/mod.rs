@@ -11,6 +11,7 @@ mod codes;
 mod encode;
 mod loops;
 mod lower;
+mod nan;
 mod section;
 mod tiles;
 mod transpose;

@@ -8,8 +8,10 @@ use std::sync::OnceLock;
 use iced_x86::{Code, Register};
 
 use super::assembler::{Assembler, Executable, SPARE, emit, indexed, memory};
-use super::section::{Address, Base, Op, Section, Statement};
+use super::nan::NanTest;
+use super::section::{Address, Base, Binary, Op, Section, Statement};
 use super::{Target, allocate::allocate, lower};
+use crate::cpu::math::Real;
 use crate::cpu::{Block, Slot};
 use crate::graph::{Fold, Lane, Range, Scalar};
 use crate::plan::program::{Leaf, Operation, Sink};
@@ -24,6 +26,7 @@ const SECOND_STEP: Register = Register::RDX;
 const ROW_STEP: Register = Register::R9;
 const FIRST_STEP: Register = Register::R10;
 const AHEAD: Register = Register::R13;
+const UNEVEN_STEPS: Register = Register::R14;
 /// Each addresses three rows, of the first side and then of the output.
 const ROWS: [Register; 4] = [Register::R11, Register::RBX, Register::RBP, Register::R12];
 
@@ -35,9 +38,27 @@ struct Shape {
     vectors: usize,
     /// Whether the last vector is partial.
     has_tail: bool,
+    variant: Variant,
 }
 
+/// How a tile's loop departs from the usual one.
+#[derive(Clone, Copy, PartialEq)]
+enum Variant {
+    Usual,
+    /// It takes the first side's steps from a table.
+    Uneven,
+    /// It prefetches far ahead, and so only as near as the second-level cache.
+    Streamed,
+    /// It folds with a plain `min` or `max`.
+    NanFree,
+}
+
+const VARIANTS: usize = 4;
+
 pub struct Tiles {
+    nan_test: Option<NanTest>,
+    /// The same with vectors of half the width, which some processors issue twice as fast.
+    narrow: OnceLock<Option<Box<Self>>>,
     leaf: Leaf,
     fold: Fold,
     target: Target,
@@ -52,9 +73,12 @@ impl Tiles {
         let (Sink::FoldRows(fold), false) = (leaf.sink, leaf.lane() == Lane::Bool) else {
             return None;
         };
-        let functions = (0..2 * MOST_ROWS * MOST_VECTORS).map(|_| OnceLock::new()).collect();
+        let functions =
+            (0..2 * VARIANTS * MOST_ROWS * MOST_VECTORS).map(|_| OnceLock::new()).collect();
         let widest = if target.has_avx512 { MOST_VECTORS } else { 2 };
         let mut tiles = Self {
+            nan_test: NanTest::of(leaf),
+            narrow: OnceLock::new(),
             leaf: leaf.clone(),
             fold,
             target,
@@ -67,8 +91,11 @@ impl Tiles {
             .flat_map(|has_tail| (1..=widest).map(move |vectors| (has_tail, vectors)))
         {
             let fits = |&rows: &usize| {
-                tiles.step(Shape { rows, vectors, has_tail }).is_some_and(|step| {
-                    allocate(&step, target, (rows * vectors) as u8, has_tail).is_some()
+                let nan_free = tiles.nan_test.as_ref().map(|_| Variant::NanFree);
+                [Variant::Usual].into_iter().chain(nan_free).all(|variant| {
+                    tiles.step(Shape { rows, vectors, has_tail, variant }).is_some_and(|step| {
+                        allocate(&step, target, (rows * vectors) as u8, has_tail).is_some()
+                    })
                 })
             };
             let most =
@@ -80,13 +107,16 @@ impl Tiles {
             rows: tiles.heights[0][widest - 1],
             vectors: widest,
             has_tail: false,
+            variant: Variant::Usual,
         })?;
         Some(tiles)
     }
 
     fn function(&self, shape: Shape) -> Option<Function> {
-        let entry = &self.functions[((shape.rows - 1) * MOST_VECTORS + shape.vectors - 1) * 2
-            + usize::from(shape.has_tail)];
+        let size = (shape.variant as usize * MOST_ROWS + shape.rows - 1) * MOST_VECTORS
+            + shape.vectors
+            - 1;
+        let entry = &self.functions[2 * size + usize::from(shape.has_tail)];
         let code = entry.get_or_init(|| self.write(shape)).as_ref()?;
         // SAFETY: `write` made a `Function`.
         Some(unsafe { std::mem::transmute::<*const u8, Function>(code.entry()) })
@@ -98,6 +128,21 @@ impl Tiles {
     ///
     /// As for `Compiled::multiply`.
     pub unsafe fn multiply(&self, block: &Block, constants: &[Scalar]) -> bool {
+        if self.target.has_avx512 && 2 * block.lanes <= self.target.lanes() && block.depth >= 64 {
+            let target = Target { has_avx512: false, ..self.target };
+            let narrow = self.narrow.get_or_init(|| Self::new(&self.leaf, target).map(Box::new));
+            // SAFETY: as the caller promises; AVX-512 implies AVX2.
+            if narrow.as_ref().is_some_and(|narrow| unsafe { narrow.multiply(block, constants) }) {
+                return true;
+            }
+        }
+        let variant = match &self.nan_test {
+            _ if !block.uneven_steps.is_null() => Variant::Uneven,
+            _ if block.streams => Variant::Streamed,
+            // SAFETY: as the caller promises; the steps are even.
+            Some(test) if unsafe { test.rules_out_nan(block) } => Variant::NanFree,
+            _ => Variant::Usual,
+        };
         let width = self.target.lanes();
         let (vectors, has_tail) = (block.lanes.div_ceil(width), !block.lanes.is_multiple_of(width));
         // Even shares, so that no tile is left too narrow or too short to hide its latency.
@@ -114,7 +159,7 @@ impl Tiles {
             for (function, (vectors, has_tail, _)) in
                 functions.iter_mut().zip(shapes).filter(|(_, shape)| shape.2)
             {
-                let Some(found) = self.function(Shape { rows, vectors, has_tail }) else {
+                let Some(found) = self.function(Shape { rows, vectors, has_tail, variant }) else {
                     return false;
                 };
                 *function = Some(found);
@@ -159,6 +204,11 @@ impl Tiles {
             section.push(Op::Load(Address::at(SECOND, vector * self.target.vector_bytes())), &[])
         });
         let seconds: Vec<_> = seconds.collect();
+        // Some processors run `min` on their adders, so a sum goes to the multipliers. Unlike a bare
+        // pattern, this 1 is loaded once for the step.
+        let one = seconds[0].constant(1.0);
+        let one = one.binary(Binary::And, one);
+        let is_sum = self.nan_test.as_ref().is_some_and(NanTest::is_of_sum);
         for row in 0..shape.rows {
             let first = section.push(Op::Splat(Self::row_address(row, 0)), &[]);
             for (vector, &second) in seconds.iter().enumerate() {
@@ -166,14 +216,21 @@ impl Tiles {
                 let values = lower::values(&section, &self.leaf, |side| {
                     Some(if side.operation == Operation::Splat(1) { first } else { second })
                 })?;
-                lower::accumulate(
-                    &section,
-                    &self.leaf,
-                    self.fold,
-                    section.push(Op::Pinned(register), &[]),
-                    &values,
-                )?
-                .with(Op::Assign(register), &[]);
+                let total = section.push(Op::Pinned(register), &[]);
+                let next = if shape.variant == Variant::NanFree {
+                    let term = if is_sum && self.target.has_avx512 {
+                        first.mul_add(one, second)
+                    } else {
+                        values[self.leaf.result]
+                    };
+                    total.binary(
+                        if self.fold == Fold::Min { Binary::Lesser } else { Binary::Greater },
+                        term,
+                    )
+                } else {
+                    lower::accumulate(&section, &self.leaf, self.fold, total, &values)?
+                };
+                next.with(Op::Assign(register), &[]);
             }
         }
         Some(section.unrolled(1, true))
@@ -218,34 +275,28 @@ impl Tiles {
         code.section(&clear.unrolled(1, true), pinned)?;
 
         Self::point_at(&mut code, offset_of!(Block, first), shape.rows);
-        emit!(
-            code,
-            Code::Mov_r64_rm64,
-            FIRST_STEP,
-            memory(BLOCK, offset_of!(Block, first) + offset_of!(Slot, lane))
-        );
-        emit!(
-            code,
-            Code::Mov_r64_rm64,
-            SECOND,
-            memory(BLOCK, offset_of!(Block, second) + offset_of!(Slot, at))
-        );
-        emit!(
-            code,
-            Code::Mov_r64_rm64,
-            SECOND_STEP,
-            memory(BLOCK, offset_of!(Block, second) + offset_of!(Slot, row))
-        );
-        emit!(code, Code::Mov_r64_rm64, DEPTH, memory(BLOCK, offset_of!(Block, depth)));
-        emit!(
-            code,
-            Code::Mov_r64_rm64,
-            AHEAD,
-            memory(BLOCK, offset_of!(Block, second) + offset_of!(Slot, ahead))
-        );
+        for (register, field) in [
+            (FIRST_STEP, offset_of!(Block, first.lane)),
+            (UNEVEN_STEPS, offset_of!(Block, uneven_steps)),
+            (SECOND, offset_of!(Block, second.at)),
+            (SECOND_STEP, offset_of!(Block, second.row)),
+            (AHEAD, offset_of!(Block, second.ahead)),
+            (DEPTH, offset_of!(Block, depth)),
+        ] {
+            emit!(code, Code::Mov_r64_rm64, register, memory(BLOCK, field));
+        }
         let top = code.here();
+        let prefetch = if shape.variant == Variant::Streamed {
+            Code::Prefetcht1_m8
+        } else {
+            Code::Prefetcht0_m8
+        };
         for offset in (0..shape.vectors * bytes).step_by(64) {
-            emit!(code, Code::Prefetcht0_m8, indexed(SECOND, AHEAD, 1, offset as i64));
+            emit!(code, prefetch, indexed(SECOND, AHEAD, 1, offset as i64));
+        }
+        if shape.variant == Variant::Uneven {
+            emit!(code, Code::Mov_r64_rm64, FIRST_STEP, memory(UNEVEN_STEPS, 0));
+            emit!(code, Code::Add_rm64_imm8, UNEVEN_STEPS, size_of::<i64>() as i32);
         }
         code.section(&self.step(shape)?, pinned)?;
         ROWS[..shape.rows.div_ceil(3)]

@@ -43,6 +43,8 @@ impl Builder<'_> {
         if let [only] = factors[..] {
             return self.sum_alone(summed, only);
         }
+        let scales: Vec<_> =
+            factors.iter_mut().filter_map(|factor| self.take_scale(factor, summed)).collect();
         // Scalars go last, where they cost least and leave the operands as plain loads.
         let is_scalar = |factor: &(NodeId, ExprId)| self.graph.exprs[factor.1].vars.is_empty();
         let count = factors.iter().filter(|factor| !is_scalar(factor)).count().max(1);
@@ -84,7 +86,33 @@ impl Builder<'_> {
         if self.graph.contractions.iter().all(|earlier| earlier.factors != factors) {
             self.graph.contractions.push(Contraction { factors, steps, multiply_adds });
         }
-        self.fold(Fold::Sum, summed.without(carried), terms[terms.len() - 1])
+        let sum = self.fold(Fold::Sum, summed.without(carried), terms[terms.len() - 1])?;
+        Ok(scales.into_iter().fold(sum, |sum, scale| self.apply(Function::Mul, &[sum, scale])))
+    }
+
+    /// If a factor is a `softmax` along a summed index, leaves its powers and returns their scale,
+    /// which then costs one product for each sum and not for each term.
+    fn take_scale(&self, (node, term): &mut (NodeId, ExprId), summed: VarSet) -> Option<ExprId> {
+        let (block, exprs) = (&self.source.block, &self.graph.exprs);
+        let local = |node: NodeId| match block.node(node).op {
+            Op::Read { tensor, .. } => match *block.tensor(tensor) {
+                Tensor::Local { body, step, .. } => Some((body, step)),
+                _ => None,
+            },
+            _ => None,
+        };
+        let Op::Cast(inner) = block.node(local(*node).map_or(*node, |local| local.0)).op else {
+            return None;
+        };
+        let Op::Map(Function::Mul, written) = &block.node(inner).op else { return None };
+        let Kind::Apply(Primitive::Function(Function::Mul), parts) = &exprs[*term].kind else {
+            return None;
+        };
+        let is_softmax = local(written[0]).is_some_and(|(_, is_step)| is_step);
+        (is_softmax && (exprs[parts[1]].vars & summed).is_empty()).then(|| {
+            *term = parts[0];
+            parts[1]
+        })
     }
 }
 

@@ -1,0 +1,105 @@
+//! Operands that lie across the result, and that several stages read.
+//!
+//! Each such stage would transpose the operand for itself. One copy serves them all, and fusion
+//! keeps it to a tile.
+
+use smallvec::SmallVec;
+
+use super::Planner;
+use crate::graph::{Action, ExprId, Home, Kind, Positions, Range, ValueId, VarSet, ranges_of};
+
+/// Below this size, a strided read stays in cache and costs little.
+const LEAST_BYTES: usize = 256 << 10;
+/// The shortest axes that transpose in whole vectors.
+const LEAST_SIDE: usize = 32;
+
+impl Planner<'_> {
+    /// Points the `live` stages at row-major copies of such operands.
+    pub(super) fn turn_operands(&mut self, live: &[ValueId]) {
+        for operand in self.graph.ids() {
+            let Some(readers) = self.readers_across(operand, live) else { continue };
+            let value = self.graph.value(operand).clone();
+            let ranges = ranges_of(&value.shape);
+            let vars = (0..ranges.len()).map(|var| self.graph.exprs.var(var, &ranges)).collect();
+            let load = self.graph.load(operand, vars);
+            let statement = self.graph.value(readers[0]).statement;
+            let copy = self.graph.define(
+                &ranges,
+                Action::Map,
+                VarSet::EMPTY,
+                load,
+                value.element,
+                statement,
+            );
+            for reader in readers {
+                let mut stage = self.graph.stage(reader).clone();
+                stage.body = self.redirected(stage.body, operand, copy, &ranges_of(&stage.extents));
+                self.graph.values[reader.get()].stage = Some(stage);
+            }
+        }
+    }
+
+    /// The stages that read `operand`, if they can share tiles along its contiguous axis, and one
+    /// of them writes a result along its last.
+    fn readers_across(&self, operand: ValueId, live: &[ValueId]) -> Option<SmallVec<[ValueId; 4]>> {
+        let (value, exprs) = (self.graph.value(operand), &self.graph.exprs);
+        if !matches!(value.home, Home::Operand(_))
+            || self.bytes(operand) < LEAST_BYTES
+            || self.source.is_updated[value.statement.get()]
+        {
+            return None;
+        }
+        let (strides, last) = (&self.facts(operand).strides, value.shape.len() - 1);
+        let axis =
+            strides[..last].iter().position(|&stride| stride == value.element.bytes() as isize)?;
+        if value.shape[axis].min(value.shape[last]) < LEAST_SIDE || strides.contains(&0) {
+            return None;
+        }
+        let (mut readers, mut writes_across) = (SmallVec::new(), false);
+        for &id in live {
+            let stage = self.graph.stage(id);
+            for (_, at) in self.graph.loads(&stage.roots()).filter(|load| load.0 == operand) {
+                let is_whole = |(&position, &size): (&ExprId, &usize)| {
+                    size == 1
+                        || exprs.as_var(position).is_some_and(|var| stage.extents[var] == size)
+                };
+                let fits = at.iter().zip(&value.shape).all(is_whole)
+                    && stage.volume() == value.shape.iter().product::<usize>()
+                    && exprs.as_var(at[axis])? < stage.kept
+                    && matches!(stage.action, Action::Map | Action::Fold(_));
+                if !fits || readers.contains(&id) {
+                    return None;
+                }
+                readers.push(id);
+                writes_across |=
+                    stage.action == Action::Map && stage.target.last() == Some(&at[last]);
+            }
+        }
+        (writes_across && readers.len() > 1).then_some(readers)
+    }
+
+    /// `root`, with `copy` in place of each load of `operand`.
+    fn redirected(
+        &mut self,
+        root: ExprId,
+        operand: ValueId,
+        copy: ExprId,
+        ranges: &[Range],
+    ) -> ExprId {
+        let exprs = &mut self.graph.exprs;
+        let listing = exprs.reachable(&[root]);
+        let mut rebuilt: Vec<ExprId> = Vec::with_capacity(listing.len());
+        for &id in &listing {
+            let children = exprs[id].kind.children().iter();
+            let children: Positions =
+                children.map(|child| rebuilt[listing.partition_point(|id| id < child)]).collect();
+            rebuilt.push(match exprs[id].kind {
+                Kind::Load(value, _) if value == operand => {
+                    exprs.substitute(copy, &children, ranges)
+                }
+                _ => exprs.with_children(id, children, ranges),
+            });
+        }
+        rebuilt[listing.len() - 1]
+    }
+}

@@ -1,0 +1,94 @@
+//! The special paths of large products and reductions, against plain loops.
+
+use indicial::{explain, tensor};
+use ndarray::{Array2, Array4, ShapeBuilder};
+
+use crate::support::*;
+
+/// Small whole numbers, whose sums are exact in any order.
+fn digit(seed: usize) -> f32 {
+    (seed.wrapping_mul(2_654_435_761) >> 7) as u8 as f32 % 7.0 - 3.0
+}
+
+#[test]
+fn convolutions_read_their_windows_in_place() {
+    for (channels, filters, side, stride) in [(3, 64, 20, 2), (70, 37, 11, 1), (130, 64, 9, 1)] {
+        let x = Array4::from_shape_fn([2, channels, side, side], |(n, c, h, w)| {
+            digit(n + 3 * c + 17 * h + 401 * w)
+        });
+        let f = Array4::from_shape_fn([filters, channels, 3, 3], |(k, c, r, s)| {
+            digit(k + 5 * c + 701 * r + 83 * s)
+        });
+        let out = (side - 3) / stride + 1;
+        let wanted = Array4::from_shape_fn([2, filters, out, out], |(n, k, h, w)| {
+            let terms = ndarray::indices((channels, 3, 3)).into_iter();
+            terms
+                .map(|(c, r, s)| x[[n, c, stride * h + r, stride * w + s]] * f[[k, c, r, s]])
+                .sum::<f32>()
+        });
+        let found =
+            tensor!([n, k, h, w] = x[n, c, { stride } * h + r, { stride } * w + s] * f[k, c, r, s]);
+        assert_eq!(found.into_ndarray(), wanted);
+    }
+}
+
+#[test]
+fn few_rows_meet_weights_of_any_layout() {
+    let (inputs, outputs) = (301, 530);
+    for w in layouts(inputs, outputs, |i, o| digit(i + 997 * o)) {
+        for rows in [1, 2, 3, 4, 7, 8, 9, 16, 25] {
+            let x = Array2::from_shape_fn([rows, inputs], |(b, i)| digit(31 * b + i));
+            assert_eq!(tensor!([b, o] = x[b, i] * w[i, o]).into_ndarray(), x.dot(&w));
+        }
+    }
+}
+
+#[test]
+fn extreme_products_keep_every_nan() {
+    const INF: f32 = f32::INFINITY;
+    let size = 70;
+    let specials =
+        [(1.0, 1.0), (INF, INF), (INF, -INF), (f32::NAN, 1.0), (1.0, f32::NAN), (INF, 0.0)];
+    for ((left, right), is_transposed) in
+        specials.into_iter().flat_map(|pair| [(pair, false), (pair, true)])
+    {
+        let mut a =
+            Array2::from_shape_fn((size, size).set_f(is_transposed), |(i, k)| digit(i + 97 * k));
+        let mut b = Array2::from_shape_fn((size, size), |(k, j)| digit(k + 89 * j));
+        (a[[5, 67]], b[[67, 69]]) = (left, right);
+        let check = |found: Matrix, term: fn(f32, f32) -> f32, best: fn(f32, f32) -> f32| {
+            let keeping_nan =
+                |x: f32, y: f32| if x.is_nan() || y.is_nan() { f32::NAN } else { best(x, y) };
+            let wanted = table(size, size, |i, j| {
+                f64::from(
+                    (0..size).map(|k| term(a[[i, k]], b[[k, j]])).reduce(keeping_nan).unwrap(),
+                )
+            });
+            assert_near(&found.to_vec(), &wanted, 0.0);
+        };
+        check(tensor!([i, j] = min[k](a[i, k] + b[k, j])), |x, y| x + y, f32::min);
+        check(tensor!([i, j] = max[k](a[i, k] - b[k, j])), |x, y| x - y, f32::max);
+        check(tensor!([i, j] = max[k](a[i, k] * b[k, j])), |x, y| x * y, f32::max);
+    }
+}
+
+#[test]
+fn a_large_softmax_is_right_in_any_layout() {
+    let (rows, columns) = (701, 403);
+    let element = |i: usize, j: usize| digit(i + 1009 * j);
+    let totals: Vec<f64> =
+        (0..rows).map(|i| (0..columns).map(|j| f64::from(element(i, j)).exp()).sum()).collect();
+    let wanted = table(rows, columns, |i, j| f64::from(element(i, j)).exp() / totals[i]);
+    for x in layouts(rows, columns, element) {
+        assert_near(&tensor!([i, j] = softmax[j](x[i, j])).to_vec(), &wanted, 1e-8);
+        assert_eq!(in_pool(2, || explain!([i, j] = softmax[j](x[i, j]))).kernels(), 1);
+    }
+}
+
+#[test]
+fn a_permutation_fills_pages_that_threads_share() {
+    let x = Array4::from_shape_fn([40, 40, 40, 41], |(i, j, k, l)| {
+        (((i * 40 + j) * 40 + k) * 41 + l) as f32
+    });
+    assert_eq!(in_pool(2, || tensor!([l, k, j, i] = x[i, j, k, l])).into_ndarray(), x.t());
+}
