@@ -1,7 +1,7 @@
 """Write the polynomial coefficients of the maths functions.
 
     pip install mpmath
-    python tools/fit_polynomials.py > runtime/src/cpu/math/coefficients.rs && cargo fmt
+    python tools/fit_polynomials.py > runtime/src/math/coefficients.rs && cargo fmt
 
 Each is the shortest Chebyshev fit whose share of the function's error is a fraction of a ULP.
 """
@@ -13,7 +13,7 @@ import mpmath as mp
 
 mp.mp.dps = 60
 
-TAIL_PIVOT = 4  # as in runtime/src/cpu/math/normal.rs
+TAIL_PIVOT = 4  # as in runtime/src/math/normal.rs
 
 
 @dataclass(frozen=True)

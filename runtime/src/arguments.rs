@@ -2,7 +2,8 @@
 //!
 //! The constructors here are the boundary of the unsafe code. They guarantee that:
 //!
-//! 1. every in-range position of an [`Input`] is an initialised element of its type;
+//! 1. every in-range position of an [`Input`] is an initialised element of its type, in its
+//!    buffer if it has one and else in main memory;
 //! 2. a writable input's elements are distinct, and borrowed by nothing else;
 //! 3. a [`Callee`] takes and gives the types that it lists.
 
@@ -13,6 +14,7 @@ use indicial_ir::{ElementType, Extent};
 use ndarray::{ArrayRef, Dimension};
 
 use crate::Element;
+use crate::device::Buffer;
 
 /// The arguments of one call.
 pub struct Arguments<'a> {
@@ -26,9 +28,18 @@ pub struct Arguments<'a> {
     pub callees: &'a [Callee<'a>],
 }
 
+impl Arguments<'_> {
+    #[inline(always)]
+    pub(crate) fn are_in_main_memory(&self) -> bool {
+        self.operands.iter().all(|operand| operand.buffer.is_none())
+    }
+}
+
 /// A borrowed strided array.
 pub struct Input<'a> {
+    /// With a buffer, this is no pointer: its address counts the elements before the first.
     start: *mut u8,
+    buffer: Option<&'a Buffer>,
     element: ElementType,
     writable: bool,
     /// Above `RANK` the sizes are not kept; no block has such an operand.
@@ -53,6 +64,7 @@ impl<'a> Input<'a> {
         let (element, rank) = (T::ELEMENT_TYPE, shape.len());
         let mut input = Self {
             start: start.cast_mut().cast(),
+            buffer: None,
             element,
             writable,
             rank,
@@ -105,6 +117,42 @@ impl<'a> Input<'a> {
         unsafe { Self::new(elements.as_mut_ptr(), &shape, &row_major(shape, elements.len()), true) }
     }
 
+    /// Borrows a whole buffer.
+    pub(crate) fn of_buffer(buffer: &'a Buffer) -> Self {
+        let (mut shape, mut strides, mut inner) = ([0; RANK], [0; RANK], 1);
+        for (axis, &size) in buffer.shape.iter().enumerate().rev() {
+            (shape[axis], strides[axis]) = (size, inner as isize);
+            inner *= size;
+        }
+        let (element, rank, start) = (buffer.element, buffer.shape.len(), std::ptr::null_mut());
+        let buffer = Some(buffer);
+        Self { start, buffer, element, writable: false, rank, shape, strides, borrow: PhantomData }
+    }
+
+    /// Borrows a whole buffer for writing.
+    pub(crate) fn of_buffer_mut(buffer: &'a mut Buffer) -> Self {
+        Self { writable: true, ..Self::of_buffer(buffer) }
+    }
+
+    /// Other elements of the same buffer. Panics unless there is one and they are inside it.
+    pub fn within_buffer(self, offset: usize, shape: &[usize], strides: &[isize]) -> Self {
+        let count: usize = self.buffer.expect("it is on a GPU").shape.iter().product();
+        let reaches =
+            shape.iter().zip(strides).map(|(&size, &stride)| (size as i128 - 1) * stride as i128);
+        let end = |side: fn(i128, i128) -> i128| {
+            reaches.clone().fold(offset as i128, |end, reach| end.saturating_add(side(reach, 0)))
+        };
+        assert!(
+            shape.contains(&0) || end(i128::min) >= 0 && end(i128::max) < count as i128,
+            "a view stays inside its buffer"
+        );
+        let mut view =
+            Self { start: std::ptr::without_provenance_mut(offset), rank: shape.len(), ..self };
+        view.shape[..shape.len()].copy_from_slice(shape);
+        view.strides[..shape.len()].copy_from_slice(strides);
+        view
+    }
+
     /// A second, read-only description. Panics if this one is writable.
     #[inline]
     pub fn reborrow(&self) -> Self {
@@ -112,9 +160,22 @@ impl<'a> Input<'a> {
         Self { ..*self }
     }
 
+    /// Its first element in main memory. Panics if it is on a GPU.
     #[inline(always)]
     pub(crate) fn start(&self) -> *mut u8 {
+        assert!(self.buffer.is_none(), "the CPU reads only main memory");
         self.start
+    }
+
+    #[inline(always)]
+    pub(crate) fn buffer(&self) -> Option<&'a Buffer> {
+        self.buffer
+    }
+
+    /// How many elements of its buffer come before its first.
+    #[inline(always)]
+    pub(crate) fn offset(&self) -> usize {
+        self.buffer.map_or(0, |_| self.start.addr())
     }
 
     #[inline(always)]
@@ -144,7 +205,7 @@ impl<'a> Input<'a> {
 
     /// Its value, if it is an integer of rank 0.
     pub(crate) fn integer(&self) -> Extent {
-        if self.rank != 0 || self.element.integer_range().is_none() {
+        if self.rank != 0 || self.buffer.is_some() || self.element.integer_range().is_none() {
             return Extent::Absent;
         }
         // SAFETY: by invariant 1, a rank-0 input has one element.

@@ -25,8 +25,12 @@ mod device;
 mod dim;
 mod element;
 mod error;
+mod explain;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
 mod graph;
 mod macros;
+mod math;
 mod memory;
 mod plan;
 mod shape;
@@ -41,11 +45,11 @@ pub mod __private;
 
 pub use indicial_ir::ElementType;
 
-pub use crate::device::{Cpu, Device};
+pub use crate::device::{Cpu, Device, Gpu};
 pub use crate::dim::{Dim, Dyn, Fixed};
 pub use crate::element::{Element, Float};
 pub use crate::error::Error;
-pub use crate::plan::Plan;
+pub use crate::explain::Plan;
 pub use crate::shape::Shape;
 pub use crate::tensor::{AnyTensor, Tensor, TensorView};
 #[cfg(feature = "safetensors")]

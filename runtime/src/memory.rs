@@ -38,6 +38,12 @@ impl Allocation {
         Self::new(with_element!(element, T => Layout::array::<T>(count)).ok()?, false)
     }
 
+    /// Takes over these elements, as if `for_elements` had made room for them.
+    pub fn of<T: Element>(elements: Box<[T]>) -> Self {
+        let layout = Layout::for_value(&*elements);
+        Self { start: NonNull::from(Box::leak(elements)).cast(), layout }
+    }
+
     pub fn as_ptr(&self) -> *mut u8 {
         self.start.as_ptr()
     }

@@ -2,34 +2,14 @@
 //!
 //! `INDICIAL_SEEDS=5000..6000` runs other seeds than the usual ones.
 
-use indicial_oracle::{Verdict, compare};
+use indicial_oracle::{compare, require_agreement};
 
 fn check(points: usize, usual: std::ops::Range<u64>) {
-    let chosen = std::env::var("INDICIAL_SEEDS").ok().map(|seeds| {
-        let (start, end) = seeds.split_once("..").expect("INDICIAL_SEEDS is a range");
-        start.parse().unwrap()..end.parse().unwrap()
-    });
     let pools = [1, 2, 3]
         .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
-    let verdicts: Vec<_> = chosen
-        .unwrap_or(usual)
-        .map(|seed| pools[seed as usize % 3].install(|| compare(seed, points)))
-        .collect();
-    let mut failures: Vec<_> =
-        verdicts.iter().filter_map(|verdict| verdict.clone().err()).collect();
-    failures.sort_by_key(String::len);
-    assert!(
-        failures.is_empty(),
-        "{} failed; the shortest:\n\n{}",
-        failures.len(),
-        failures[..failures.len().min(4)].join("\n\n")
-    );
-    let computed = verdicts.iter().filter(|verdict| **verdict == Ok(Verdict::Values)).count();
-    assert!(
-        computed * 4 >= verdicts.len() * 3,
-        "only {computed} of {} programs ran to their end",
-        verdicts.len()
-    );
+    require_agreement(usual, |seed| {
+        pools[seed as usize % 3].install(|| compare(seed, points, None))
+    });
 }
 
 #[test]

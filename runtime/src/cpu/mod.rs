@@ -5,7 +5,6 @@
 //! `portable` runs otherwise.
 
 mod isa;
-mod math;
 mod nest;
 mod portable;
 mod product;

@@ -99,6 +99,16 @@ impl Scalar {
         }
     }
 
+    /// Its bits as an unsigned integer of the lane's width.
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    pub fn bits(self, lane: Lane) -> u64 {
+        match lane.real() {
+            Lane::Bool => self.0[0].into(),
+            Lane::F32 => u32::from_ne_bytes(self.first()).into(),
+            _ => u64::from_ne_bytes(self.first()),
+        }
+    }
+
     /// Its value, rounded if it is a long integer.
     pub fn to_f64(self, lane: Lane) -> f64 {
         match lane.real() {

@@ -7,9 +7,11 @@ mod bind;
 mod build;
 mod expr;
 mod lane;
+mod mask;
 mod order;
 mod simplify;
 mod source;
+mod stages;
 mod vars;
 
 use indicial_ir::{ElementType, NodeId, Scan, TensorId};
@@ -20,6 +22,7 @@ pub(crate) use self::bind::Bound;
 pub(crate) use self::build::build;
 pub(crate) use self::expr::{ExprId, Exprs, Kind, Primitive};
 pub(crate) use self::lane::{Fold, Lane, Scalar};
+pub(crate) use self::mask::Mask;
 pub(crate) use self::source::Source;
 pub(crate) use self::vars::{Affine, Range, Ranges, Var, VarSet, ranges_of};
 
@@ -152,7 +155,7 @@ pub(crate) struct Graph {
     pub faults: Vec<Fault>,
     pub contractions: Vec<Contraction>,
     /// Lets equal stages share a value.
-    known: FxHashMap<(Stage, ElementType), ValueId>,
+    pub known: FxHashMap<(Stage, ElementType), ValueId>,
 }
 
 impl Stage {

@@ -27,7 +27,6 @@ mod turn;
 
 use smallvec::SmallVec;
 
-pub use self::explain::Plan;
 use self::group::Group;
 pub(crate) use self::program::Program;
 use crate::arguments::Arguments;

@@ -5,8 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Facts, Planner};
 use crate::graph::{
-    Action, Affine, ExprId, Fold, Home, Kind, Positions, Range, Ranges, Stage, ValueId, VarSet,
-    ranges_of,
+    Action, ExprId, Fold, Home, Kind, Positions, Ranges, Stage, ValueId, VarSet, ranges_of,
 };
 
 /// The most terms that one float sum adds: along lanes, down columns, and in a blocked product.
@@ -27,23 +26,8 @@ pub const DOT_ROWS: usize = 3;
 
 impl Planner<'_> {
     pub(super) fn refine(&mut self) {
-        let mut is_live = vec![false; self.graph.values.len()];
-        self.graph.results.iter().for_each(|result| is_live[result.get()] = true);
-        for id in self.graph.ids().rev() {
-            let Some(stage) = &self.graph.value(id).stage else { continue };
-            let writes_operand =
-                matches!(self.graph.value(self.graph.storage(id)).home, Home::Operand(_));
-            is_live[id.get()] |= writes_operand || matches!(stage.action, Action::Check(_));
-            if is_live[id.get()] {
-                self.graph.loads(&stage.roots()).for_each(|(input, _)| is_live[input.get()] = true);
-                if let Action::Update(base, _) = stage.action {
-                    is_live[base.get()] = true;
-                }
-            }
-        }
+        let live = self.graph.live();
         self.add_facts();
-        let is_computed = |id: &ValueId| is_live[id.get()] && self.graph.value(*id).stage.is_some();
-        let live: SmallVec<[ValueId; 16]> = self.graph.ids().filter(is_computed).collect();
         self.turn_operands(&live);
         self.add_facts();
         for id in live {
@@ -128,66 +112,9 @@ impl Planner<'_> {
         let keeps_whole =
             !is_product && inner >= 256 && kept.saturating_mul(stage.extents[var]) <= 1 << 20;
         let chunk = if keeps_whole { 1 } else { (limit / inner).max(1) };
-        let (stage, statement) = (stage.clone(), self.graph.value(id).statement);
-        let body = self.fold_in_chunks(&stage, fold, var, chunk, statement);
-        let stage = match &self.graph.exprs[body].kind {
-            Kind::Load(last, at) if *at == stage.target => self.graph.stage(*last).clone(),
-            _ => Stage {
-                extents: stage.extents[..stage.kept].into(),
-                action: Action::Map,
-                body,
-                ..stage
-            },
-        };
-        self.graph.values[id.get()].stage = Some(stage);
+        self.graph.split_fold(id, var, chunk);
         self.add_facts();
         true
-    }
-
-    /// The fold of the folds of whole chunks of `var`, combined with the fold of the rest.
-    fn fold_in_chunks(
-        &mut self,
-        stage: &Stage,
-        fold: Fold,
-        var: usize,
-        chunk: usize,
-        statement: TensorId,
-    ) -> ExprId {
-        let (graph, own) = (&mut self.graph, ranges_of(&stage.extents));
-        let (whole, rest) = (stage.extents[var] / chunk, stage.extents[var] % chunk);
-        let mut parts: SmallVec<[ExprId; 2]> = SmallVec::new();
-        for (count, length, offset) in
-            [(whole, chunk, 0), (1, rest, whole * chunk)].into_iter().filter(|part| part.1 > 0)
-        {
-            // Variable 0 counts the chunks, so that it is the outermost axis of their results.
-            let mut ranges: Ranges =
-                std::iter::once(Range::new(0, count)).chain(own.iter().copied()).collect();
-            ranges[var + 1].end = length;
-            let mut values: Positions =
-                (1..ranges.len()).map(|var| graph.exprs.var(var, &ranges)).collect();
-            let position =
-                Affine { terms: [(0, chunk as i64), (var + 1, 1)].into(), offset: offset as i64 };
-            values[var] = graph.exprs.affine(position, &ranges);
-            let mut part = graph.exprs.substitute(stage.body, &values, &ranges);
-            for level in [stage.kept + 1..ranges.len(), 0..1] {
-                let folded: VarSet = level.filter(|&var| ranges[var].len() > 1).collect();
-                part = if folded.is_empty() {
-                    part
-                } else {
-                    graph.fold(&ranges, fold, folded, part, statement)
-                };
-            }
-            let back: Positions = std::iter::once(0)
-                .chain(0..own.len())
-                .map(|var| graph.exprs.var(var, &own))
-                .collect();
-            parts.push(graph.exprs.substitute(part, &back, &own));
-        }
-        let primitive = fold.primitive(graph.exprs[stage.body].lane);
-        parts
-            .into_iter()
-            .reduce(|a, b| graph.exprs.apply(primitive, &[a, b], &own))
-            .expect("there is a whole chunk")
     }
 
     fn hoist(&mut self, id: ValueId) {
@@ -293,35 +220,9 @@ impl Planner<'_> {
         !is_index_work && cost.saturating_mul(repeats - 1) >= 6
     }
 
-    /// The two sides of a fold whose body combines a function of (rows, depth) with one of
-    /// (depth, lanes), as a matrix product, a convolution or a distance does.
+    /// The sides of a stage that runs as a blocked product.
     pub(super) fn product_sides(&self, stage: &Stage) -> Option<[ExprId; 2]> {
-        let (exprs, all) = (&self.graph.exprs, stage.vars());
-        if !matches!(stage.action, Action::Fold(_))
-            || stage.kept < 2
-            || exprs[stage.body].vars != all
-        {
-            return None;
-        }
-        let listing = exprs.reachable_through(&[stage.body], |expr| match &expr.kind {
-            Kind::Apply(_, arguments) if expr.vars == all => arguments,
-            _ => &[],
-        });
-        let is_inner =
-            |id: &ExprId| exprs[*id].vars == all && matches!(exprs[*id].kind, Kind::Apply(..));
-        let mut leaves =
-            listing.into_iter().filter(|id| !is_inner(id) && exprs.as_number(*id).is_none());
-        let sides = [leaves.next()?, leaves.next()?];
-        let [a, b] = sides.map(|side| exprs[side].vars);
-        let is_kept = |vars: VarSet| !vars.is_empty() && vars.without(stage.kept_vars()).is_empty();
-        let is_uniform = sides.iter().all(|&side| exprs[side].lane == exprs[stage.body].lane);
-        (leaves.next().is_none()
-            && is_kept(a.without(b))
-            && is_kept(b.without(a))
-            && is_uniform
-            && all != stage.kept_vars()
-            && !self.suits_dot_products(stage, sides))
-        .then_some(sides)
+        self.graph.product_sides(stage).filter(|&sides| !self.suits_dot_products(stage, sides))
     }
 
     /// Few rows cannot fill a vector, nor repay transposing the other side.

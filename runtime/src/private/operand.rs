@@ -105,11 +105,11 @@ macro_rules! viewable {
     };
 }
 
-readable!([S: Shape, T: Element, D: Device] Tensor<S, T, D> => S, D, |this| Input::of_array(this.array()));
-writable!([S: Shape, T: Element, D: Device] Tensor<S, T, D>, |this| Input::of_array_mut(this.array_mut()));
+readable!([S: Shape, T: Element, D: Device] Tensor<S, T, D> => S, D, |this| this.as_input());
+writable!([S: Shape, T: Element, D: Device] Tensor<S, T, D>, |this| this.as_input_mut());
 viewable!([S: Shape, T: Element, D: Device] Tensor<S, T, D>);
-readable!([S: Shape, T: Element, D: Device] TensorView<'_, S, T, D> => S, D, |this| Input::of_view(this.array()));
-viewable!(['a, S: Shape, T: Element, D: Device] TensorView<'a, S, T, D>, 's, 'a, |this| Input::of_view(this.array()));
+readable!([S: Shape, T: Element, D: Device] TensorView<'_, S, T, D> => S, D, |this| this.as_input());
+viewable!(['a, S: Shape, T: Element, D: Device] TensorView<'a, S, T, D>, 's, 'a, |this| this.as_input());
 
 /// The shape of an `IxDyn` array.
 pub struct AnyRank;

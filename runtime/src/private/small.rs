@@ -64,7 +64,7 @@ pub fn attempt<L: Loops, T: Element, O: Operands<T>>(
     macro_rules! first_that_applies {
         ($($name:ident $ty:ty, $is_float:literal;)*) => {$(
             if const { O::ARE_SMALL && matches!(T::ELEMENT_TYPE, ElementType::$name) && ($is_float || !L::NEEDS_FLOAT) } {
-                return L::run::<$ty>(arguments);
+                return arguments.are_in_main_memory() && L::run::<$ty>(arguments);
             }
         )*};
     }

@@ -21,6 +21,10 @@ pub fn view<'a, S: Shape, T: Element, D: Device>(
     );
     let Strided { offset, sizes, strides } =
         strided(&Bound::new(&site.source().block, arguments)?, source)?;
+    if let Some(buffer) = source.buffer() {
+        let offset = source.offset().wrapping_add_signed(offset);
+        return TensorView::in_buffer(buffer, offset, &sizes, &strides);
+    }
     // ndarray takes only positive strides, so start from the lowest address and flip afterwards.
     let lowest = offset
         + sizes

@@ -72,7 +72,7 @@ impl AnyTensor {
 
 impl<S: Shape, T: Element> From<Tensor<S, T>> for AnyTensor {
     fn from(tensor: Tensor<S, T>) -> Self {
-        Self::new(tensor.array.into_dyn(), S::AXES)
+        Self::new(tensor.into_ndarray().into_dyn(), S::AXES)
     }
 }
 

@@ -4,8 +4,9 @@ use std::borrow::Borrow;
 
 use ndarray::{Array, Axis};
 
+use super::transfer::zeros;
 use crate::error::{Result, expect};
-use crate::{Device, Element, Error, Shape, Tensor, memory, shape};
+use crate::{Device, Element, Error, Gpu, Shape, Tensor, memory, shape};
 
 impl<S: Shape, T: Element> Tensor<S, T> {
     /// Takes `elements` in row-major order, with no copy.
@@ -97,8 +98,8 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     ///
     /// # Errors
     ///
-    /// If the list is empty, there is no such axis, the parts differ on another axis, or the
-    /// result does not fit `S2` or cannot be allocated.
+    /// If the list is empty, there is no such axis, the parts differ on another axis or are on
+    /// different GPUs, or the result does not fit `S2` or cannot be allocated.
     ///
     /// ```
     /// use indicial::{Dyn, Tensor};
@@ -108,18 +109,18 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     /// # Ok::<(), indicial::Error>(())
     /// ```
     pub fn concat<S2: Shape>(axis: usize, parts: &[impl Borrow<Self>]) -> Result<Tensor<S2, T, D>> {
-        let parts: Vec<_> = parts.iter().map(|part| part.borrow().array.view()).collect();
-        let shapes: Vec<_> = parts.iter().map(|part| part.shape()).collect();
+        let inputs: Vec<_> = parts.iter().map(|part| part.borrow().as_input()).collect();
+        let shapes: Vec<_> = inputs.iter().map(|part| part.shape()).collect();
         let sizes = joined_shape(axis, &shapes)?;
         shape::check::<S2>(&sizes)?;
-        let (mut elements, count) = memory::reserve(&sizes)?;
-        elements.resize(count, T::default());
-        let mut joined = Array::from_shape_vec(shape::dimension::<S::Ix>(&sizes), elements)
-            .map_err(Error::new)?;
+        if let Some(gpu) = Gpu::shared_by(&inputs, |n| format!("tensor {n}"))? {
+            return Tensor::of_buffer(gpu.engine.join(&gpu, &inputs, axis, &sizes)?);
+        }
+        let mut joined = zeros::<S, T>(&sizes)?;
         let mut rest = joined.view_mut();
-        for part in &parts {
+        for part in parts.iter().filter_map(|part| part.borrow().elements.host()) {
             let (mut room, after) = rest.split_at(Axis(axis), part.len_of(Axis(axis)));
-            room.assign(part);
+            room.assign(&part);
             rest = after;
         }
         Tensor::checked(joined)

@@ -4,12 +4,17 @@ mod any;
 mod build;
 mod display;
 mod read;
+mod storage;
+mod transfer;
 mod view;
 
-use ndarray::{Array, ArrayRef, ArrayView, ArrayViewMut, Dimension};
+use ndarray::{Array, ArrayView, ArrayViewMut, Dimension};
 
 pub use self::any::AnyTensor;
+use self::storage::{Borrowed, Owned, not_on_cpu};
 pub use self::view::TensorView;
+use crate::arguments::Input;
+use crate::device::Buffer;
 use crate::error::Result;
 use crate::{Cpu, Device, Element, Error, Shape, shape};
 
@@ -27,7 +32,7 @@ use crate::{Cpu, Device, Element, Error, Shape, shape};
 /// ```
 pub struct Tensor<S: Shape, T = f32, D = Cpu> {
     /// Has the rank and the static sizes of `S`.
-    array: Array<T, S::Ix>,
+    elements: Owned<T, S::Ix>,
     device: D,
 }
 
@@ -35,7 +40,7 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     /// For an array that is known to fit `S`.
     #[inline]
     pub(crate) fn wrap(array: Array<T, S::Ix>) -> Self {
-        Self { array, device: D::host() }
+        Self { elements: Owned::Host(array), device: D::from_gpu(None) }
     }
 
     pub(crate) fn checked<I: Dimension>(array: Array<T, I>) -> Result<Self> {
@@ -43,19 +48,35 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
         array.into_dimensionality().map(Self::wrap).map_err(Error::new)
     }
 
-    #[inline]
-    pub(crate) fn array(&self) -> &ArrayRef<T, S::Ix> {
-        &self.array
+    pub(crate) fn of_buffer(buffer: Buffer) -> Result<Self> {
+        assert!(buffer.element == T::ELEMENT_TYPE, "a buffer holds its tensor's type");
+        shape::check::<S>(&buffer.shape)?;
+        let device = D::from_gpu(Some(&buffer.gpu));
+        Ok(Self { elements: Owned::Remote(Box::new(buffer)), device })
     }
 
-    #[inline]
-    pub(crate) fn array_mut(&mut self) -> &mut ArrayRef<T, S::Ix> {
-        &mut self.array
+    #[inline(always)]
+    pub(crate) fn as_input(&self) -> Input<'_> {
+        self.elements.input()
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_input_mut(&mut self) -> Input<'_> {
+        match &mut self.elements {
+            Owned::Host(array) => Input::of_array_mut(array),
+            Owned::Remote(buffer) => Input::of_buffer_mut(buffer),
+        }
     }
 
     /// Borrows the whole tensor.
     pub fn view(&self) -> TensorView<'_, S, T, D> {
-        TensorView { array: self.array.view(), device: self.device.clone() }
+        let elements = match &self.elements {
+            Owned::Host(array) => Borrowed::Host(array.view()),
+            Owned::Remote(buffer) => {
+                view::remote(buffer, 0, &buffer.shape, Input::of_buffer(buffer).strides())
+            }
+        };
+        TensorView { elements, device: self.device.clone() }
     }
 
     /// The same elements under other dims, with no copy.
@@ -64,34 +85,50 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     ///
     /// If `S2` has another rank, or a static size that the tensor has not.
     pub fn try_into_dims<S2: Shape>(self) -> Result<Tensor<S2, T, D>> {
-        Tensor::checked(self.array)
+        match self.elements {
+            Owned::Host(array) => Tensor::checked(array),
+            Owned::Remote(buffer) => Tensor::of_buffer(*buffer),
+        }
     }
 }
 
 impl<S: Shape, T: Element> Tensor<S, T> {
+    #[inline]
+    fn array(&self) -> &Array<T, S::Ix> {
+        let Owned::Host(array) = &self.elements else { not_on_cpu() };
+        array
+    }
+
+    #[inline]
+    fn array_mut(&mut self) -> &mut Array<T, S::Ix> {
+        let Owned::Host(array) = &mut self.elements else { not_on_cpu() };
+        array
+    }
+
     /// The ndarray array that it holds, with no copy.
     pub fn into_ndarray(self) -> Array<T, S::Ix> {
-        self.array
+        let Owned::Host(array) = self.elements else { not_on_cpu() };
+        array
     }
 
     /// Borrows it as an ndarray view.
     pub fn as_ndarray(&self) -> ArrayView<'_, T, S::Ix> {
-        self.array.view()
+        self.array().view()
     }
 
     /// Borrows it as a mutable ndarray view.
     pub fn as_ndarray_mut(&mut self) -> ArrayViewMut<'_, T, S::Ix> {
-        self.array.view_mut()
+        self.array_mut().view_mut()
     }
 
     /// The elements, if they are contiguous and row-major, as those of a block's result are.
     pub fn as_slice(&self) -> Option<&[T]> {
-        self.array.as_slice()
+        self.array().as_slice()
     }
 
     /// The elements for writing, if they are contiguous and row-major.
     pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {
-        self.array.as_slice_mut()
+        self.array_mut().as_slice_mut()
     }
 }
 
@@ -106,14 +143,14 @@ impl<S: Shape, T: Element, I: Dimension> TryFrom<Array<T, I>> for Tensor<S, T> {
 
 impl<S: Shape, T: Clone, D: Clone> Clone for Tensor<S, T, D> {
     fn clone(&self) -> Self {
-        Self { array: self.array.clone(), device: self.device.clone() }
+        Self { elements: self.elements.clone(), device: self.device.clone() }
     }
 }
 
 impl<S: Shape, T: Element> std::ops::IndexMut<S::Sizes> for Tensor<S, T> {
     #[track_caller]
     fn index_mut(&mut self, at: S::Sizes) -> &mut T {
-        let at = read::position(at.as_ref(), &self.array);
-        &mut self.array[at]
+        let at = read::position(at.as_ref(), self.array());
+        &mut self.array_mut()[at]
     }
 }

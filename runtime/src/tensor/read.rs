@@ -7,7 +7,7 @@ use ndarray::{Array1, ArrayRef, Dimension};
 
 use super::display;
 use crate::error::expect;
-use crate::{Device, Dim, Dyn, Element, Shape, Tensor, TensorView, memory, shape};
+use crate::{Device, Dim, Dyn, Element, Shape, Tensor, TensorView, shape};
 
 #[track_caller]
 pub(super) fn position<T, I: Dimension>(at: &[usize], array: &ArrayRef<T, I>) -> I {
@@ -19,23 +19,18 @@ pub(super) fn position<T, I: Dimension>(at: &[usize], array: &ArrayRef<T, I>) ->
     shape::dimension(at)
 }
 
-#[track_caller]
-fn row_major<T: Element, I: Dimension>(array: &ArrayRef<T, I>) -> Vec<T> {
-    let (mut elements, _) = expect(memory::reserve(array.shape()));
-    match array.as_slice() {
-        Some(contiguous) => elements.extend_from_slice(contiguous),
-        None => array.iter().for_each(|&element| elements.push(element)),
-    }
-    elements
-}
-
 macro_rules! readers {
     ($name:ident $(<$life:lifetime>)?) => {
         impl<S: Shape, T: Element, D: Device> $name<$($life,)? S, T, D> {
+            #[inline]
+            pub(crate) fn sizes(&self) -> &[usize] {
+                self.elements.sizes()
+            }
+
             /// The size of each axis, as `[usize; RANK]`.
             pub fn shape(&self) -> S::Sizes {
                 let mut sizes = S::Sizes::default();
-                sizes.as_mut().copy_from_slice(self.array.shape());
+                sizes.as_mut().copy_from_slice(self.sizes());
                 sizes
             }
 
@@ -43,17 +38,18 @@ macro_rules! readers {
             ///
             /// # Panics
             ///
-            /// If the copy cannot be allocated.
+            /// If the copy cannot be allocated, or the GPU has failed.
             #[track_caller]
             pub fn to_vec(&self) -> Vec<T> {
-                row_major(&self.array)
+                expect(self.row_major()).into_raw_vec_and_offset().0
             }
         }
 
         impl<T: Element, D: Device> $name<$($life,)? (), T, D> {
             /// The one element of a tensor of rank 0.
+            #[track_caller]
             pub fn item(&self) -> T {
-                self.array[()]
+                expect(self.on_host())[()]
             }
         }
 
@@ -65,9 +61,14 @@ macro_rules! readers {
             /// let kept = indicial::tensor!([i] = x[i] > 0).nonzero();
             /// assert_eq!(indicial::tensor!([n] = x[kept[n]]).to_vec(), [3.0, 4.0]);
             /// ```
+            #[track_caller]
             pub fn nonzero(&self) -> Tensor<(Dyn,), i64, D> {
-                let positions = (0..).zip(&self.array).filter(|(_, set)| **set).map(|(at, _)| at);
-                Tensor::wrap(Array1::from_iter(positions))
+                let mask = expect(self.on_host());
+                let positions = Array1::from_iter((0..).zip(&mask).filter(|(_, set)| **set).map(|(at, _)| at));
+                match self.device.as_gpu() {
+                    Some(_) => Tensor::<_, _>::wrap(positions).to_device(&self.device),
+                    None => Tensor::wrap(positions),
+                }
             }
         }
 
@@ -77,20 +78,20 @@ macro_rules! readers {
 
             #[track_caller]
             fn index(&self, at: S::Sizes) -> &T {
-                &self.array[position(at.as_ref(), &self.array)]
+                &self.array()[position(at.as_ref(), self.array())]
             }
         }
 
         /// Equal shapes and equal elements, whatever the strides.
         impl<S: Shape, T: Element, D: Device> PartialEq<Tensor<S, T, D>> for $name<$($life,)? S, T, D> {
             fn eq(&self, other: &Tensor<S, T, D>) -> bool {
-                self.array == other.array
+                expect(self.on_host()) == expect(other.on_host())
             }
         }
 
         impl<S: Shape, T: Element, D: Device> PartialEq<TensorView<'_, S, T, D>> for $name<$($life,)? S, T, D> {
             fn eq(&self, other: &TensorView<'_, S, T, D>) -> bool {
-                self.array == other.array
+                expect(self.on_host()) == expect(other.on_host())
             }
         }
 
@@ -98,13 +99,13 @@ macro_rules! readers {
         /// out. A precision applies to each element, and `{:#}` leaves nothing out.
         impl<S: Shape, T: Element, D: Device> fmt::Display for $name<$($life,)? S, T, D> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                display::write(f, S::AXES, &self.array.view().into_dyn())
+                display::write(f, S::AXES, &expect(self.on_host()).view().into_dyn())
             }
         }
 
         impl<S: Shape, T: Element, D: Device> fmt::Debug for $name<$($life,)? S, T, D> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                display::debug(f, stringify!($name), S::AXES, &self.array.view().into_dyn())
+                display::debug(f, stringify!($name), S::AXES, &expect(self.on_host()).view().into_dyn())
             }
         }
     };

@@ -1,8 +1,11 @@
 //! Borrowed tensors.
 
-use ndarray::{Array, ArrayView, Dimension};
+use ndarray::{ArrayView, Dimension};
 
-use crate::error::{Result, expect};
+use super::storage::{Borrowed, not_on_cpu};
+use crate::arguments::Input;
+use crate::device::Buffer;
+use crate::error::Result;
 use crate::{Cpu, Device, Element, Error, Shape, Tensor, shape};
 
 /// A tensor that borrows its elements, from [`view!`](crate::view), [`Tensor::view`] or ndarray.
@@ -18,20 +21,47 @@ use crate::{Cpu, Device, Element, Error, Shape, Tensor, shape};
 /// # Ok::<(), indicial::Error>(())
 /// ```
 pub struct TensorView<'a, S: Shape, T = f32, D = Cpu> {
-    /// Has the rank and the static sizes of `S`. Naming the element twice keeps `'a` covariant.
-    pub(super) array: ndarray::ArrayBase<ndarray::ViewRepr<&'a T>, S::Ix, T>,
+    /// Has the rank and the static sizes of `S`.
+    pub(super) elements: Borrowed<'a, T, S::Ix>,
     pub(super) device: D,
+}
+
+pub(super) fn remote<'a, T, I: Dimension>(
+    buffer: &'a Buffer,
+    offset: usize,
+    sizes: &[usize],
+    strides: &[isize],
+) -> Borrowed<'a, T, I> {
+    let strides: Vec<usize> = strides.iter().map(|stride| stride.cast_unsigned()).collect();
+    Borrowed::Remote {
+        buffer,
+        offset,
+        shape: shape::dimension(sizes),
+        strides: shape::dimension(&strides),
+    }
 }
 
 impl<'a, S: Shape, T: Element, D: Device> TensorView<'a, S, T, D> {
     pub(crate) fn checked<I: Dimension>(array: ArrayView<'a, T, I>) -> Result<Self> {
         shape::check::<S>(array.shape())?;
-        Ok(Self { array: array.into_dimensionality().map_err(Error::new)?, device: D::host() })
+        let elements = Borrowed::Host(array.into_dimensionality().map_err(Error::new)?);
+        Ok(Self { elements, device: D::from_gpu(None) })
     }
 
-    #[inline]
-    pub(crate) fn array(&self) -> &ArrayView<'a, T, S::Ix> {
-        &self.array
+    pub(crate) fn in_buffer(
+        buffer: &'a Buffer,
+        offset: usize,
+        sizes: &[usize],
+        strides: &[isize],
+    ) -> Result<Self> {
+        shape::check::<S>(sizes)?;
+        let device = D::from_gpu(Some(&buffer.gpu));
+        Ok(Self { elements: remote(buffer, offset, sizes, strides), device })
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_input(&self) -> Input<'a> {
+        self.elements.input()
     }
 
     /// Another view of the same elements.
@@ -46,9 +76,7 @@ impl<'a, S: Shape, T: Element, D: Device> TensorView<'a, S, T, D> {
     /// If the copy cannot be allocated, as that of a huge broadcast cannot.
     #[track_caller]
     pub fn to_owned(&self) -> Tensor<S, T, D> {
-        Tensor::wrap(expect(
-            Array::from_shape_vec(self.array.raw_dim(), self.to_vec()).map_err(Error::new),
-        ))
+        self.to_device(&self.device)
     }
 
     /// The same elements under other dims.
@@ -57,24 +85,36 @@ impl<'a, S: Shape, T: Element, D: Device> TensorView<'a, S, T, D> {
     ///
     /// If `S2` has another rank, or a static size that the view has not.
     pub fn try_into_dims<S2: Shape>(self) -> Result<TensorView<'a, S2, T, D>> {
-        TensorView::checked(self.array)
+        match self.elements {
+            Borrowed::Host(array) => TensorView::checked(array),
+            Borrowed::Remote { buffer, offset, .. } => {
+                let input = self.as_input();
+                TensorView::in_buffer(buffer, offset, input.shape(), input.strides())
+            }
+        }
     }
 }
 
 impl<'a, S: Shape, T: Element> TensorView<'a, S, T> {
+    #[inline]
+    pub(super) fn array(&self) -> &ArrayView<'a, T, S::Ix> {
+        let Borrowed::Host(array) = &self.elements else { not_on_cpu() };
+        array
+    }
+
     /// The ndarray view that it holds.
     pub fn into_ndarray(self) -> ArrayView<'a, T, S::Ix> {
-        self.array
+        self.as_ndarray()
     }
 
     /// An ndarray view of the same elements.
     pub fn as_ndarray(&self) -> ArrayView<'a, T, S::Ix> {
-        self.array.clone()
+        self.array().clone()
     }
 
     /// The elements, if they are contiguous and row-major.
     pub fn as_slice(&self) -> Option<&'a [T]> {
-        self.array.to_slice()
+        self.array().to_slice()
     }
 }
 
@@ -89,7 +129,7 @@ impl<'a, S: Shape, T: Element, I: Dimension> TryFrom<ArrayView<'a, T, I>> for Te
 
 impl<S: Shape, T, D: Clone> Clone for TensorView<'_, S, T, D> {
     fn clone(&self) -> Self {
-        Self { array: self.array.clone(), device: self.device.clone() }
+        Self { elements: self.elements.clone(), device: self.device.clone() }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use fastrand::Rng;
 use half::{bf16, f16};
+use indicial::__private::Writable;
 use indicial::__private::{self as runtime, Arguments, Input, Output, Site};
-use indicial::{Element, ElementType};
+use indicial::{Dyn, Element, ElementType, Gpu};
 use indicial_ir::{Block, Op, Tensor, Type};
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Slice};
 use num_complex::Complex;
@@ -25,9 +26,9 @@ macro_rules! conversions {
             fn scalar(self) -> Scalar { let $x = self; $scalar }
         })*)*
 
-        fn lay_out(dense: &Dense, is_written: bool, random: &mut Rng) -> Box<dyn Laid> {
+        fn lay_out(dense: &Dense, is_written: bool, gpu: Option<&Gpu>, random: &mut Rng) -> Box<dyn Laid> {
             match dense.element {
-                $($(ElementType::$name => Box::new(Strided::<$ty>::new(dense, is_written, random)),)*)*
+                $($(ElementType::$name => Box::new(Strided::<$ty>::new(dense, is_written, gpu, random)),)*)*
                 _ => unreachable!("every type is listed"),
             }
         }
@@ -72,10 +73,12 @@ struct Strided<T: 'static> {
     shape: Vec<usize>,
     element: ElementType,
     is_written: bool,
+    /// A copy of all the memory, which the block then uses instead.
+    on_gpu: Option<indicial::Tensor<(Dyn,), T, Gpu>>,
 }
 
 impl<T: Convert> Strided<T> {
-    fn new(dense: &Dense, is_written: bool, random: &mut Rng) -> Self {
+    fn new(dense: &Dense, is_written: bool, gpu: Option<&Gpu>, random: &mut Rng) -> Self {
         let mut values = ArrayD::from_shape_vec(
             &dense.shape[..],
             dense.values.iter().map(|&value| T::of(value)).collect(),
@@ -113,13 +116,20 @@ impl<T: Convert> Strided<T> {
             ArrayViewMutD::from_shape(stored, elements).expect("it fits").permuted_axes(inverse);
         array.slice_each_axis_inplace(|axis| Slice::new(0, None, steps[axis.axis.0]));
         array.assign(&values);
-        Self {
-            memory,
-            bytes: count * size_of::<T>(),
-            array,
-            shape: dense.shape.clone(),
-            element: dense.element,
-            is_written,
+        let (bytes, shape, element) = (count * size_of::<T>(), dense.shape.clone(), dense.element);
+        let mut laid = Self { memory, bytes, array, shape, element, is_written, on_gpu: None };
+        laid.on_gpu = gpu.map(|gpu| {
+            let all = laid.all().to_vec();
+            indicial::Tensor::from_vec([count], all).expect("it has that count").to_device(gpu)
+        });
+        laid
+    }
+
+    /// The operand's elements, and those between them.
+    fn all(&mut self) -> &mut [T] {
+        // SAFETY: this is what `new` allocated, and borrowing `self` keeps its view from use.
+        unsafe {
+            std::slice::from_raw_parts_mut(self.memory.start.cast(), self.bytes / size_of::<T>())
         }
     }
 
@@ -130,7 +140,17 @@ impl<T: Convert> Strided<T> {
 
 impl<T: Convert> Laid for Strided<T> {
     fn input(&mut self) -> Input<'_> {
-        if self.is_written {
+        let (whole, start) = (self.whole(), self.memory.start.addr());
+        let (offset, strides) =
+            (whole.as_ptr().addr().wrapping_sub(start) / size_of::<T>(), whole.strides().to_vec());
+        if self.on_gpu.is_some() {
+            let all = self.on_gpu.as_mut().expect("it is there").as_writable_operand().0;
+            all.within_buffer(
+                if self.shape.contains(&0) { 0 } else { offset },
+                &self.shape,
+                &strides,
+            )
+        } else if self.is_written {
             Input::of_array_mut(&mut self.array)
         } else {
             Input::of_view(&self.whole())
@@ -138,6 +158,9 @@ impl<T: Convert> Laid for Strided<T> {
     }
 
     fn values(&mut self) -> Dense {
+        if let Some(copy) = self.on_gpu.take() {
+            self.all().copy_from_slice(&copy.to_vec());
+        }
         let values = dense(&self.whole(), self.element);
         self.array.fill(T::default());
         // SAFETY: these are the bytes that `new` allocated.
@@ -150,20 +173,29 @@ impl<T: Convert> Laid for Strided<T> {
     }
 }
 
-/// The outcome, and the text of the plan.
-pub fn run(
+pub struct Submitted {
+    laid: Vec<Box<dyn Laid>>,
+    pub outputs: Result<Vec<Output>, String>,
+    plan: String,
+}
+
+/// With a `gpu`, the first operand and most others are on it.
+pub fn submit(
     block: &Block,
     types: &[ElementType],
     operands: &[Dense],
+    gpu: Option<&Gpu>,
     random: &mut Rng,
-) -> (Outcome, String) {
+) -> Submitted {
     let is_written = |operand: usize| {
         block.tensors.iter().any(|tensor| matches!(tensor, Tensor::Update(update) if matches!(block.tensor(update.base), Tensor::Operand(own) if *own == operand)))
     };
     let mut laid: Vec<_> = operands
         .iter()
         .enumerate()
-        .map(|(n, dense)| lay_out(dense, is_written(n), random))
+        .map(|(n, dense)| {
+            lay_out(dense, is_written(n), gpu.filter(|_| n == 0 || random.u8(..4) > 0), random)
+        })
         .collect();
     let inputs: Vec<Input<'_>> = laid.iter_mut().map(|laid| laid.input()).collect();
     let given: Vec<_> = block
@@ -185,6 +217,19 @@ pub fn run(
         1 => runtime::run::<1>(&site, &arguments).map(Vec::from),
         _ => runtime::run::<2>(&site, &arguments).map(Vec::from),
     };
+    drop(inputs);
+    Submitted { laid, outputs: outputs.map_err(|error| error.to_string()), plan }
+}
+
+/// The outcome, and the text of the plan.
+pub fn run(
+    block: &Block,
+    types: &[ElementType],
+    operands: &[Dense],
+    gpu: Option<&Gpu>,
+    random: &mut Rng,
+) -> (Outcome, String) {
+    let Submitted { mut laid, outputs, plan } = submit(block, types, operands, gpu, random);
     let element = |mut tensor| loop {
         match block.tensor(tensor) {
             Tensor::Local { body, .. } => break types[block.node(*body).ty.get()],
@@ -199,11 +244,5 @@ pub fn run(
             .map(|(output, &tensor)| result(output, element(tensor)))
             .collect()
     });
-    (
-        Outcome {
-            operands: laid.iter_mut().map(|laid| laid.values()).collect(),
-            results: results.map_err(|error| error.to_string()),
-        },
-        plan,
-    )
+    (Outcome { operands: laid.iter_mut().map(|laid| laid.values()).collect(), results }, plan)
 }

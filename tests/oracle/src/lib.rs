@@ -13,11 +13,12 @@ pub mod precise;
 mod scalar;
 mod statements;
 
-use indicial::ElementType;
+use indicial::{ElementType, Gpu};
 use indicial_frontend::{Checked, TypeTerm};
 
 use crate::generate::Tracked;
 use crate::scalar::Scalar;
+use crate::statements::Program;
 
 /// A row-major tensor.
 #[derive(Clone, Debug)]
@@ -40,6 +41,8 @@ pub enum Verdict {
     Values,
     /// Both stopped at the same statement.
     Fault,
+    /// It calls Rust or needs `f64` trigonometry, and the GPU said that it cannot run that.
+    Refused,
 }
 
 /// The one Rust function that generated programs call.
@@ -47,49 +50,102 @@ fn callee(x: f32) -> f32 {
     2.0 * x - 1.0
 }
 
+/// A generated program, lowered by the real front end.
+struct Case {
+    program: Program,
+    checked: Checked,
+    operands: Vec<Dense>,
+    types: Vec<ElementType>,
+    random: fastrand::Rng,
+}
+
+impl Case {
+    fn new(seed: u64, points: usize) -> Result<Self, String> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let program = statements::program(&mut random, points);
+        let tokens =
+            program.source.parse().map_err(|error| report(seed, &program, &format!("{error}")))?;
+        let checked = indicial_frontend::check(tokens)
+            .map_err(|error| report(seed, &program, &error.to_string()))?;
+        let operands: Vec<Dense> = checked
+            .block
+            .operands
+            .iter()
+            .map(|operand| named(&program, &operand.name).1.clone())
+            .collect();
+        let types = element_types(&checked, &operands);
+        Ok(Self { program, checked, operands, types, random })
+    }
+}
+
+fn named<'a>(program: &'a Program, name: &str) -> &'a (String, Dense, Tracked) {
+    program.operands.iter().find(|operand| operand.0 == name).expect("the generator made it")
+}
+
+fn report(seed: u64, program: &Program, what: &str) -> String {
+    let operands = program
+        .operands
+        .iter()
+        .map(|(name, dense, _)| format!("{name}: {} {:?}", dense.element, dense.shape));
+    format!("seed {seed}: {what}\n{}\n{}", program.source, operands.collect::<Vec<_>>().join(", "))
+}
+
+/// Gives the program that `seed` generates to a GPU that compiles its kernels and runs none.
+///
+/// # Errors
+///
+/// A description of the program and of what did not compile.
+pub fn compile(seed: u64, points: usize, gpu: &Gpu) -> Result<(), String> {
+    let mut case = Case::new(seed, points)?;
+    let error = execute::submit(
+        &case.checked.block,
+        &case.types,
+        &case.operands,
+        Some(gpu),
+        &mut case.random,
+    )
+    .outputs
+    .err();
+    let is_expected = |error: &String| {
+        ["only compiles", "only on the CPU"].iter().any(|cause| error.contains(cause))
+    };
+    error
+        .filter(|error| !is_expected(error))
+        .map_or(Ok(()), |error| Err(report(seed, &case.program, &error)))
+}
+
 /// Checks the program that `seed` generates, whose statements have up to `points` loop points.
 ///
 /// # Errors
 ///
 /// A description of the program and of the first difference.
-pub fn compare(seed: u64, points: usize) -> Result<Verdict, String> {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let program = statements::program(&mut random, points);
-    let report = |what: String| {
-        let operands = program
-            .operands
-            .iter()
-            .map(|(name, dense, _)| format!("{name}: {} {:?}", dense.element, dense.shape));
-        format!(
-            "seed {seed}: {what}\n{}\n{}",
-            program.source,
-            operands.collect::<Vec<_>>().join(", ")
-        )
-    };
-    let tokens = program.source.parse().map_err(|error| report(format!("{error}")))?;
-    let checked = indicial_frontend::check(tokens).map_err(|error| report(error.to_string()))?;
-    let named = |name: &str| {
-        program.operands.iter().find(|operand| operand.0 == name).expect("the generator made it")
-    };
-    let operands: Vec<Dense> =
-        checked.block.operands.iter().map(|operand| named(&operand.name).1.clone()).collect();
-    let types = element_types(&checked, &operands);
-
-    let expected = interpret::run(&checked.block, &types, operands.clone());
+pub fn compare(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    let mut case = Case::new(seed, points)?;
+    let expected = interpret::run(&case.checked.block, &case.types, case.operands.clone());
     let run = std::panic::AssertUnwindSafe(|| {
-        execute::run(&checked.block, &types, &operands, &mut random)
+        execute::run(&case.checked.block, &case.types, &case.operands, gpu, &mut case.random)
     });
-    let (actual, plan) =
-        std::panic::catch_unwind(run).map_err(|_| report("the executor panicked".to_owned()))?;
+    let outcome = std::panic::catch_unwind(run);
+    let (Case { program, checked, .. }, report) =
+        (&case, |what: String| report(seed, &case.program, &what));
+    let (actual, plan) = outcome.map_err(|_| report("the executor panicked".to_owned()))?;
+    let is_refusal = |error: &String| {
+        ["only on the CPU", "in `f64` precision"].iter().any(|cause| error.contains(cause))
+    };
+    if actual.results.as_ref().is_err_and(is_refusal) {
+        return Ok(Verdict::Refused);
+    }
     let report = |what: String| report(format!("{what}\n{plan}"));
     for ((operand, expected), actual) in
         checked.block.operands.iter().zip(&expected.operands).zip(&actual.operands)
     {
-        difference(expected, actual, named(&operand.name).2)
+        difference(expected, actual, named(program, &operand.name).2)
             .map_or(Ok(()), |what| Err(report(format!("`{}` {what}", operand.name))))?;
     }
     match (expected.results, actual.results) {
-        (Err(_), Err(_)) => Ok(Verdict::Fault),
+        (Err(_), Err(error)) if !error.contains("cannot") && !error.contains("failed") => {
+            Ok(Verdict::Fault)
+        }
         (Ok(expected), Ok(actual)) => {
             let mut differences = expected
                 .iter()
@@ -104,6 +160,35 @@ pub fn compare(seed: u64, points: usize) -> Result<Verdict, String> {
             Err(report(format!("expected {:?}, got {:?}", expected.err(), actual.err())))
         }
     }
+}
+
+/// Panics unless every seed agrees and most give values. `INDICIAL_SEEDS` overrides the `usual`.
+pub fn require_agreement(
+    usual: std::ops::Range<u64>,
+    compare: impl Fn(u64) -> Result<Verdict, String>,
+) {
+    let chosen = std::env::var("INDICIAL_SEEDS").ok().map(|seeds| {
+        let ends = seeds
+            .split_once("..")
+            .and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+        ends.expect("INDICIAL_SEEDS is a range")
+    });
+    let verdicts: Vec<_> = chosen.unwrap_or(usual).map(compare).collect();
+    let mut failures: Vec<_> =
+        verdicts.iter().filter_map(|verdict| verdict.clone().err()).collect();
+    failures.sort_by_key(String::len);
+    assert!(
+        failures.is_empty(),
+        "{} failed; the shortest:\n\n{}",
+        failures.len(),
+        failures[..failures.len().min(4)].join("\n\n")
+    );
+    let computed = verdicts.iter().filter(|verdict| **verdict == Ok(Verdict::Values)).count();
+    assert!(
+        computed * 4 >= verdicts.len() * 3,
+        "only {computed} of {} programs ran to their end",
+        verdicts.len()
+    );
 }
 
 fn difference(expected: &Dense, actual: &Dense, tracked: Tracked) -> Option<String> {

@@ -3,8 +3,8 @@
 use num_complex::Complex;
 
 use crate::cpu::isa::vectorised;
-use crate::cpu::math::Real;
 use crate::graph::{Fold, Lane};
+use crate::math::Real;
 
 /// Folds `count` lanes into the output, which they do not overlap. A fused sum of products takes
 /// both arguments; the others take the first.

@@ -8,9 +8,9 @@ use num_complex::Complex;
 use crate::cpu::isa::vectorised;
 #[cfg(target_arch = "x86_64")]
 use crate::cpu::isa::{Isa, choice};
-use crate::cpu::math;
 use crate::element::{Stored, sticky};
 use crate::graph::{Lane, Primitive};
+use crate::math;
 
 /// Writes `count` lanes from up to three arguments, none of which overlaps the output.
 pub type Apply = unsafe fn(*mut u8, *const u8, *const u8, *const u8, usize);

@@ -9,7 +9,7 @@ use super::assembler::{Assembler, SPARE, emit, indexed, memory};
 use super::codes::{self, Codes};
 use super::section::{Address, Binary, Op, Statement};
 use crate::cpu::Slot;
-use crate::cpu::math::Comparison;
+use crate::math::Comparison;
 
 /// The lane that a nest's loop is at.
 pub const LANE: Register = Register::RCX;

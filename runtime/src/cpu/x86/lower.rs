@@ -3,8 +3,8 @@
 use indicial_ir::Function;
 
 use super::section::{Address, Binary, Op, Section, Value};
-use crate::cpu::math::{self, Real};
 use crate::graph::{Fold, Lane, Primitive, Scalar};
+use crate::math::{self, Real};
 use crate::plan::program::{Instruction, Leaf, Operation};
 
 /// The register that points to the nest's constants.

@@ -7,7 +7,7 @@ use iced_x86::Register;
 use smallvec::SmallVec;
 
 use super::Target;
-use crate::cpu::math::{Comparison, Format, Real, Rounding};
+use crate::math::{Comparison, Format, Real, Rounding};
 
 /// `base + index * scale + offset`.
 #[derive(Clone, Copy)]

@@ -101,7 +101,9 @@ impl Builder<'_> {
             let zero = self.graph.exprs.number(from, 0.0);
             return self.apply(Function::Ne, &[value, zero]);
         }
-        if element.is_half() && from.real() != Lane::F32 {
+        // Every integer that `f16` does not overflow on is exact in `f32`.
+        let is_exact = from == Lane::Bool || from.is_integer() && element == ElementType::F16;
+        if element.is_half() && from.real() != Lane::F32 && !is_exact {
             // Going through `f32` would round twice.
             let wide = self.apply(Primitive::Convert(Lane::F64), &[value]);
             let rounded = self.apply(Primitive::Narrow(element), &[wide]);

@@ -1,36 +1,30 @@
 //! A call site: its block, the plans made for it, and the one non-generic entry to the runtime.
 
-use std::hash::BuildHasher;
-use std::marker::PhantomData;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+mod output;
+mod plans;
 
-use indicial_ir::limits::RANK;
-use indicial_ir::{Block, ElementType, Extent, Size};
-use ndarray::Array;
+use std::sync::{Arc, OnceLock};
+
+use indicial_ir::{Block, Extent, Size};
 use smallvec::SmallVec;
 
+pub use self::output::Output;
+use self::output::Place;
+use self::plans::Plans;
 use crate::arguments::Arguments;
 use crate::error::Result;
 use crate::graph::Source;
 use crate::memory::{Allocation, cannot_allocate};
-use crate::plan::{Plan, Program};
-use crate::{Device, Element, Shape, Tensor, cpu, shape};
-
-/// The most plans that a site keeps. A `static` in a generic function serves all its instances.
-const KEPT_PLANS: usize = 32;
-
-struct Kept {
-    key: Box<[usize]>,
-    hash: usize,
-    program: Arc<Program>,
-}
+use crate::plan::Program;
+use crate::{Gpu, Plan, cpu};
 
 /// The `static` that each call of a macro declares.
 pub struct Site {
     encoded: &'static [u8],
     decoded: OnceLock<Decoded>,
-    /// Oldest first.
-    plans: RwLock<Vec<Kept>>,
+    on_cpu: Plans<Program>,
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    pub(crate) on_gpu: Plans<crate::gpu::Program>,
 }
 
 struct Decoded {
@@ -42,7 +36,13 @@ struct Decoded {
 impl Site {
     /// Takes the bytes of `Block::encode`.
     pub const fn new(encoded: &'static [u8]) -> Self {
-        Self { encoded, decoded: OnceLock::new(), plans: RwLock::new(Vec::new()) }
+        Self {
+            encoded,
+            decoded: OnceLock::new(),
+            on_cpu: Plans::new(),
+            #[cfg(any(feature = "cuda", feature = "wgpu"))]
+            on_gpu: Plans::new(),
+        }
     }
 
     fn decoded(&self) -> &Decoded {
@@ -61,11 +61,11 @@ impl Site {
         &self.decoded().source
     }
 
-    /// Gives `push` everything about a call that its plan depends on.
+    /// Gives `push` everything about a call that its plan depends on, besides the device.
     #[inline]
-    fn key(&self, arguments: &Arguments<'_>, threads: usize, mut push: impl FnMut(usize)) {
+    pub(crate) fn key(&self, arguments: &Arguments<'_>, mut push: impl FnMut(usize)) {
         let Arguments { operands, types, dims, callees } = arguments;
-        [threads, operands.len(), types.len(), dims.len()].into_iter().for_each(&mut push);
+        [operands.len(), types.len(), dims.len()].into_iter().for_each(&mut push);
         for operand in *operands {
             push(
                 operand.rank() << 8
@@ -98,74 +98,26 @@ impl Site {
     #[inline]
     fn program(&self, arguments: &Arguments<'_>) -> Result<Arc<Program>> {
         let threads = rayon::current_num_threads();
-        if let Some(Kept { key, program, .. }) =
-            self.plans.read().unwrap_or_else(PoisonError::into_inner).last()
-        {
-            let (mut words, mut is_same) = (key.iter(), true);
-            self.key(arguments, threads, |word| is_same &= words.next() == Some(&word));
-            if is_same && words.len() == 0 {
-                return Ok(program.clone());
-            }
-        }
-        self.find_or_plan(arguments, threads)
+        let is_latest = |key: &[usize]| {
+            let (mut words, mut is_same) = (key[1..].iter(), key[0] == threads);
+            self.key(arguments, |word| is_same &= words.next() == Some(&word));
+            is_same && words.len() == 0
+        };
+        self.on_cpu.latest_if(is_latest).map_or_else(|| self.find_or_plan(arguments, threads), Ok)
     }
 
     #[inline(never)]
     fn find_or_plan(&self, arguments: &Arguments<'_>, threads: usize) -> Result<Arc<Program>> {
-        let mut words = SmallVec::<[usize; 64]>::new();
-        self.key(arguments, threads, |word| words.push(word));
-        let hash = rustc_hash::FxBuildHasher.hash_one(&words[..]) as usize;
-        let plans = self.plans.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(kept) = plans.iter().find(|kept| kept.hash == hash && *kept.key == *words) {
-            return Ok(kept.program.clone());
-        }
-        drop(plans);
-        let program = Arc::new(Program::new(self.source(), arguments, threads)?);
-        let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
-        if plans.len() == KEPT_PLANS {
-            plans.remove(0);
-        }
-        plans.push(Kept { key: words[..].into(), hash, program: program.clone() });
-        Ok(program)
+        let mut words = SmallVec::<[usize; 64]>::from_slice(&[threads]);
+        self.key(arguments, |word| words.push(word));
+        self.on_cpu.find_or(&words, || Program::new(self.source(), arguments, threads))
     }
-}
 
-/// A result, every element of which has been written.
-pub struct Output {
-    elements: Allocation,
-    element: ElementType,
-    sizes: [usize; RANK],
-    rank: usize,
-}
-
-impl Output {
-    /// Panics unless the types are the result's, which the macro's checks ensure.
-    #[inline]
-    pub fn into_tensor<S: Shape, T: Element, D: Device>(
-        self,
-        _: PhantomData<(S, T, D)>,
-    ) -> Tensor<S, T, D> {
-        assert!(
-            self.element == T::ELEMENT_TYPE && self.rank == S::AXES.len(),
-            "a result has the type that rustc inferred"
-        );
-        // SAFETY: the type was just checked, `run` wrote every element, and it allocated as many
-        // as these sizes have.
-        Tensor::wrap(unsafe {
-            Array::from_shape_vec_unchecked(
-                shape::dimension::<S::Ix>(&self.sizes[..S::AXES.len()]),
-                self.elements.into_vec(),
-            )
+    /// The GPU that a call runs on, if any.
+    fn gpu(&self, arguments: &Arguments<'_>) -> Result<Option<Gpu>> {
+        Gpu::shared_by(arguments.operands, |n| {
+            format!("`{}`", self.source().block.operands[n].name)
         })
-    }
-
-    /// The result, for callers that learn its type at run time.
-    pub fn into_array<T: Element>(self) -> ndarray::ArrayD<T> {
-        assert!(self.element == T::ELEMENT_TYPE, "the result is `{}`", self.element);
-        // SAFETY: as in `into_tensor`.
-        unsafe {
-            Array::from_shape_vec_unchecked(&self.sizes[..self.rank], self.elements.into_vec())
-        }
     }
 }
 
@@ -178,27 +130,54 @@ pub fn run<const N: usize>(site: &Site, arguments: &Arguments<'_>) -> Result<[Ou
 }
 
 fn run_into(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output>]) -> Result<()> {
+    if !arguments.are_in_main_memory() {
+        return run_on_gpu(site, arguments, outputs);
+    }
+    #[cfg(all(feature = "__testing", any(feature = "cuda", feature = "wgpu")))]
+    if let Some(gpu) = crate::gpu::testing::diversion().filter(|_| arguments.callees.is_empty()) {
+        for (output, buffer) in outputs.iter_mut().zip(gpu.engine.run(gpu, site, arguments)?) {
+            *output = Some(Output::downloaded(&buffer)?);
+        }
+        return Ok(());
+    }
     let program = site.program(arguments)?;
     assert!(outputs.len() == program.results.len(), "the caller takes every result");
     for (output, result) in outputs.iter_mut().zip(&program.results) {
         let elements = Allocation::for_elements(result.element, result.count).ok_or_else(|| {
             cannot_allocate(&result.name, &result.sizes[..result.rank], result.element)
         })?;
-        *output = Some(Output {
+        *output = Some(Output(Place::Host {
             elements,
             element: result.element,
             sizes: result.sizes,
             rank: result.rank,
-        });
+        }));
     }
-    let results = |n: usize| {
-        outputs[n].as_ref().map_or(std::ptr::null_mut(), |output| output.elements.as_ptr())
+    let results = |n: usize| match &outputs[n] {
+        Some(Output(Place::Host { elements, .. })) => elements.as_ptr(),
+        _ => std::ptr::null_mut(),
     };
     // SAFETY: the program was made for arguments with this key, and the results have its sizes.
     unsafe { cpu::run(&program, arguments, results) }
 }
 
+#[inline(never)]
+fn run_on_gpu(
+    site: &Site,
+    arguments: &Arguments<'_>,
+    outputs: &mut [Option<Output>],
+) -> Result<()> {
+    let gpu = site.gpu(arguments)?.expect("an operand is on a GPU");
+    for (output, buffer) in outputs.iter_mut().zip(gpu.engine.run(&gpu, site, arguments)?) {
+        *output = Some(Output(Place::Remote(buffer)));
+    }
+    Ok(())
+}
+
 /// The plan that `run` would follow.
 pub fn explain(site: &Site, arguments: &Arguments<'_>) -> Result<Plan> {
-    Plan::new(site.source(), arguments, rayon::current_num_threads())
+    match site.gpu(arguments)? {
+        Some(gpu) => gpu.engine.explain(&gpu, site, arguments),
+        None => Plan::on_cpu(site.source(), arguments, rayon::current_num_threads()),
+    }
 }

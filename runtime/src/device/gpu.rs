@@ -1,0 +1,109 @@
+//! The handle to a GPU.
+
+use std::fmt;
+
+use super::Engine;
+use crate::Error;
+use crate::arguments::Input;
+use crate::error::Result;
+
+/// A graphics card, reached through CUDA or wgpu. Clones are handles to the same one.
+///
+/// It needs the feature `cuda` or `wgpu`; without either, [`Gpu::new`] gives an error.
+///
+#[doc = include_str!("../../gpu.md")]
+#[derive(Clone)]
+pub struct Gpu {
+    /// A device stays open until the process ends.
+    pub(crate) engine: &'static dyn Engine,
+    pub(crate) allows_tf32: bool,
+}
+
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+use crate::gpu::discover;
+
+#[cfg(not(any(feature = "cuda", feature = "wgpu")))]
+fn discover() -> impl Iterator<Item = Result<&'static dyn Engine>> {
+    std::iter::once(Err(Error::new("indicial was built without the features `cuda` and `wgpu`")))
+}
+
+impl Gpu {
+    /// The first of [`Gpu::all`], without opening the others.
+    ///
+    /// # Errors
+    ///
+    /// If there is none. The message says what was tried.
+    pub fn new() -> Result<Self> {
+        let mut tried = Vec::new();
+        for found in discover() {
+            match found {
+                Ok(engine) => return Ok(Self::of(engine)),
+                Err(reason) => tried.push(reason.to_string()),
+            }
+        }
+        Err(Error::new(format_args!("no GPU was found: {}", tried.join("; "))))
+    }
+
+    /// Every GPU that opens: CUDA's, then wgpu's discrete, integrated and software adapters.
+    pub fn all() -> Vec<Self> {
+        discover().filter_map(Result::ok).map(Self::of).collect()
+    }
+
+    /// The card and how it is reached, as in `NVIDIA H100 (CUDA)`.
+    pub fn name(&self) -> &str {
+        self.engine.name()
+    }
+
+    /// A handle to the same GPU whose `f32` products may round their factors to 10 bits of
+    /// fraction, to run on tensor cores. A block does so if all its tensors have such a handle.
+    #[must_use]
+    pub fn with_tf32(&self) -> Self {
+        Self { allows_tf32: true, ..self.clone() }
+    }
+
+    pub(crate) fn of(engine: &'static dyn Engine) -> Self {
+        Self { engine, allows_tf32: false }
+    }
+
+    /// The GPU that these inputs are on, unless all are in main memory.
+    pub(crate) fn shared_by(
+        inputs: &[Input<'_>],
+        name: impl Fn(usize) -> String,
+    ) -> Result<Option<Self>> {
+        let mut placed =
+            inputs.iter().enumerate().filter_map(|(n, input)| Some((n, &input.buffer()?.gpu)));
+        let Some((first, gpu)) = placed.next() else { return Ok(None) };
+        let mut shared = gpu.clone();
+        for (n, other) in placed {
+            if other != gpu {
+                let (first, second) = (name(first), name(n));
+                return Err(Error::new(format_args!(
+                    "{first} is on {gpu} but {second} is on another GPU, {other}; move one with `to_device`"
+                )));
+            }
+            shared.allows_tf32 &= other.allows_tf32;
+        }
+        Ok(Some(shared))
+    }
+}
+
+/// Whether they are handles to one GPU.
+impl PartialEq for Gpu {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(self.engine, other.engine)
+    }
+}
+
+impl Eq for Gpu {}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Gpu").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,96 @@
+//! Elements in main memory, to and from the bytes of a buffer.
+
+use half::{bf16, f16};
+use indicial_ir::ElementType;
+
+use super::shader::Ty;
+use crate::arguments::{Input, read_integer};
+use crate::error::Result;
+use crate::memory::cannot_allocate;
+
+const _: () = assert!(cfg!(target_endian = "little"), "GPUs are little-endian");
+
+/// Gives `visit` the start and the bytes of each run of `input`'s elements within `shape`, in
+/// row-major order. Unless `merges`, a run is one element.
+fn for_each_run(
+    input: &Input<'_>,
+    shape: &[usize],
+    merges: bool,
+    visit: &mut dyn FnMut(*mut u8, usize),
+) {
+    fn walk(
+        at: *mut u8,
+        axes: &[(usize, isize)],
+        run: usize,
+        visit: &mut dyn FnMut(*mut u8, usize),
+    ) {
+        match axes {
+            [] => visit(at, run),
+            [(size, step), inner @ ..] => (0..*size)
+                .for_each(|n| walk(at.wrapping_offset(n as isize * step), inner, run, visit)),
+        }
+    }
+    assert!(
+        shape.len() == input.rank()
+            && shape.iter().zip(input.shape()).all(|(part, whole)| part <= whole)
+    );
+    let mut run = input.element().bytes();
+    let axes = shape.iter().zip(input.strides()).filter(|axis| *axis.0 > 1);
+    let mut axes: Vec<_> = axes.map(|(&size, &stride)| (size, stride * run as isize)).collect();
+    while let Some((size, _)) = axes.pop_if(|(_, step)| merges && *step == run as isize) {
+        run *= size;
+    }
+    if !shape.contains(&0) {
+        walk(input.start(), &axes, run, visit);
+    }
+}
+
+/// Whether the type is stored as wider than it is.
+fn is_widened(element: ElementType, stored: Ty) -> bool {
+    element.bytes() < stored.bytes()
+}
+
+pub fn encode(input: &Input<'_>, shape: &[usize], stored: Ty) -> Result<Vec<u8>> {
+    let (element, mut bytes) = (input.element(), Vec::new());
+    let count = shape.iter().product::<usize>() * element.bytes().max(stored.bytes());
+    // The driver pads it.
+    bytes
+        .try_reserve_exact(count + super::driver::GRAIN)
+        .map_err(|_| cannot_allocate("a copy", shape, element))?;
+    let widens = is_widened(element, stored);
+    for_each_run(input, shape, !widens, &mut |at, length| {
+        // SAFETY: by invariant 1 of `Input`, the run is initialised elements of this type.
+        unsafe {
+            match element {
+                _ if !widens => bytes.extend_from_slice(std::slice::from_raw_parts(at, length)),
+                ElementType::F16 => bytes.extend(at.cast::<f16>().read().to_f32().to_le_bytes()),
+                ElementType::Bf16 => bytes.extend(at.cast::<bf16>().read().to_f32().to_le_bytes()),
+                ElementType::Bool => bytes.extend(u32::from(at.read()).to_le_bytes()),
+                _ => bytes.extend(&read_integer(element, at).to_le_bytes()[..stored.bytes()]),
+            }
+        }
+    });
+    Ok(bytes)
+}
+
+/// Panics unless `output` is writable and there are bytes for all its elements.
+pub fn decode(mut bytes: &[u8], stored: Ty, output: &Input<'_>) {
+    assert!(output.is_writable(), "a copy is borrowed mutably");
+    let (element, widens) = (output.element(), is_widened(output.element(), stored));
+    for_each_run(output, output.shape(), !widens, &mut |at, length| {
+        let taken = bytes
+            .split_off(..if widens { stored.bytes() } else { length })
+            .expect("the buffer has every element");
+        let float = || f32::from_le_bytes(taken.as_chunks().0[0]);
+        // SAFETY: by invariant 2 of `Input` nothing else borrows the run, and each arm writes
+        // values of its type: for all but `bool`, any bytes are.
+        unsafe {
+            match element {
+                ElementType::F16 if widens => at.cast::<f16>().write(f16::from_f32(float())),
+                ElementType::Bf16 if widens => at.cast::<bf16>().write(bf16::from_f32(float())),
+                ElementType::Bool => at.cast::<bool>().write(taken[0] != 0),
+                _ => at.copy_from_nonoverlapping(taken.as_ptr(), length),
+            }
+        }
+    });
+}

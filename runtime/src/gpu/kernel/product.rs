@@ -1,0 +1,58 @@
+//! Contractions, convolutions, distances and min-plus products, with the map that reads them.
+
+use super::emitter::Emitter;
+use super::tile::{Side, TILE, Tile};
+
+/// A tile is doubled only while this many remain, which fills a large GPU.
+const BUSY_CUBES: usize = 128;
+/// The shared memory of a doubled tile; devices with tensor cores have more than they then need.
+const DOUBLED_BYTES: usize = 18 << 10;
+
+pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
+    let (exprs, group, member) = (emitter.exprs, emitter.group, &emitter.group.members[0]);
+    let (mut sides, writing) = (member.sides.expect("it is a product"), emitter.writing());
+    let own = |[side, other]: [_; 2]| exprs[side].vars.without(exprs[other].vars);
+    // Columns are stored in packs, so they are the side along which the result runs.
+    if writing
+        .innermost(own(sides) | own([sides[1], sides[0]]))
+        .is_some_and(|var| own(sides).contains(var))
+    {
+        sides.reverse();
+    }
+    let (row_vars, column_vars) = (own(sides), own([sides[1], sides[0]]));
+    let spaces = [
+        emitter.space(row_vars, &emitter.reading(&sides[..1])).packed(),
+        emitter.space(column_vars, &writing).packed(),
+    ];
+    let batches = emitter.space(group.vars.without(row_vars | column_vars), &writing);
+
+    let tiles = |quadrants: [usize; 2]| {
+        [0, 1].map(|side| spaces[side].count.div_ceil(quadrants[side] * TILE))
+    };
+    let has_room = exprs[member.body].lane.bytes() <= 4
+        && emitter.planner.limits.shared_bytes >= DOUBLED_BYTES;
+    let suits = |quadrants: &[usize; 2]| {
+        let is_filled = (0..2).all(|side| spaces[side].count > quadrants[side] * TILE * 3 / 4);
+        has_room
+            && is_filled
+            && batches.count * tiles(*quadrants).iter().product::<usize>() >= BUSY_CUBES
+    };
+    let quadrants = [[2, 2], [1, 2], [2, 1]].into_iter().find(suits).unwrap_or([1, 1]);
+    let [row_tiles, column_tiles] = tiles(quadrants);
+    let (rest, column_tile) = emitter.builder.cube().divide(column_tiles);
+    let (batch, row_tile) = rest.divide(row_tiles);
+
+    let tile = Tile::new(
+        emitter,
+        member,
+        [(0, row_tile), (1, column_tile)].map(|(side, number)| Side {
+            expr: sides[side],
+            space: &spaces[side],
+            first: number * (quadrants[side] * TILE),
+            quadrants: quadrants[side],
+        }),
+    );
+    let batch = batches.place(&emitter.origin(), batch);
+    tile.write(&tile.points(0, &batch), tile.compute(&batch));
+    (tile.name("product", "product_on_tensor_cores"), batches.count * row_tiles * column_tiles)
+}

@@ -1,0 +1,276 @@
+//! One cube's tile of a product: both sides pass through shared memory, a few terms at a time,
+//! and each thread folds a block of results in registers.
+//!
+//! A side is any expression, so windows, gathers and prologues are computed as they are staged.
+
+use indicial_ir::Function;
+
+use super::cores::Cores;
+use super::emitter::{Coordinate, Emitter, Point};
+use super::space::Space;
+use super::team::Team;
+use crate::gpu::plan::Member;
+use crate::gpu::scalar::{Number, Parts, type_of};
+use crate::gpu::shader::{MATRIX, PACK, Shared, THREADS, Val, Variable};
+use crate::graph::{ExprId, Exprs, Fold, Kind, Lane, Primitive};
+
+/// The side of a quadrant, in which each thread has a pack of rows by a pack of columns.
+pub const TILE: usize = 64;
+/// The terms that are staged together.
+pub const DEPTH: usize = MATRIX;
+/// After each staged term: keeps packs aligned, and in different banks.
+const PADDING: usize = 8;
+
+/// The shared memory of the least tile, and of a team's totals.
+pub fn tile_bytes(lane: Lane) -> usize {
+    (2 * DEPTH * (TILE + PADDING) + THREADS) * lane.bytes().max(4)
+}
+
+/// Whether terms of 0 on both sides change nothing.
+pub fn is_sum_of_products(exprs: &Exprs, member: &Member) -> bool {
+    let Kind::Apply(Primitive::Function(Function::Mul), factors) = &exprs[member.body].kind else {
+        return false;
+    };
+    member.fold == Some(Fold::Sum)
+        && member.sides.is_some_and(|[a, b]| factors[..] == [a, b] || factors[..] == [b, a])
+}
+
+/// The rows of a product, or its columns.
+pub struct Side<'a, 'k> {
+    pub expr: ExprId,
+    pub space: &'a Space,
+    /// The tile's first point of that space.
+    pub first: Val<'k>,
+    pub quadrants: usize,
+}
+
+/// A place among a side's staged values.
+struct Share<'k> {
+    term: Coordinate<'k>,
+    across: Coordinate<'k>,
+}
+
+pub enum Sums<'k> {
+    /// By rows.
+    Registers(Vec<Parts<Variable<'k>>>),
+    Cores(super::cores::Sums<'k>),
+}
+
+pub struct Tile<'a, 'k> {
+    emitter: &'a Emitter<'k>,
+    member: &'a Member,
+    lane: Lane,
+    sides: [Side<'a, 'k>; 2],
+    depth: Space,
+    /// Each side's terms, one after another.
+    staged: [Parts<Shared<'k>>; 2],
+    cores: Option<Cores<'k>>,
+    /// The threads that have the same rows.
+    pub team: Team<'k>,
+}
+
+impl<'a, 'k> Tile<'a, 'k> {
+    pub fn new(emitter: &'a Emitter<'k>, member: &'a Member, sides: [Side<'a, 'k>; 2]) -> Self {
+        let (builder, lane) = (emitter.builder, emitter.exprs[member.body].lane);
+        let cores = Cores::find(emitter, member);
+        let ty = cores.as_ref().map_or(type_of(lane), |cores| cores.staged);
+        let staged =
+            [(0, ["rows", "rows im"]), (1, ["columns", "columns im"])].map(|(side, names)| {
+                Parts::of(lane.is_complex(), |part| {
+                    builder.shared(names[part], ty, DEPTH * sides[side].stride())
+                })
+            });
+        let depth = emitter.space(member.folded, &emitter.reading(&[sides[0].expr])).packed();
+        Self {
+            emitter,
+            member,
+            lane,
+            sides,
+            depth,
+            staged,
+            cores,
+            team: Team::new(builder, TILE / PACK, false),
+        }
+    }
+
+    pub fn name(&self, plain: &'static str, on_cores: &'static str) -> &'static str {
+        if self.cores.is_some() { on_cores } else { plain }
+    }
+
+    /// Where each of this thread's packs of a side starts, within the tile.
+    fn packs(&self, side: usize) -> impl Iterator<Item = Val<'k>> + use<'k> {
+        let first = [self.team.number, self.team.member][side] * PACK;
+        (0..self.sides[side].quadrants).map(move |quadrant| first + quadrant * TILE)
+    }
+
+    /// `point` at each of this thread's rows, or its columns.
+    pub fn points(&self, side: usize, point: &Point<'k>) -> Vec<Point<'k>> {
+        let Side { space, first, .. } = self.sides[side];
+        self.packs(side)
+            .flat_map(|pack| {
+                (0..PACK).map(move |lane| {
+                    space.locate(point, Coordinate { first: first + pack, lane: Some(lane) })
+                })
+            })
+            .collect()
+    }
+
+    pub fn clear(&self) -> Sums<'k> {
+        let [rows, columns] = [0, 1].map(|side| self.sides[side].quadrants);
+        match &self.cores {
+            Some(cores) => Sums::Cores(cores.clear([rows, columns])),
+            None => Sums::Registers(
+                (0..rows * columns * PACK * PACK)
+                    .map(|_| self.emitter.identity(self.member).variable())
+                    .collect(),
+            ),
+        }
+    }
+
+    /// The values of a side that this thread stages: packs along whichever way memory runs.
+    fn shares(&self, side: usize) -> Vec<Share<'k>> {
+        let (emitter, Side { expr, quadrants, .. }) = (self.emitter, &self.sides[side]);
+        let innermost = emitter.reading(&[*expr]).innermost(emitter.exprs[*expr].vars);
+        let runs_deep = innermost.is_some_and(|var| self.member.folded.contains(var));
+        let length = if runs_deep { DEPTH } else { quadrants * TILE };
+        let packs =
+            (0..*quadrants).map(|n| (emitter.builder.thread() + n * THREADS).split(length / PACK));
+        let shares = packs.flat_map(|(slow, fast)| {
+            (0..PACK).map(move |lane| {
+                let (slow, fast) = (
+                    Coordinate { first: slow, lane: None },
+                    Coordinate { first: fast * PACK, lane: Some(lane) },
+                );
+                if runs_deep {
+                    Share { term: fast, across: slow }
+                } else {
+                    Share { term: slow, across: fast }
+                }
+            })
+        });
+        shares.collect()
+    }
+
+    /// This thread's share of a side, for the terms from `start`.
+    pub fn fetch(&self, side: usize, batch: &Point<'k>, start: Val<'k>) -> Vec<Number<'k>> {
+        let Side { expr, space, first, .. } = self.sides[side];
+        let values = self.shares(side).into_iter().map(|Share { term, across }| {
+            let deep = self.depth.locate(batch, Coordinate { first: start + term.first, ..term });
+            let point = space.locate(&deep, Coordinate { first: first + across.first, ..across });
+            self.padded(self.emitter.evaluate(&point, expr), &deep)
+        });
+        values.collect()
+    }
+
+    /// 0 for a term past the end.
+    pub fn padded(&self, value: Number<'k>, point: &Point<'k>) -> Number<'k> {
+        value
+            .widened(self.lane)
+            .or_else(point.is_real, Number::constant(self.emitter.builder, self.lane, 0.0))
+    }
+
+    pub fn stage(&self, side: usize, values: Vec<Number<'k>>) {
+        for (Share { term, across }, value) in self.shares(side).into_iter().zip(values) {
+            self.stage_one(side, term.value(), across.value(), value);
+        }
+    }
+
+    pub fn stage_one(&self, side: usize, term: Val<'k>, across: Val<'k>, value: Number<'k>) {
+        let value = value.map(|part| self.cores.as_ref().map_or(part, |cores| cores.rounded(part)));
+        self.staged[side].set(term * self.sides[side].stride() + across, value);
+    }
+
+    /// Folds in the staged terms, which are those from `start`.
+    pub fn multiply(&self, sums: &Sums<'k>, start: Val<'k>) {
+        let (emitter, builder) = (self.emitter, self.emitter.builder);
+        let sums = match sums {
+            Sums::Registers(sums) => sums,
+            Sums::Cores(sums) => {
+                return sums.multiply(
+                    [0, 1].map(|side| (self.staged[side].re, self.sides[side].stride())),
+                );
+            }
+        };
+        let fold_in = |term: Val<'k>| {
+            let [rows, columns] = [0, 1].map(|side| {
+                let first = term * self.sides[side].stride();
+                let places = self
+                    .packs(side)
+                    .flat_map(|pack| (0..PACK).map(move |lane| first + pack + lane));
+                places.map(|place| self.staged[side].get(place)).collect::<Vec<_>>()
+            });
+            let pairs = rows.iter().flat_map(|row| columns.iter().map(move |column| (row, column)));
+            for ((&row, &column), sum) in pairs.zip(sums) {
+                let point = emitter
+                    .origin()
+                    .knowing(self.sides[0].expr, row)
+                    .knowing(self.sides[1].expr, column);
+                sum.set(emitter.accumulate(self.member, sum.get(), &point));
+            }
+        };
+        if is_sum_of_products(emitter.exprs, self.member) {
+            builder.count(builder.index(DEPTH / PACK), DEPTH / PACK, |pack| {
+                (0..PACK).for_each(|lane| fold_in(pack * PACK + lane))
+            });
+        } else {
+            builder.count((builder.size(self.depth.count) - start).min(DEPTH), DEPTH, fold_in);
+        }
+    }
+
+    /// This thread's results: for each of its rows, each of its columns.
+    pub fn totals(&self, sums: &Sums<'k>) -> Vec<Vec<Number<'k>>> {
+        match sums {
+            Sums::Registers(sums) => {
+                let rows = sums.chunks(self.sides[1].quadrants * PACK);
+                rows.map(|row| row.iter().map(|sum| sum.get()).collect()).collect()
+            }
+            Sums::Cores(sums) => sums.totals([self.team.number * PACK, self.team.member * PACK]),
+        }
+    }
+
+    /// Writes the root from the `totals` of these rows.
+    pub fn write(&self, rows: &[Point<'k>], totals: Vec<Vec<Number<'k>>>) {
+        for (row, totals) in rows.iter().zip(totals) {
+            let points = self.points(1, row).into_iter().zip(totals);
+            self.emitter.write(
+                &points
+                    .map(|(point, total)| point.knowing(self.member.load, total))
+                    .collect::<Vec<_>>(),
+            );
+        }
+    }
+
+    /// The whole product. Each step's loads are issued before the arithmetic of the step before.
+    pub fn compute(&self, batch: &Point<'k>) -> Vec<Vec<Number<'k>>> {
+        let (builder, steps) = (self.emitter.builder, self.depth.count.div_ceil(DEPTH));
+        let (sums, end) = (self.clear(), builder.size(steps));
+        let next = [0, 1].map(|side| {
+            self.fetch(side, batch, builder.index(0))
+                .into_iter()
+                .map(Number::variable)
+                .collect::<Vec<_>>()
+        });
+        builder.count(end, steps, |step| {
+            for (side, next) in next.iter().enumerate() {
+                self.stage(side, next.iter().map(|value| value.get()).collect());
+            }
+            builder.barrier();
+            builder.when((step + 1).lt(end), || {
+                for (side, next) in next.iter().enumerate() {
+                    next.iter()
+                        .zip(self.fetch(side, batch, (step + 1) * DEPTH))
+                        .for_each(|(next, value)| next.set(value));
+                }
+            });
+            self.multiply(&sums, step * DEPTH);
+            builder.barrier();
+        });
+        self.totals(&sums)
+    }
+}
+
+impl Side<'_, '_> {
+    fn stride(&self) -> usize {
+        self.quadrants * TILE + PADDING
+    }
+}

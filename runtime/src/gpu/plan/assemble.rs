@@ -1,0 +1,145 @@
+//! A program: launches in order, and the buffer that each of their bindings takes.
+
+use std::sync::Arc;
+
+use indicial_ir::ElementType;
+use rustc_hash::FxHashMap;
+
+use super::{Form, Planner};
+use crate::error::Result;
+use crate::gpu::shader::{Parameter, Shader};
+use crate::graph::{Fault, Home, Sizes, Value, ValueId};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Operand(usize),
+    /// An entry of [`Program::buffers`].
+    Own(usize),
+}
+
+pub struct Launch {
+    pub shader: Arc<Shader>,
+    pub cubes: usize,
+    pub parameters: Vec<Parameter>,
+    /// For each binding.
+    pub buffers: Vec<ValueId>,
+}
+
+pub enum Step {
+    /// Each round launches them all.
+    Launch { launches: Vec<Launch>, rounds: usize },
+    /// With the type of the culprit.
+    Check(Fault, ElementType),
+}
+
+impl Step {
+    pub fn launches(&self) -> &[Launch] {
+        if let Self::Launch { launches, .. } = self { launches } else { &[] }
+    }
+
+    fn buffers(&self) -> Vec<ValueId> {
+        match self {
+            Self::Launch { launches, .. } => {
+                launches.iter().flat_map(|launch| &launch.buffers).copied().collect()
+            }
+            Self::Check(fault, _) => vec![fault.first, fault.culprit],
+        }
+    }
+}
+
+pub struct Program {
+    /// Those of each group.
+    pub steps: Vec<Vec<Step>>,
+    pub places: FxHashMap<ValueId, Place>,
+    /// The bytes of each result, and then of each piece of scratch.
+    pub buffers: Vec<usize>,
+    pub results: Vec<(ElementType, Sizes)>,
+}
+
+impl Planner<'_> {
+    pub fn assemble(&mut self) -> Result<Program> {
+        // The kernels rely on these sizes.
+        let results = self.graph.results.clone();
+        let buffers = results.iter().map(|&result| self.bytes(result)).collect::<Result<_>>()?;
+        for group in &self.groups {
+            self.bytes(group.root)?;
+        }
+        let steps = self.groups.clone().into_iter().map(|group| match group.form {
+            Form::Check(fault) => {
+                let fault = self.graph.faults[fault].clone();
+                let element = self.graph.value(fault.culprit).element;
+                Ok(vec![Step::Check(fault, element)])
+            }
+            _ => crate::gpu::kernel::steps(self, &group),
+        });
+        let steps = steps.collect::<Result<_>>()?;
+        let results = results
+            .iter()
+            .map(|&id| (self.graph.value(id).element, self.graph.value(id).shape.clone()));
+        let mut program =
+            Program { steps, places: FxHashMap::default(), buffers, results: results.collect() };
+        self.place(&mut program)?;
+        Ok(program)
+    }
+
+    fn bytes(&self, id: ValueId) -> Result<usize> {
+        let value = self.graph.value(id);
+        let stored = if value.home == Home::Temporary { "a temporary for " } else { "" };
+        let what = format!("{stored}{}", (self.label)(value.statement));
+        self.limits.bytes(&what, value.element, &value.shape)
+    }
+
+    /// Temporaries share a piece of scratch unless they are in use together.
+    fn place(&self, program: &mut Program) -> Result<()> {
+        let uses: Vec<_> = program.steps.iter().flatten().map(Step::buffers).collect();
+        let last_use: FxHashMap<_, _> = uses
+            .iter()
+            .enumerate()
+            .flat_map(|(step, ids)| ids.iter().map(move |&id| (id, step)))
+            .collect();
+        let mut busy_until = vec![usize::MAX; program.buffers.len()];
+        for (step, ids) in uses.iter().enumerate() {
+            for &id in ids {
+                let place = match self.graph.value(id).home {
+                    _ if program.places.contains_key(&id) => continue,
+                    Home::Operand(operand) => Place::Operand(operand),
+                    Home::Result(result) => Place::Own(result),
+                    _ => {
+                        let bytes = self.bytes(id)?;
+                        let free = (0..busy_until.len()).filter(|&piece| busy_until[piece] < step);
+                        let piece = free
+                            .min_by_key(|&piece| program.buffers[piece].abs_diff(bytes))
+                            .unwrap_or_else(|| {
+                                program.buffers.push(0);
+                                busy_until.push(0);
+                                busy_until.len() - 1
+                            });
+                        program.buffers[piece] = bytes.max(program.buffers[piece]);
+                        busy_until[piece] = last_use[&id];
+                        Place::Own(piece)
+                    }
+                };
+                program.places.insert(id, place);
+            }
+        }
+        Ok(())
+    }
+
+    /// Working memory for the kernels of `owner`.
+    pub fn scratch(&mut self, owner: ValueId, element: ElementType, count: usize) -> ValueId {
+        let statement = self.graph.value(owner).statement;
+        self.graph.push(Value {
+            shape: [count][..].into(),
+            element,
+            home: Home::Temporary,
+            stage: None,
+            statement,
+        })
+    }
+
+    /// The error for a kernel of `root` that the device cannot run.
+    pub fn refuse(&self, root: ValueId, reason: impl std::fmt::Display) -> crate::Error {
+        let label = (self.label)(self.graph.value(root).statement);
+        crate::Error::new(format_args!("cannot compute {label}: {reason}"))
+    }
+}

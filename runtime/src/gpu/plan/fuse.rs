@@ -1,0 +1,260 @@
+//! Gathers values into groups that one kernel computes, storing only the root of each.
+//!
+//! A group has one set of loop variables: the root's, and then those that its members fold. Every
+//! reader of a member loads it at the same variables, so that load is one expression, whose value
+//! the kernel keeps in a register.
+
+use indicial_ir::Scan;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{LEAST_TILED, Planner};
+use crate::graph::{
+    Action, ExprId, Fold, Kind, Positions, Range, Ranges, ValueId, Var, VarSet, ranges_of,
+};
+
+/// The most elements that one team of threads writes.
+const WIDEST_ROW: usize = 1 << 18;
+/// With fewer rows than this, only short ones share a kernel with their folds.
+const FEW_ROWS: (usize, usize) = (64, 1 << 16);
+/// A product with more terms than this is cheaper stored than computed in each pass.
+const DEEPEST_SWEPT: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Map,
+    /// The members have one value for each row, and a team of threads has the row.
+    Rows,
+    /// The one member is a product, with a value for each element of the root.
+    Product,
+    /// The first member is a product of which the others fold each row, as in attention.
+    Sweep,
+    Cumsum(Var),
+    Argsort(Var),
+    Scatter,
+    Check(usize),
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub value: ValueId,
+    pub load: ExprId,
+    pub vars: VarSet,
+    pub fold: Option<Fold>,
+    pub folded: VarSet,
+    pub body: ExprId,
+    /// If it is a tiled product.
+    pub sides: Option<[ExprId; 2]>,
+}
+
+#[derive(Clone)]
+pub struct Group {
+    pub root: ValueId,
+    pub form: Form,
+    pub ranges: Ranges,
+    /// Those of the root.
+    pub vars: VarSet,
+    pub body: ExprId,
+    pub target: Positions,
+    /// In the order in which they are computed.
+    pub members: Vec<Member>,
+}
+
+impl Group {
+    pub fn volume(&self, vars: VarSet) -> usize {
+        vars.iter().fold(1, |volume, var| volume.saturating_mul(self.ranges[var].len()))
+    }
+
+    fn roots(&self) -> Vec<ExprId> {
+        let bodies = self.members.iter().map(|member| member.body);
+        bodies.chain(self.target.iter().copied()).chain([self.body]).collect()
+    }
+
+    fn holds(&self, id: ValueId) -> bool {
+        id == self.root || self.members.iter().any(|member| member.value == id)
+    }
+}
+
+type Readers = FxHashMap<ValueId, Vec<ValueId>>;
+
+impl Planner<'_> {
+    pub(super) fn fuse(&mut self) {
+        let (readers, mut fused) = (self.readers(), FxHashSet::default());
+        for root in self.order.clone().into_iter().rev() {
+            if !fused.contains(&root) {
+                let group = self.group(root, &readers);
+                fused.extend(group.members.iter().map(|member| member.value));
+                self.groups.push(group);
+            }
+        }
+        self.groups.reverse();
+    }
+
+    fn group(&mut self, root: ValueId, readers: &Readers) -> Group {
+        let stage = self.graph.stage(root).clone();
+        let form = match stage.action {
+            Action::Scan(Scan::Cumsum, along) => Form::Cumsum(along),
+            Action::Scan(Scan::Argsort, along) => Form::Argsort(along),
+            Action::Check(fault) => Form::Check(fault),
+            Action::Update(..) if !self.is_injective(root) => Form::Scatter,
+            _ => Form::Map,
+        };
+        let (ranges, vars) = (ranges_of(&stage.extents[..stage.kept]), stage.kept_vars());
+        let mut alone = Group {
+            root,
+            form,
+            ranges,
+            vars,
+            body: stage.body,
+            target: stage.target,
+            members: Vec::new(),
+        };
+        if form != Form::Map {
+            return alone;
+        }
+        if matches!(stage.action, Action::Fold(_)) {
+            alone.body = self.graph.load(root, alone.target.clone());
+            alone = self.with_member(&alone, root).expect("a fold is loaded at its own variables");
+        }
+
+        let swept = self.gather(&alone, readers, may_sweep);
+        if self.is_sweep(&swept) {
+            return Group { form: Form::Sweep, ..swept };
+        }
+        let product = self.gather(&alone, readers, |group, new| {
+            group.members.is_empty() && new.sides.is_some() && new.vars == group.vars
+        });
+        if product.members.iter().any(|member| member.sides.is_some()) {
+            return Group { form: Form::Product, ..product };
+        }
+        let rows = self.gather(&alone, readers, may_share_rows);
+        if rows.members.iter().any(|member| member.fold.is_some()) {
+            Group { form: Form::Rows, ..rows }
+        } else {
+            alone
+        }
+    }
+
+    /// The group, with every value that can join it and that `accepts`, from the last to run.
+    fn gather(
+        &mut self,
+        group: &Group,
+        readers: &Readers,
+        accepts: fn(&Group, &Member) -> bool,
+    ) -> Group {
+        let mut group = group.clone();
+        for id in self.order.clone().into_iter().rev() {
+            let is_free = readers
+                .get(&id)
+                .is_some_and(|readers| readers.iter().all(|&reader| group.holds(reader)));
+            if !(is_free && self.is_movable(id) && self.can_wait_for(id, group.root)) {
+                continue;
+            }
+            let Some(larger) = self.with_member(&group, id) else { continue };
+            let buffers =
+                self.buffers(&larger.roots()).into_iter().filter(|&input| !larger.holds(input));
+            if buffers.count() <= self.most_buffers() && accepts(&group, &larger.members[0]) {
+                group = larger;
+            }
+        }
+        group
+    }
+
+    /// The group with a new first member, if it loads that in one way, at distinct, whole variables.
+    fn with_member(&mut self, group: &Group, id: ValueId) -> Option<Group> {
+        let (stage, exprs) = (self.graph.stage(id).clone(), &self.graph.exprs);
+        let mut loads = exprs
+            .reachable(&group.roots())
+            .into_iter()
+            .filter(|&load| matches!(exprs[load].kind, Kind::Load(value, _) if value == id));
+        let load = loads.next().filter(|_| loads.next().is_none())?;
+        let (mut names, mut vars) = (vec![None; stage.extents.len()], VarSet::EMPTY);
+        for (&own, &position) in stage.target.iter().zip(exprs[load].kind.children()) {
+            let Some(own) = exprs.as_var(own) else { continue };
+            let var = exprs.as_var(position).filter(|&var| {
+                group.ranges[var].len() == stage.extents[own] && !vars.contains(var)
+            })?;
+            vars.insert(var);
+            names[own] = Some(var);
+        }
+
+        // Folds of one length share a variable, so that their loads are the same expressions.
+        let (mut group, mut folded) = (group.clone(), VarSet::EMPTY);
+        for own in stage.vars().without(stage.kept_vars()).iter() {
+            let (taken, range) = (group.vars | vars | folded, Range::new(0, stage.extents[own]));
+            let known = (0..group.ranges.len())
+                .find(|&var| !taken.contains(var) && group.ranges[var] == range);
+            let var = known.or_else(|| {
+                group.ranges.push(range);
+                Some(group.ranges.len() - 1).filter(|&var| var < VarSet::CAPACITY)
+            })?;
+            folded.insert(var);
+            names[own] = Some(var);
+        }
+        let (sides, exprs) = (self.sides(&stage), &mut self.graph.exprs);
+        let values: Positions = names
+            .iter()
+            .map(|name| match *name {
+                Some(var) => exprs.var(var, &group.ranges),
+                None => exprs.integer(0),
+            })
+            .collect();
+        let mut renamed = |expr| exprs.substitute(expr, &values, &group.ranges);
+        let (body, sides) = (renamed(stage.body), sides.map(|sides| sides.map(&mut renamed)));
+        let fold = if let Action::Fold(fold) = stage.action { Some(fold) } else { None };
+        group.members.insert(0, Member { value: id, load, vars, fold, folded, body, sides });
+        Some(group)
+    }
+
+    fn is_sweep(&self, group: &Group) -> bool {
+        let exprs = &self.graph.exprs;
+        let [first, later @ ..] = &group.members[..] else { return false };
+        let (Some(sides), Some(last)) = (first.sides, later.last()) else { return false };
+        let (rows, swept) = (first.vars & group.vars, first.vars.without(group.vars));
+        let follows = |side: &ExprId| !(exprs[*side].vars & swept).is_empty();
+        let is_held = |side: ExprId| self.inputs(&[side]).iter().any(|&input| group.holds(input));
+        let mut batch = sides
+            .into_iter()
+            .filter(follows)
+            .fold(VarSet::EMPTY, |vars, side| vars | exprs[side].vars);
+        let columns = group.vars.without(rows);
+        let fits_columns = match last.sides {
+            None => columns.is_empty(),
+            Some(sides) => [sides, [sides[1], sides[0]]].into_iter().any(|[weights, values]| {
+                let fits = (exprs[weights].vars & columns).is_empty() && !is_held(values);
+                batch = batch | if fits { exprs[values].vars } else { VarSet::EMPTY };
+                fits && !columns.is_empty()
+                    && exprs[last.body].lane == exprs[first.body].lane
+                    && crate::gpu::kernel::is_sum_of_products(exprs, last)
+            }),
+        };
+        fits_columns
+            && swept.len() == 1
+            && sides.iter().filter(|side| follows(side)).count() == 1
+            && group.volume(first.folded) <= DEEPEST_SWEPT
+            && group.volume(rows.without(batch)) >= LEAST_TILED
+            && exprs[first.body].lane.is_float()
+            && later.iter().all(|member| member.fold.is_none() || member.folded == swept)
+            && later
+                .iter()
+                .all(|member| member.vars == if member.sides.is_some() { group.vars } else { rows })
+    }
+}
+
+/// Takes a product for each element, folds of one row, and then a product that they fold.
+fn may_sweep(group: &Group, new: &Member) -> bool {
+    let leaves_root = |member: &Member| !member.vars.without(group.vars).is_empty();
+    let rows = group.members.iter().find(|member| member.sides.is_none()).map(|member| member.vars);
+    match new.sides {
+        _ if group.members.iter().any(leaves_root) => false,
+        Some(_) => leaves_root(new) || group.members.is_empty() && new.vars == group.vars,
+        None => new.fold.is_some() && rows.is_none() && !leaves_root(new) || rows == Some(new.vars),
+    }
+}
+
+fn may_share_rows(group: &Group, new: &Member) -> bool {
+    let (rows, columns) = (group.volume(new.vars), group.volume(group.vars.without(new.vars)));
+    new.sides.is_none()
+        && new.vars.without(group.vars).is_empty()
+        && columns <= if rows < FEW_ROWS.0 { FEW_ROWS.1 } else { WIDEST_ROW }
+        && group.members.iter().all(|member| member.vars == new.vars)
+}

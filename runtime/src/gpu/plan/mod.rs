@@ -1,0 +1,143 @@
+//! From a graph to a program for a GPU.
+//!
+//! 1. `inline` computes cheap maps where they are read, since arithmetic is cheaper than memory.
+//! 2. `split` cuts what is too long or reads too many buffers for one kernel.
+//! 3. `fuse` gathers values into groups, each with a form of kernel.
+//! 4. `assemble` has `kernel` write each group's shaders, and places the temporaries.
+
+mod assemble;
+mod fuse;
+mod inline;
+mod layout;
+mod split;
+
+use indicial_ir::TensorId;
+use rustc_hash::FxHashMap;
+
+pub use self::assemble::{Launch, Place, Program, Step};
+pub use self::fuse::{Form, Group, Member};
+pub use self::layout::{Layout, Motion};
+use super::limits::Limits;
+use super::scalar;
+use crate::graph::{Action, ExprId, Graph, Home, Kind, Stage, ValueId};
+
+/// A product needs this many rows, columns and terms to repay its tiles.
+pub const LEAST_TILED: usize = 8;
+
+pub struct Planner<'a> {
+    pub graph: Graph,
+    pub limits: &'a Limits,
+    pub allows_tf32: bool,
+    /// Names a statement in an error.
+    label: &'a dyn Fn(TensorId) -> String,
+    operands: Vec<Layout>,
+    /// The computed values that are needed, in an order in which they can run.
+    pub order: Vec<ValueId>,
+    pub groups: Vec<Group>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        graph: Graph,
+        operands: Vec<Layout>,
+        limits: &'a Limits,
+        allows_tf32: bool,
+        label: &'a dyn Fn(TensorId) -> String,
+    ) -> Self {
+        let order = graph.live().into_iter().filter(|&id| graph.stage(id).volume() > 0).collect();
+        let mut planner =
+            Self { graph, limits, allows_tf32, label, operands, order, groups: Vec::new() };
+        planner.inline();
+        planner.split();
+        planner.fuse();
+        planner
+    }
+
+    /// The values that these expressions load.
+    fn inputs(&self, roots: &[ExprId]) -> Vec<ValueId> {
+        let mut inputs: Vec<_> = self.graph.loads(roots).map(|(input, _)| input).collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        inputs
+    }
+
+    /// The stages in `order` that load each value.
+    fn readers(&self) -> FxHashMap<ValueId, Vec<ValueId>> {
+        let mut readers = FxHashMap::<_, Vec<_>>::default();
+        for &id in &self.order {
+            for input in self.inputs(&self.graph.stage(id).roots()) {
+                readers.entry(input).or_default().push(id);
+            }
+        }
+        readers
+    }
+
+    /// Whether it is a temporary map or fold that another kernel could compute in passing.
+    fn is_movable(&self, id: ValueId) -> bool {
+        let value = self.graph.value(id);
+        let Some(stage) = value.stage.as_ref().filter(|_| value.home == Home::Temporary) else {
+            return false;
+        };
+        let is_plain = |&at: &ExprId| {
+            self.graph.exprs.as_var(at).is_some() || self.graph.exprs[at].vars.is_empty()
+        };
+        matches!(stage.action, Action::Map | Action::Fold(_))
+            && stage.target.iter().all(is_plain)
+            && self.looping(&[stage.body]).is_none()
+            && self.graph.faults.iter().all(|fault| id != fault.first && id != fault.culprit)
+            && self.graph.values.iter().all(|other| other.home != Home::Version(id))
+    }
+
+    /// Whether `id` can wait until `later` runs: no write up to and including that changes its inputs.
+    fn can_wait_for(&self, id: ValueId, later: ValueId) -> bool {
+        let inputs = self.inputs(&[self.graph.stage(id).body]);
+        let until = self.order.iter().rev().skip_while(|&&other| other != later);
+        until.take_while(|&&other| other != id).all(
+            |&other| !matches!(self.graph.stage(other).action, Action::Update(base, _) if inputs.contains(&base)),
+        )
+    }
+
+    /// An operation with a loop of its own, where the device limits the turns of loops.
+    fn looping(&self, roots: &[ExprId]) -> Option<ExprId> {
+        let exprs = &self.graph.exprs;
+        self.limits.turns?;
+        exprs.reachable(roots).into_iter().rev().find(
+            |&id| matches!(exprs[id].kind, Kind::Apply(primitive, _) if scalar::turns(primitive, exprs[id].lane) > 0),
+        )
+    }
+
+    /// The sides of a stage that runs as a tiled product.
+    fn sides(&self, stage: &Stage) -> Option<[ExprId; 2]> {
+        let (sides, exprs) = (self.graph.product_sides(stage)?, &self.graph.exprs);
+        let [a, b] = sides.map(|side| exprs[side].vars);
+        let spans = [a.without(b), b.without(a), stage.vars().without(stage.kept_vars())];
+        let fits = super::kernel::tile_bytes(exprs[stage.body].lane) <= self.limits.shared_bytes;
+        (fits && spans.iter().all(|&vars| stage.volume_of(vars) >= LEAST_TILED)).then_some(sides)
+    }
+
+    /// Whether it is a temporary that a tiled product computes.
+    fn is_product(&self, id: ValueId) -> bool {
+        self.graph.value(id).stage.as_ref().is_some_and(|stage| self.sides(stage).is_some())
+    }
+
+    /// Rebuilds a stage, with `replace` giving the replacement, if any, for each expression.
+    fn rewrite(
+        &mut self,
+        id: ValueId,
+        mut replace: impl FnMut(&mut Graph, ExprId) -> Option<ExprId>,
+    ) {
+        let mut stage = self.graph.stage(id).clone();
+        let (listing, ranges) =
+            (self.graph.exprs.reachable(&stage.roots()), crate::graph::ranges_of(&stage.extents));
+        let mut rebuilt = FxHashMap::default();
+        for old in listing {
+            let children =
+                self.graph.exprs[old].kind.children().iter().map(|child| rebuilt[child]).collect();
+            let new = self.graph.exprs.with_children(old, children, &ranges);
+            rebuilt.insert(old, replace(&mut self.graph, new).unwrap_or(new));
+        }
+        stage.body = rebuilt[&stage.body];
+        stage.target.iter_mut().for_each(|position| *position = rebuilt[position]);
+        self.graph.values[id.get()].stage = Some(stage);
+    }
+}

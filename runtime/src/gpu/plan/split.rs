@@ -1,0 +1,161 @@
+//! Cuts stages down to what one kernel can do accurately, in parallel, and within a device's limits.
+
+use indicial_ir::{Function, Scan};
+
+use super::Planner;
+use crate::graph::{
+    Action, Affine, ExprId, Positions, Primitive, Range, ValueId, VarSet, ranges_of,
+};
+
+/// The most terms of one fold; a team of threads shares them.
+const LONGEST_FOLD: usize = 1 << 16;
+/// The most terms of one running sum.
+const LONGEST_SCAN: usize = 1 << 12;
+/// From this many points, a fold with too few results to fill a device is split as well.
+const SHARED_POINTS: usize = 1 << 22;
+
+impl Planner<'_> {
+    pub(super) fn split(&mut self) {
+        // The stages that it remembers have been rewritten, or dropped.
+        self.graph.known.clear();
+        let readers = self.readers();
+        let is_lone = |id: ValueId| readers.get(&id).is_some_and(|readers| readers.len() == 1);
+        let first_new = self.graph.values.len();
+        let mut order = Vec::new();
+        for id in self.order.clone() {
+            self.detach_sides(id, is_lone);
+            self.schedule(id, first_new, &mut order);
+        }
+        self.order = order;
+    }
+
+    /// Splits a stage and puts it in order, after any values that this creates.
+    fn schedule(&mut self, id: ValueId, first_new: usize, order: &mut Vec<ValueId>) {
+        while self.isolate_loop(id)
+            || self.limit_buffers(id)
+            || self.split_fold(id)
+            || self.split_scan(id)
+        {}
+        for input in self.inputs(&self.graph.stage(id).roots()) {
+            if input.get() >= first_new && !order.contains(&input) {
+                self.schedule(input, first_new, order);
+            }
+        }
+        order.push(id);
+    }
+
+    /// Gives part of a stage a kernel of its own.
+    fn store(&mut self, id: ValueId, part: ExprId) {
+        let ranges = ranges_of(&self.graph.stage(id).extents);
+        let stored = self.graph.store(&ranges, part, self.graph.value(id).statement);
+        self.rewrite(id, |_, expr| (expr == part).then_some(stored));
+    }
+
+    /// A side that finishes an earlier product becomes that product's epilogue.
+    fn detach_sides(&mut self, id: ValueId, is_lone: impl Fn(ValueId) -> bool) {
+        for side in self.sides(self.graph.stage(id)).into_iter().flatten() {
+            let finishes = |&input: &ValueId| is_lone(input) && self.is_product(input);
+            if self.graph.exprs[side].cost > 0 && self.inputs(&[side]).iter().any(finishes) {
+                self.store(id, side);
+            }
+        }
+    }
+
+    fn isolate_loop(&mut self, id: ValueId) -> bool {
+        let stage = self.graph.stage(id);
+        let mut roots = stage.roots();
+        if stage.action == Action::Map {
+            roots = self.graph.exprs[stage.body].kind.children().into();
+        }
+        self.looping(&roots).map(|part| self.store(id, part)).is_some()
+    }
+
+    fn limit_buffers(&mut self, id: ValueId) -> bool {
+        let roots = self.graph.stage(id).roots();
+        if self.buffers(&roots).len() <= self.most_buffers() {
+            return false;
+        }
+        let parts = self.graph.exprs.reachable(&roots).into_iter();
+        let counted = parts.map(|part| (self.buffers(&[part]).len(), part));
+        let largest = counted.filter(|(count, _)| (2..=self.most_buffers()).contains(count)).max();
+        largest.map(|(_, part)| self.store(id, part)).is_some()
+    }
+
+    fn split_fold(&mut self, id: ValueId) -> bool {
+        let stage = self.graph.stage(id);
+        if !matches!(stage.action, Action::Fold(_)) {
+            return false;
+        }
+        let folded = stage.vars().without(stage.kept_vars());
+        let (results, terms) = (stage.volume_of(stage.kept_vars()), stage.volume_of(folded));
+        let motion = self.leading_motion(&[stage.body], &ranges_of(&stage.extents));
+        let is_along = motion.innermost(stage.vars()).is_none_or(|var| folded.contains(var));
+        // A fold of a product's elements is left whole, so that they need not be stored.
+        let is_shared = stage.volume() >= SHARED_POINTS
+            && !self.inputs(&[stage.body]).iter().any(|&input| self.is_product(input));
+        let part = match self.sides(stage) {
+            Some(_) => (results <= 1 << 18).then_some(1 << 11),
+            None if is_along => (results < 64).then_some(1 << 13),
+            None => (results < 1 << 14).then_some(1 << 8),
+        };
+        let part = match part.filter(|part| is_shared && terms >= 4 * part) {
+            Some(part) => part,
+            None if terms > LONGEST_FOLD => LONGEST_FOLD / 4,
+            None => return false,
+        };
+        let var = motion.ordered(folded)[0];
+        let chunk = (part / (terms / stage.extents[var])).max(1);
+        self.graph.split_fold(id, var, chunk);
+        true
+    }
+
+    /// A long running sum is those of its segments, plus the running sum of their totals.
+    fn split_scan(&mut self, id: ValueId) -> bool {
+        let mut stage = self.graph.stage(id).clone();
+        let Action::Scan(Scan::Cumsum, along) = stage.action else { return false };
+        let (length, within, longest) =
+            (stage.extents[along], stage.extents.len(), LONGEST_SCAN as i64);
+        if length <= LONGEST_SCAN {
+            return false;
+        }
+        let (graph, own) = (&mut self.graph, ranges_of(&stage.extents));
+        let (element, statement) = (graph.value(id).element, graph.value(id).statement);
+        let zero = graph.exprs.number(graph.exprs[stage.body].lane, 0.0);
+        let mut ranges = own.clone();
+        ranges[along].end = length.div_ceil(LONGEST_SCAN);
+        ranges.push(Range::new(0, LONGEST_SCAN));
+        let vars: Positions = (0..=within).map(|var| graph.exprs.var(var, &ranges)).collect();
+
+        // What the last segment sums past the end is never read.
+        let mut at = vars.clone();
+        let position = Affine { terms: [(along, longest), (within, 1)].into(), offset: 0 };
+        let position = graph.exprs.affine(position, &ranges);
+        at[along] = graph.exprs.clamped(position, length, &ranges);
+        let terms = graph.exprs.substitute(stage.body, &at, &ranges);
+        let scan = |var| Action::Scan(Scan::Cumsum, var);
+        let segments =
+            graph.define(&ranges, scan(within), VarSet::EMPTY, terms, element, statement);
+        at = vars.clone();
+        at[within] = graph.exprs.integer(longest - 1);
+        let totals = graph.exprs.substitute(segments, &at, &ranges);
+        let totals = graph.define(&ranges, scan(along), VarSet::EMPTY, totals, element, statement);
+
+        let exprs = &mut graph.exprs;
+        at = vars;
+        let position = at[along];
+        at[within] = exprs.apply_to(Function::Rem, position, longest, &own);
+        at[along] = exprs.apply_to(Function::Div, position, longest, &own);
+        let own_part = exprs.substitute(segments, &at, &own);
+        at[along] = exprs.apply_to(Function::Sub, at[along], 1, &own);
+        let choices = [
+            exprs.apply_to(Function::Ge, position, longest, &own),
+            exprs.substitute(totals, &at, &own),
+            zero,
+        ];
+        let earlier = exprs.apply(Primitive::Select, &choices, &own);
+        (stage.body, stage.action) =
+            (exprs.apply(Function::Add, &[earlier, own_part], &own), Action::Map);
+        graph.values[id.get()].stage = Some(stage);
+        true
+    }
+}

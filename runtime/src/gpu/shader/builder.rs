@@ -1,0 +1,313 @@
+//! Records a shader, computing each value once in a scope.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use super::{Access, Atomic, Binding, Factor, Id, Memory, Op, Shader, Statement, Ty, Val};
+
+/// What a launch passes for one [`Op::Parameter`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Parameter {
+    Word(u32),
+    /// How many cubes have work. With 0 a launch only compiles.
+    Cubes,
+    /// The number of this launch among its repetitions.
+    Round,
+    /// Part of an operand of rank 0 in main memory.
+    Scalar {
+        operand: usize,
+        word: usize,
+    },
+}
+
+/// Equal numbers share a parameter only in one role, so that chance seldom changes a shader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Size,
+    Divisor,
+    Shift,
+    Number,
+    Offset(usize),
+    Stride(usize),
+    Unique(usize),
+}
+
+#[derive(Default)]
+struct Scope {
+    statements: Vec<Statement>,
+    /// The last part of a key is the epoch, for a value that memory or a variable gives.
+    known: FxHashMap<(Ty, Op, usize), Id>,
+}
+
+#[derive(Default)]
+struct State {
+    shader: Shader,
+    /// The outermost holds only constants and parameters.
+    scopes: Vec<Scope>,
+    /// For each value, its bits if it is a constant.
+    constants: Vec<Option<u64>>,
+    parameters: Vec<(Role, Parameter)>,
+    shared_names: Vec<&'static str>,
+    /// Moves on whenever something may have been written.
+    epoch: usize,
+    /// How often the innermost scope runs in one thread, and the turns of all loops, at most.
+    runs: usize,
+    turns: usize,
+    types: Vec<Ty>,
+}
+
+pub struct Builder {
+    state: RefCell<State>,
+    /// Whether the device's compiler keeps IEEE 754's rules.
+    pub has_strict_floats: bool,
+    /// Whether it converts to both half types, rounding to nearest.
+    pub has_halves: bool,
+}
+
+/// A finished shader, and what it asks of a device.
+pub struct Built {
+    pub shader: Shader,
+    pub parameters: Vec<Parameter>,
+    pub turns: usize,
+    pub types: Vec<Ty>,
+}
+
+impl Builder {
+    pub fn new(has_strict_floats: bool, has_halves: bool) -> Self {
+        let scopes = vec![Scope::default(), Scope::default()];
+        let state = RefCell::new(State { scopes, runs: 1, ..State::default() });
+        Self { state, has_strict_floats, has_halves }
+    }
+
+    pub fn finish(self, name: &'static str) -> Built {
+        let State { mut shader, scopes, parameters, turns, types, .. } = self.state.into_inner();
+        shader.body = scopes.into_iter().flat_map(|scope| scope.statements).collect();
+        (shader.name, shader.parameters) = (name, parameters.len());
+        let parameters = parameters.into_iter().map(|(_, parameter)| parameter).collect();
+        Built { shader, parameters, turns, types }
+    }
+
+    pub fn emit(&self, ty: Ty, op: Op) -> Val<'_> {
+        let state = &mut *self.state.borrow_mut();
+        let epoch = match op {
+            Op::Load(Memory::Binding(n), _) if state.shader.bindings[n].access == Access::Read => 0,
+            Op::Load(..) | Op::Get(_) => state.epoch,
+            Op::Atomic { .. } => {
+                state.epoch += 1;
+                state.epoch
+            }
+            _ => 0,
+        };
+        let key = (ty, op, epoch);
+        if let Some(&id) = state.scopes.iter().find_map(|scope| scope.known.get(&key)) {
+            return Val { builder: self, id, ty };
+        }
+        let id = Id(state.constants.len());
+        state.constants.push(if let Op::Constant(bits) = op { Some(bits) } else { None });
+        if !state.types.contains(&ty) {
+            state.types.push(ty);
+        }
+        let is_global = matches!(op, Op::Constant(_) | Op::Parameter(_));
+        let depth = if is_global { 0 } else { state.scopes.len() - 1 };
+        state.scopes[depth].known.insert(key, id);
+        state.scopes[depth].statements.push(Statement::Let(id, ty, op));
+        Val { builder: self, id, ty }
+    }
+
+    /// Adds a statement that may write something.
+    pub fn push(&self, statement: Statement) {
+        let state = &mut *self.state.borrow_mut();
+        state.epoch += 1;
+        state.scopes.last_mut().expect("a scope is open").statements.push(statement);
+    }
+
+    pub fn constant(&self, ty: Ty, bits: u64) -> Val<'_> {
+        self.emit(ty, Op::Constant(if ty.bytes() == 8 { bits } else { bits & 0xffff_ffff }))
+    }
+
+    pub fn index(&self, value: usize) -> Val<'_> {
+        self.constant(Ty::U32, value as u64)
+    }
+
+    pub(super) fn bits_of(&self, id: Id) -> Option<u64> {
+        self.state.borrow().constants[id.0]
+    }
+
+    pub fn parameter(&self, role: Role, parameter: Parameter) -> Val<'_> {
+        let number = number_of(&mut self.state.borrow_mut().parameters, (role, parameter));
+        self.emit(Ty::U32, Op::Parameter(number))
+    }
+
+    pub fn word(&self, role: Role, word: u32) -> Val<'_> {
+        self.parameter(role, Parameter::Word(word))
+    }
+
+    /// A size, which the planner has checked to fit.
+    pub fn size(&self, size: usize) -> Val<'_> {
+        self.word(Role::Size, u32::try_from(size).expect("sizes fit 32 bits"))
+    }
+
+    /// A value of 32 or 64 bits from its words, lowest first.
+    pub fn of_words<'b>(&'b self, ty: Ty, word: impl Fn(usize) -> Val<'b>) -> Val<'b> {
+        match ty {
+            Ty::Bool => !word(0).equals(0),
+            _ if ty.bytes() == 4 => word(0).with_bits_as(ty),
+            _ => (word(0).cast(Ty::U64) | word(1).cast(Ty::U64) << 32).with_bits_as(ty),
+        }
+    }
+
+    pub fn thread(&self) -> Val<'_> {
+        self.emit(Ty::U32, Op::Thread)
+    }
+
+    pub fn cube(&self) -> Val<'_> {
+        self.emit(Ty::U32, Op::Cube)
+    }
+
+    pub fn barrier(&self) {
+        self.push(Statement::Barrier);
+    }
+
+    fn block(&self, turns: Option<usize>, body: impl FnOnce()) -> Vec<Statement> {
+        let outer = {
+            let state = &mut *self.state.borrow_mut();
+            let outer = state.runs;
+            if let Some(turns) = turns {
+                state.runs = outer.saturating_mul(turns);
+                state.turns = state.turns.saturating_add(state.runs).saturating_add(outer);
+                state.epoch += 1;
+            }
+            state.scopes.push(Scope::default());
+            outer
+        };
+        body();
+        let state = &mut *self.state.borrow_mut();
+        state.runs = outer;
+        state.scopes.pop().expect("the block's scope is open").statements
+    }
+
+    pub fn when(&self, test: Val<'_>, body: impl FnOnce()) {
+        if self.bits_of(test.id) == Some(1) {
+            return body();
+        }
+        self.push(Statement::If(test.id, self.block(None, body)));
+    }
+
+    /// Runs `body` for each number below `end`, which is at most `most`.
+    pub fn count<'b>(&'b self, end: Val<'b>, most: usize, body: impl FnOnce(Val<'b>)) {
+        let id = {
+            let constants = &mut self.state.borrow_mut().constants;
+            constants.push(None);
+            Id(constants.len() - 1)
+        };
+        let body = self.block(Some(most), || body(Val { builder: self, id, ty: Ty::U32 }));
+        self.push(Statement::For(id, end.id, body));
+    }
+
+    /// Runs `body` while `test` holds, which it does at most `most` times.
+    pub fn repeat<'b>(&'b self, most: usize, test: impl FnOnce() -> Val<'b>, body: impl FnOnce()) {
+        self.push(Statement::Loop(self.block(Some(most + 1), || {
+            self.when(!test(), || self.push(Statement::Break));
+            body();
+        })));
+    }
+
+    pub fn variable<'b>(&'b self, initial: Val<'b>) -> Variable<'b> {
+        let number = {
+            let variables = &mut self.state.borrow_mut().shader.variables;
+            variables.push(initial.ty);
+            variables.len() - 1
+        };
+        let variable = Variable { builder: self, number, ty: initial.ty };
+        variable.set(initial);
+        variable
+    }
+
+    /// An array of at least this length. Those of one name and type are the same array.
+    pub fn shared(&self, name: &'static str, ty: Ty, length: usize) -> Shared<'_> {
+        let State { shader, shared_names, .. } = &mut *self.state.borrow_mut();
+        let stored = if ty == Ty::Bool { Ty::U32 } else { ty };
+        let known = (0..shared_names.len())
+            .find(|&n| (shared_names[n], shader.shared[n].0) == (name, stored));
+        let number = known.unwrap_or_else(|| {
+            shared_names.push(name);
+            shader.shared.push((stored, 0));
+            shared_names.len() - 1
+        });
+        shader.shared[number].1 = length.max(shader.shared[number].1);
+        Shared { builder: self, number, ty }
+    }
+
+    pub fn bind(&self, binding: Binding) -> usize {
+        let bindings = &mut self.state.borrow_mut().shader.bindings;
+        bindings.push(binding);
+        bindings.len() - 1
+    }
+
+    /// Sets `count` new matrix sums to 0, and returns the number of the first.
+    pub fn sums(&self, factor: Factor, count: usize) -> usize {
+        let first = self.state.borrow().shader.sums.len();
+        self.state.borrow_mut().shader.sums.resize(first + count, factor);
+        (first..first + count).for_each(|sum| self.push(Statement::ClearSum(sum)));
+        first
+    }
+
+    pub fn atomic<'b>(
+        &'b self,
+        kind: Atomic,
+        binding: usize,
+        index: Val<'b>,
+        value: Val<'b>,
+    ) -> Val<'b> {
+        self.emit(value.ty, Op::Atomic { kind, binding, index: index.id, value: value.id })
+    }
+}
+
+fn number_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().position(|known| *known == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
+
+#[derive(Clone, Copy)]
+pub struct Variable<'b> {
+    builder: &'b Builder,
+    number: usize,
+    ty: Ty,
+}
+
+impl<'b> Variable<'b> {
+    pub fn get(self) -> Val<'b> {
+        self.builder.emit(self.ty, Op::Get(self.number))
+    }
+
+    pub fn set(self, value: Val<'b>) {
+        assert!(value.ty == self.ty, "a variable keeps its type");
+        self.builder.push(Statement::Set(self.number, value.id));
+    }
+}
+
+/// An array that the threads of a cube share.
+#[derive(Clone, Copy)]
+pub struct Shared<'b> {
+    builder: &'b Builder,
+    pub number: usize,
+    ty: Ty,
+}
+
+impl<'b> Shared<'b> {
+    pub fn get(self, index: Val<'b>) -> Val<'b> {
+        let load = Op::Load(Memory::Shared(self.number), index.id);
+        match self.ty {
+            Ty::Bool => self.builder.emit(Ty::U32, load).cast(Ty::Bool),
+            ty => self.builder.emit(ty, load),
+        }
+    }
+
+    pub fn set(self, index: Val<'b>, value: Val<'b>) {
+        let value = value.cast(if self.ty == Ty::Bool { Ty::U32 } else { self.ty });
+        self.builder.push(Statement::Store(Memory::Shared(self.number), index.id, vec![value.id]));
+    }
+}

@@ -1,0 +1,184 @@
+//! Each form of kernel, at sizes that cross its tiles and the device's limits.
+
+use half::{bf16, f16};
+use indicial::__private::testing;
+use indicial::{Plan, tensor};
+use num_complex::Complex;
+
+use crate::support::{Block, Images, Matrix, Vector, gpu, random, same};
+
+#[track_caller]
+fn assert_one_kernel(plan: &Plan, form: &str) {
+    assert!(plan.kernels() == 1 && plan.to_string().contains(&format!("; {form})")), "{plan}");
+    assert!(plan.scratch_bytes() < 1000, "{plan}");
+}
+
+#[test]
+fn softmax_and_layer_norm_are_one_kernel_each() {
+    for shape @ [_, width] in [[1, 7], [300, 768], [5, 1001], [70, 9000]] {
+        let (x, g): (Matrix, Vector) = (random(shape), random([width]));
+        assert_one_kernel(&same!(gpu(), 1e-5, [x], [i, j] = softmax[j](x[i, j])), "rows");
+        let plan = same!(gpu(), 1e-4, [x, g],
+            let mu[i] = mean[j](x[i, j]);
+            let var[i] = mean[j](square(x[i, j] - mu[i]));
+            [i, j] = (x[i, j] - mu[i]) * rsqrt(var[i] + 1e-5) * g[j]
+        );
+        assert_one_kernel(&plan, "rows");
+    }
+    let x: Matrix = random([300, 72]);
+    assert_one_kernel(&same!(gpu(), 1e-5, [x], [i, j] = log_softmax[i](x[i, j])), "rows");
+    assert_one_kernel(&same!(gpu(), 0.0, [x], [i] = argmax[j](x[i, j])), "rows");
+}
+
+#[test]
+fn long_folds_take_several_stages_and_stay_accurate() {
+    let one = Vector::<f32>::ones([1]).to_device(&gpu());
+    assert_eq!(tensor!(<n = 18_000_000> [] = sum[n](one[n / 18_000_000])).item(), 18e6);
+    let x: Matrix = random([150_001, 30]);
+    assert!(same!(gpu(), 0.0, [x], [j] = sum[i](x[i, j])).kernels() > 1);
+    same!(gpu(), 0.0, [x], [j] = argmin[i](x[i, j]));
+    same!(gpu(), 0.0, [x], [j, k] = x[i, j] * sign(x[i, k]));
+}
+
+#[test]
+fn maps_go_past_the_widest_launch() {
+    let one = Vector::<f32>::ones([1]).to_device(&gpu());
+    // Each row is a cube of its own.
+    let x = tensor!(<i = 66_000, j = 16, k = 16> [i, j, k] = (i as f32) + one[0] * (j as f32) - (k as f32));
+    let turned = tensor!([i, k, j] = x[i, j, k]);
+    assert!(tensor!([] = all[i, j, k](turned[i, k, j] == (i + j - k) as f32)).item());
+}
+
+#[test]
+fn permutes_are_tiled() {
+    let (x, y): (Block, Block) = (random([37, 3, 70]), random([70, 3, 37]));
+    assert_one_kernel(&same!(gpu(), 0.0, [x], [k, j, i] = x[i, j, k]), "transposed map");
+    assert_one_kernel(
+        &same!(gpu(), 0.0, [x, y], [k, j, i] = x[i, j, k] - y[k, j, i]),
+        "transposed map",
+    );
+}
+
+#[test]
+fn products_are_tiled_with_their_epilogues() {
+    for [rows, depth, columns] in [[8, 8, 8], [65, 33, 70], [128, 64, 192], [1540, 20, 1412]] {
+        let (x, w, bias): (Matrix, Matrix, Vector) =
+            (random([rows, depth]), random([depth, columns]), random([columns]));
+        assert_one_kernel(
+            &same!(gpu(), 0.0, [x, w, bias], [b, o] = relu(x[b, i] * w[i, o] + bias[o])),
+            "product",
+        );
+        assert_one_kernel(
+            &same!(gpu(), 0.0, [x, w], [o, b] = min[i](x[b, i] + w[i, o])),
+            "product",
+        );
+    }
+    let (x, f): (Images, Images) = (random([2, 5, 11, 12]), random([9, 5, 3, 3]));
+    let plan = same!(gpu(), 0.0, [x, f], [n, k, h, w] = pad(x[n, c, h + r - 1, w + s - 1], 0) * f[k, c, r, s]);
+    assert_one_kernel(&plan, "product");
+    let (a, b): (Block, Block) = (random([3, 20, 17]), random([3, 9, 17]));
+    same!(gpu(), 0.0, [a, b], [n, i, j] = sum[k](square(a[n, i, k] - b[n, j, k])));
+    same!(gpu(), 0.0, [a, b], [n, i, j] = (a[n, i, k] as f64) * (b[n, j, k] as f64));
+    same!(gpu(), 0.0, [a, b], [n, i, j] = ((8 * a[n, i, k]) as i32) * ((8 * b[n, j, k]) as i32));
+    same!(gpu(), 0.0, [a, b], [n, i, j] = complex(a[n, i, k], 1) * complex(2, b[n, j, k]));
+}
+
+#[test]
+fn attention_does_not_store_its_scores() {
+    for [length, width] in [[20, 8], [200, 64], [67, 90]] {
+        let [q, k, v]: [Block; 3] = [0, 1, 2].map(|_| random([2, length, width]));
+        let plan = same!(gpu(), 1e-5, [q, k, v],
+            let s[h, i, j] = q[h, i, d] * k[h, j, d] / sqrt(len(d) as f32);
+            let p[h, i, j] = softmax[j](if j <= i { s[h, i, j] } else { -INF });
+            [h, i, d] = p[h, i, j] * v[h, j, d]
+        );
+        assert_one_kernel(&plan, "sweep");
+    }
+    let (q, k, w): (Block, Block, Block) =
+        (random([4, 30, 16]), random([2, 130, 16]), random([4, 16, 24]));
+    let kept = tensor!(<j = 130> [j] = j % 3 != 0);
+    let plan = same!(gpu(), 1e-4, [q, k, w, kept],
+        let p[h, i, j] = softmax[j](if kept[j] { q[h, i, d] * k[h / 2, j, d] } else { -INF });
+        let heads[h, i, d] = p[h, i, j] * k[h / 2, j, d];
+        [i, m] = heads[h, i, d] * w[h, d, m]
+    );
+    assert!(plan.kernels() == 2 && plan.scratch_bytes() < 4 * 4 * 30 * 130, "{plan}");
+    let (x, c): (Matrix, Matrix) = (random([150, 12]), random([70, 12]));
+    assert_one_kernel(
+        &same!(gpu(), 0.0, [x, c], [i] = argmin[j](sum[k](square(x[i, k] - c[j, k])))),
+        "sweep",
+    );
+}
+
+#[test]
+fn halves_use_tensor_cores_and_f32_only_when_allowed() {
+    let cores = testing::with_tensor_cores(&gpu());
+    for [rows, depth, columns] in [[70, 40, 33], [1540, 20, 1412]] {
+        let (a, b): (Matrix, Matrix) = (random([rows, depth]), random([depth, columns]));
+        assert_one_kernel(
+            &same!(cores.with_tf32(), 0.0, [a, b], [i, j] = a[i, k] * b[k, j]),
+            "product on tensor cores",
+        );
+    }
+    let (a, b): (Matrix, Matrix) = (random([70, 40]), random([40, 33]));
+    let a = tensor!([i, k] = a[i, k] + 1.0 / 4096);
+    assert_one_kernel(&same!(cores, 1e-6, [a, b], [i, j] = a[i, k] * b[k, j]), "product");
+    let (c, d) = (tensor!([i, k] = a[i, k] as f16), tensor!([k, j] = b[k, j] as f16));
+    assert_one_kernel(
+        &same!(cores, 1e-3, [c, d], [i, j] = c[i, k] * d[k, j]),
+        "product on tensor cores",
+    );
+    let q = tensor!([i, k] = (a[i, k] / 4) as bf16);
+    let plan = same!(cores, 2e-2, [q],
+        let p[i, j] = softmax[j](q[i, d] * q[j, d]);
+        [i, d] = p[i, j] * q[j, d]
+    );
+    assert_one_kernel(&plan, "sweep on tensor cores");
+}
+
+#[test]
+fn scans_and_sorts_take_lines_of_any_length() {
+    for shape in [[3, 5], [300, 70], [2, 9001], [1, 70_000]] {
+        let x: Matrix = random(shape);
+        same!(gpu(), 0.0, [x], [i, j] = cumsum[j](x[i, j]));
+        same!(gpu(), 0.0, [x], [j, i] = cumsum[j](x[i, j]));
+        same!(gpu(), 0.0, [x], [i, j] = argsort[j](if x[i, j] == 1 { 0.0 * INF } else { -x[i, j] }));
+        same!(gpu(), 0.0, [x], [i, j] = argsort[i]((8 * x[i, j]) as i64));
+    }
+}
+
+#[test]
+fn every_duplicate_of_a_scatter_counts() {
+    let x: Vector = random([100_000]);
+    let bins = tensor!(<n = 100_000> [n] = n * n % 7);
+    same!(gpu(), 0.0, [x, bins], <b = 7> let mut h[b] = 0.5; h[bins[n]] += x[n]; h);
+    same!(gpu(), 0.0, [x, bins], <b = 7> let mut h[b] = 0; h[bins[n]] -= (x[n] * 1e12) as i64; h);
+    same!(gpu(), 0.0, [x, bins], <b = 7> let mut h[b] = 0 as i8; h[bins[n]] += (x[n] * 50) as i8; h);
+    same!(gpu(), 0.0, [x, bins], <b = 7> let mut h[b] = 0 as f64; h[bins[n]] += x[n] as f64; h);
+    same!(gpu(), 0.0, [x, bins], <b = 7> let mut h[b] = 1.0; h[bins[n]] *= if x[n] < 0 { -1.0 } else { 1.0 }; h);
+    same!(gpu(), 0.0, [x, bins], <b = 7> let mut h[b] = 0 as Complex<f32>; h[bins[n]] = complex(x[n], n as f32); h);
+}
+
+#[test]
+fn a_block_may_read_more_buffers_than_a_kernel_binds() {
+    let parts: Vec<_> = (0..40).map(|n| Vector::full([9], n as f32).to_device(&gpu())).collect();
+    macro_rules! total {
+        ($($n:literal)*) => { tensor!([i] = 0 $(+ { parts[$n] }[i])*) };
+    }
+    let total = total!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39);
+    assert_eq!(total.to_vec(), [780.0; 9]);
+}
+
+#[test]
+fn a_kernel_serves_other_sizes() {
+    // Its own count, which other tests cannot move.
+    let counted = testing::counting(&gpu());
+    let run = |rows: usize, width: usize| {
+        let (x, w): (Matrix, Matrix) = (random([rows, width]), random([width, 50]));
+        same!(counted.0, 1e-4, [x, w], let y[b, o] = x[b, i] * w[i, o] / (len(i) as f32); [b, o] = y[b, o] - mean[k](y[b, k]));
+        counted.1()
+    };
+    let compiled = run(21, 35);
+    assert_ne!(compiled, 0);
+    assert_eq!([run(23, 37), run(59, 301)], [compiled; 2]);
+}

@@ -1,0 +1,11 @@
+//! What is particular to a GPU. These fail on a machine that has none.
+//!
+//! The tests of the language itself run on a GPU with `INDICIAL_DIVERT` set.
+
+mod failures;
+mod kernels;
+#[cfg(feature = "cuda")]
+mod nvrtc;
+mod properties;
+mod support;
+mod tensors;
