@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use indicial::{Element, Plan, Shape, Tensor};
 use ndarray::{Array, Dimension, IntoDimension};
 
+use crate::gpu::Card;
 use crate::limits;
 
 const SAMPLED: Duration = Duration::from_millis(300);
@@ -29,6 +30,7 @@ pub struct Bench {
     pub times_baselines: bool,
     pub checks: bool,
     pub explains: bool,
+    pub card: Option<&'static Card>,
 }
 
 /// What a workload must at least do.
@@ -60,10 +62,25 @@ macro_rules! numbers {
 
 numbers!(f32: 2e-4, f64: 1e-11, i64: 1e-3);
 
-/// Measures a block against an ndarray closure: `workload!(bench, work, { block }, || ..)`.
+macro_rules! halves {
+    ($($ty:ty),*) => {$(
+        impl Number for $ty {
+            const TOLERANCE: f64 = 1e-2;
+            fn of(value: f64) -> Self { Self::from_f64(value) }
+            fn value(self) -> f64 { self.into() }
+        }
+    )*};
+}
+
+halves!(half::f16, half::bf16);
+
+/// Measures a block against an ndarray closure: `workload!(bench, work, [operands], { block }, || ..)`.
 macro_rules! workload {
-    ($bench:expr, $work:expr, { $($block:tt)* }, $plain:expr) => {
-        $bench.measure($work, &indicial::explain!($($block)*), || indicial::tensor!($($block)*), $plain)
+    ($bench:expr, $work:expr, $operands:tt, { $($block:tt)* }, $plain:expr) => {
+        match $bench.card {
+            Some(_) => $crate::gpu::on_card!($bench, $work, $operands, { $($block)* }),
+            None => $bench.measure($work, &indicial::explain!($($block)*), || indicial::tensor!($($block)*), $plain),
+        }
     };
 }
 pub(crate) use workload;
@@ -73,9 +90,17 @@ impl Bench {
         if self.variant == Variant::Odd && size >= 16 { (size - size / 37 - 1) | 1 } else { size }
     }
 
+    /// A size that is `factor` times as large on a card that is to be filled.
+    pub fn grown(&self, size: usize, factor: usize) -> usize {
+        self.size(if self.card.is_some_and(|card| card.is_filled) { size * factor } else { size })
+    }
+
     /// Standard-normal elements.
     pub fn array<T: Number, I: IntoDimension>(&self, shape: I) -> Array<T, I::Dim> {
         let mut shape = shape.into_dimension();
+        if self.card.is_some_and(|card| card.only_compiles) {
+            return Array::from_elem(shape, T::default());
+        }
         let last = shape.ndim().checked_sub(2).filter(|_| self.variant == Variant::Transposed);
         last.inspect(|&axis| shape.slice_mut().swap(axis, axis + 1));
         let mut random = fastrand::Rng::new();
@@ -111,7 +136,7 @@ impl Bench {
         1e3 * medians.fold(f64::INFINITY, f64::min)
     }
 
-    pub fn report(&self, key: &str, value: f64) {
+    pub fn report(&self, key: &str, value: impl std::fmt::Display) {
         println!(r#"{{"name": "{}", "key": "{key}", "value": {value}}}"#, self.name);
     }
 

@@ -2,6 +2,7 @@
 //!
 //! `benches/run.py` runs this beside the peers. Threads follow `RAYON_NUM_THREADS`.
 
+mod gpu;
 mod harness;
 mod limits;
 mod memory_bound;
@@ -9,10 +10,14 @@ mod products;
 mod rust_peers;
 mod scenarios;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use harness::{Bench, Variant};
 
 const USAGE: &str = "indicial-bench [--only NAME,..] [--variant plain|odd|transposed] [--rounds N] \
-[--scenarios] [--baselines] [--unchecked] [--explain]";
+[--gpu filled|plain|nvrtc] [--scenarios] [--baselines] [--unchecked] [--explain]";
+
+static FAILED: AtomicBool = AtomicBool::new(false);
 
 type Workload = (&'static str, fn(&Bench));
 
@@ -25,7 +30,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Some("transposed") => Variant::Transposed,
         Some(_) => return Err(USAGE.into()),
     };
+    let mode: Option<String> = arguments.opt_value_from_str("--gpu")?;
+    let card = mode.map(|mode| gpu::Card::open(&mode)).transpose()?;
+    card.iter().for_each(|card| eprintln!("running on {}", card.gpu));
     let mut bench = Bench {
+        card: card.map(|card| &*Box::leak(Box::new(card))),
         name: "",
         variant,
         rounds: arguments.opt_value_from_str("--rounds")?.unwrap_or(3),
@@ -36,7 +45,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let workloads = if arguments.contains("--scenarios") {
         scenarios::ALL.to_vec()
     } else {
-        [products::ALL, memory_bound::ALL].concat()
+        [products::ALL, memory_bound::ALL, if bench.card.is_some() { gpu::ALL } else { &[] }]
+            .concat()
     };
     if !arguments.finish().is_empty() {
         return Err(USAGE.into());
@@ -47,5 +57,5 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             workload(&bench);
         }
     }
-    Ok(())
+    if FAILED.load(Ordering::Relaxed) { Err("a workload failed".into()) } else { Ok(()) }
 }

@@ -43,7 +43,9 @@ fn sentence_model(bench: &Bench) {
         return eprintln!("skipping the sentence model: INDICIAL_MINILM names no folder");
     };
     let weights = Weights::open(folder.join("model.safetensors"));
-    let model = weights.and_then(|weights| MiniLm::load(&weights)).expect("the model loads");
+    let model = weights
+        .and_then(|weights| MiniLm::load(&weights, &indicial::Cpu))
+        .expect("the model loads");
     for shape @ [batch, length] in [[1, 16], [32, 128]] {
         let (ids, mask) =
             (Tensor::from_fn(shape, |_| fastrand::u32(1000..30_000)), Tensor::ones(shape));

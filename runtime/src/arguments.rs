@@ -153,6 +153,17 @@ impl<'a> Input<'a> {
         view
     }
 
+    /// Whether both read the same elements.
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let place = |input: &Self| {
+            (input.start, input.buffer.map(std::ptr::from_ref), input.element, input.rank)
+        };
+        !(self.writable || other.writable)
+            && place(self) == place(other)
+            && (self.shape, self.strides) == (other.shape, other.strides)
+    }
+
     /// A second, read-only description. Panics if this one is writable.
     #[inline]
     pub fn reborrow(&self) -> Self {

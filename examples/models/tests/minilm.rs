@@ -9,19 +9,20 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::{env, fs, slice};
 
+use indicial::{Cpu, Device};
 use indicial_models::minilm::{Ids, Mask};
 use serde_json::{Value, from_value};
 
 use crate::encoder::{Encoder, FILES};
 
 // Shared, so that parallel tests make one download.
-static ENCODER: LazyLock<Encoder> =
-    LazyLock::new(|| Encoder::open(&hub::download().unwrap()).unwrap());
+static ENCODER: LazyLock<Encoder<Cpu>> =
+    LazyLock::new(|| Encoder::open(&hub::download().unwrap(), &Cpu).unwrap());
 
-fn check_batch(cases: &[Value]) {
+fn check_batch(encoder: &Encoder<impl Device>, cases: &[Value]) {
     let texts: Vec<_> = cases.iter().map(|case| case["text"].as_str().unwrap()).collect();
-    let (ids, mask) = ENCODER.tokenize(&texts).unwrap();
-    let embeddings = ENCODER.model.embed(&ids, &mask).unwrap();
+    let (ids, mask) = encoder.tokenize(&texts).unwrap();
+    let embeddings = encoder.model.embed(&ids, &mask).unwrap();
 
     for (b, (case, text)) in cases.iter().zip(texts).enumerate() {
         let tokens: Vec<_> =
@@ -40,6 +41,21 @@ fn check_batch(cases: &[Value]) {
 #[test]
 #[ignore = "downloads the model, and reads $INDICIAL_REFERENCE/models.json"]
 fn matches_the_reference_alone_and_in_a_padded_batch() {
+    check_reference(&ENCODER);
+}
+
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+#[test]
+#[ignore = "downloads the model, and reads $INDICIAL_REFERENCE/models.json"]
+fn matches_the_reference_on_a_gpu() {
+    // Waits for the one download.
+    LazyLock::force(&ENCODER);
+    check_reference(
+        &Encoder::open(&hub::download().unwrap(), &indicial::Gpu::new().unwrap()).unwrap(),
+    );
+}
+
+fn check_reference(encoder: &Encoder<impl Device>) {
     let folder = env::var_os("INDICIAL_REFERENCE")
         .expect("INDICIAL_REFERENCE should name the folder that holds models.json");
     let reference = fs::read(Path::new(&folder).join("models.json")).unwrap();
@@ -47,8 +63,8 @@ fn matches_the_reference_alone_and_in_a_padded_batch() {
     let cases = reference["minilm"]["cases"].as_array().unwrap();
     assert!(cases.len() > 1);
 
-    cases.iter().for_each(|case| check_batch(slice::from_ref(case)));
-    check_batch(cases);
+    cases.iter().for_each(|case| check_batch(encoder, slice::from_ref(case)));
+    check_batch(encoder, cases);
 }
 
 #[test]
@@ -71,7 +87,7 @@ fn ids_that_the_tables_lack_are_errors() {
 #[test]
 fn a_bad_folder_is_an_error_that_names_the_fault() {
     let folder = tempfile::tempdir().unwrap();
-    let error = |folder: &Path| Encoder::open(folder).err().unwrap().to_string();
+    let error = |folder: &Path| Encoder::open(folder, &Cpu).err().unwrap().to_string();
     assert!(error(&folder.path().join("absent")).contains("there is no folder"));
     assert!(error(folder.path()).ends_with(&format!("lacks {}", FILES.join(", "))));
 

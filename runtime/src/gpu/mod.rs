@@ -43,6 +43,13 @@ fn handle<'a>(input: &Input<'a>) -> Option<&'a Handle> {
         .map(|buffer| buffer.memory.downcast_ref().expect("this back end made the buffer"))
 }
 
+/// For each operand, the first that is the same. Each use of a name is an operand of its own.
+fn first_uses(operands: &[Input<'_>]) -> impl Iterator<Item = usize> {
+    (0..operands.len()).map(|n| {
+        operands[..n].iter().position(|earlier| earlier.is_same(&operands[n])).unwrap_or(n)
+    })
+}
+
 impl Card {
     /// Plans a block, and shows `then` the planner and the program.
     fn plan<R>(
@@ -59,14 +66,10 @@ impl Card {
         }
         let (source, layouts) =
             (site.source(), arguments.operands.iter().map(Layout::of).collect());
-        let label = |statement| source.label(statement);
-        let mut planner = Planner::new(
-            graph::build(source, arguments)?,
-            layouts,
-            &self.limits,
-            gpu.allows_tf32,
-            &label,
-        );
+        let (mut graph, label) =
+            (graph::build(source, arguments)?, |statement| source.label(statement));
+        plan::merge_operands(&mut graph, &first_uses(arguments.operands).collect::<Vec<_>>());
+        let mut planner = Planner::new(graph, layouts, &self.limits, gpu.allows_tf32, &label);
         let program = planner.assemble()?;
         Ok(then(&planner, program))
     }
@@ -161,6 +164,7 @@ impl Engine for Card {
         key.extend(
             arguments.operands.iter().map(|input| input.buffer().map_or(0, |_| input.offset() + 1)),
         );
+        key.extend(first_uses(arguments.operands));
         site.key(arguments, |word| key.push(word));
         let program =
             site.on_gpu.find_or(&key, || self.plan(gpu, site, arguments, |_, program| program))?;

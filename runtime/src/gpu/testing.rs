@@ -8,6 +8,9 @@ use super::Card;
 use super::driver::{Driver, Handle, Outcome, cards};
 use super::limits::Limits;
 use super::shader::{Builder, Factor, Shader, Ty};
+use crate::arguments::Arguments;
+use crate::device::Buffer;
+use crate::site::Site;
 use crate::{Error, Gpu};
 
 fn card(gpu: &Gpu) -> &'static Card {
@@ -110,11 +113,16 @@ impl Driver for Counting {
     }
 }
 
-/// With `INDICIAL_DIVERT` set, the GPU on which blocks run even though their operands are in main
-/// memory. This lets the tests of the language test a GPU as they are.
-pub(crate) fn diversion() -> Option<&'static Gpu> {
+/// With `INDICIAL_DIVERT` set, runs a block on a GPU even though its operands are in main memory,
+/// so that the tests of the language test a GPU as they are. It leaves to the CPU only calls of
+/// Rust, and the `f64` trigonometry that wgpu lacks.
+pub(crate) fn divert(site: &Site, arguments: &Arguments<'_>) -> Option<Result<Vec<Buffer>, Error>> {
     static DIVERSION: LazyLock<Option<Gpu>> = LazyLock::new(|| {
         std::env::var_os("INDICIAL_DIVERT").map(|_| crate::error::expect(Gpu::new()))
     });
-    DIVERSION.as_ref()
+    let gpu = DIVERSION.as_ref().filter(|_| arguments.callees.is_empty())?;
+    let outcome = gpu.engine.run(gpu, site, arguments);
+    let is_lacking =
+        outcome.as_ref().is_err_and(|error| error.to_string().ends_with("in `f64` precision"));
+    (!is_lacking).then_some(outcome)
 }

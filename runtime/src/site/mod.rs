@@ -134,8 +134,8 @@ fn run_into(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output
         return run_on_gpu(site, arguments, outputs);
     }
     #[cfg(all(feature = "__testing", any(feature = "cuda", feature = "wgpu")))]
-    if let Some(gpu) = crate::gpu::testing::diversion().filter(|_| arguments.callees.is_empty()) {
-        for (output, buffer) in outputs.iter_mut().zip(gpu.engine.run(gpu, site, arguments)?) {
+    if let Some(buffers) = crate::gpu::testing::divert(site, arguments) {
+        for (output, buffer) in outputs.iter_mut().zip(buffers?) {
             *output = Some(Output::downloaded(&buffer)?);
         }
         return Ok(());

@@ -5,7 +5,7 @@ use half::{bf16, f16};
 use indicial::__private::Writable;
 use indicial::__private::{self as runtime, Arguments, Input, Output, Site};
 use indicial::{Dyn, Element, ElementType, Gpu};
-use indicial_ir::{Block, Op, Tensor, Type};
+use indicial_ir::{Block, Op, Size, Tensor, Type};
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Slice};
 use num_complex::Complex;
 
@@ -190,11 +190,17 @@ pub fn submit(
     let is_written = |operand: usize| {
         block.tensors.iter().any(|tensor| matches!(tensor, Tensor::Update(update) if matches!(block.tensor(update.base), Tensor::Operand(own) if *own == operand)))
     };
+    let is_size = |operand: usize| block.sizes.steps.contains(&Size::Value(operand));
     let mut laid: Vec<_> = operands
         .iter()
         .enumerate()
         .map(|(n, dense)| {
-            lay_out(dense, is_written(n), gpu.filter(|_| n == 0 || random.u8(..4) > 0), random)
+            lay_out(
+                dense,
+                is_written(n),
+                gpu.filter(|_| !is_size(n) && (n == 0 || random.u8(..4) > 0)),
+                random,
+            )
         })
         .collect();
     let inputs: Vec<Input<'_>> = laid.iter_mut().map(|laid| laid.input()).collect();

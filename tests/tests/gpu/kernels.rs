@@ -113,21 +113,17 @@ fn attention_does_not_store_its_scores() {
 #[test]
 fn halves_use_tensor_cores_and_f32_only_when_allowed() {
     let cores = testing::with_tensor_cores(&gpu());
-    for [rows, depth, columns] in [[70, 40, 33], [1540, 20, 1412]] {
-        let (a, b): (Matrix, Matrix) = (random([rows, depth]), random([depth, columns]));
-        assert_one_kernel(
-            &same!(cores.with_tf32(), 0.0, [a, b], [i, j] = a[i, k] * b[k, j]),
-            "product on tensor cores",
-        );
-    }
     let (a, b): (Matrix, Matrix) = (random([70, 40]), random([40, 33]));
+    let plan = same!(cores.with_tf32(), 0.0, [a, b], [i, j] = a[i, k] * b[k, j]);
+    assert_one_kernel(&plan, "product on tensor cores");
     let a = tensor!([i, k] = a[i, k] + 1.0 / 4096);
     assert_one_kernel(&same!(cores, 1e-6, [a, b], [i, j] = a[i, k] * b[k, j]), "product");
-    let (c, d) = (tensor!([i, k] = a[i, k] as f16), tensor!([k, j] = b[k, j] as f16));
-    assert_one_kernel(
-        &same!(cores, 1e-3, [c, d], [i, j] = c[i, k] * d[k, j]),
-        "product on tensor cores",
-    );
+    for [rows, depth, columns] in [[70, 40, 33], [1540, 20, 1412]] {
+        let (a, b): (Matrix, Matrix) = (random([rows, depth]), random([depth, columns]));
+        let (a, b) = (tensor!([i, k] = a[i, k] as f16), tensor!([k, j] = b[k, j] as f16));
+        let plan = same!(cores, 0.0, [a, b], [i, j] = a[i, k] * b[k, j]);
+        assert_one_kernel(&plan, "product on tensor cores");
+    }
     let q = tensor!([i, k] = (a[i, k] / 4) as bf16);
     let plan = same!(cores, 2e-2, [q],
         let p[i, j] = softmax[j](q[i, d] * q[j, d]);

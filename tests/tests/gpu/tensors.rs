@@ -55,8 +55,7 @@ fn generic_code_runs_on_both_devices() {
 #[test]
 fn a_small_static_block_writes_on_the_gpu() {
     type Square<D> = Tensor<(indicial::Fixed<2>, indicial::Fixed<2>), f32, D>;
-    let (a, mut b) =
-        (Square::ones([2, 2]).to_device(&gpu()), Square::zeros_on(&gpu(), [2, 2]));
+    let (a, mut b) = (Square::ones([2, 2]).to_device(&gpu()), Square::zeros_on(&gpu(), [2, 2]));
     tensor!(b[i, j] = a[i, k] * a[k, j]);
     assert_eq!(b.to_vec(), [2.0; 4]);
 }

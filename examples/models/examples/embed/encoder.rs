@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, ensure};
-use indicial::Weights;
+use indicial::{Device, Weights};
 use indicial_models::MiniLm;
 use indicial_models::minilm::{Ids, Mask};
 use tokenizers::{PaddingParams, Tokenizer, TruncationParams};
@@ -16,13 +16,13 @@ const WEIGHTS: &str = "model.safetensors";
 /// What a model's folder must hold.
 pub const FILES: [&str; 3] = [CONFIG, TOKENIZER, WEIGHTS];
 
-pub struct Encoder {
-    pub model: MiniLm,
+pub struct Encoder<D> {
+    pub model: MiniLm<D>,
     tokenizer: Tokenizer,
 }
 
-impl Encoder {
-    pub fn open(folder: &Path) -> Result<Self> {
+impl<D: Device> Encoder<D> {
+    pub fn open(folder: &Path, device: &D) -> Result<Self> {
         ensure!(folder.is_dir(), "there is no folder `{}`", folder.display());
         let missing: Vec<_> = FILES.into_iter().filter(|f| !folder.join(f).is_file()).collect();
         ensure!(missing.is_empty(), "`{}` lacks {}", folder.display(), missing.join(", "));
@@ -33,7 +33,7 @@ impl Encoder {
         let tokenizer = read_tokenizer(&tokenizer, max_length)
             .map_err(Error::from_boxed)
             .with_context(|| unreadable(&tokenizer))?;
-        Ok(Self { model: MiniLm::load(&Weights::open(folder.join(WEIGHTS))?)?, tokenizer })
+        Ok(Self { model: MiniLm::load(&Weights::open(folder.join(WEIGHTS))?, device)?, tokenizer })
     }
 
     /// One batch: each sentence is cut to the model's limit, and padded to the longest.

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use indicial::tensor;
+use indicial::{Cpu, Device, Gpu, tensor};
 use indicial_models::minilm::Embeddings;
 
 use crate::encoder::Encoder;
@@ -30,6 +30,10 @@ struct Arguments {
     #[arg(long)]
     json: bool,
 
+    /// Run on a GPU; build with `--features wgpu` or `--features cuda`
+    #[arg(long)]
+    gpu: bool,
+
     /// Read the model from this folder instead of from Hugging Face
     #[arg(long, value_name = "DIR")]
     model: Option<PathBuf>,
@@ -41,10 +45,20 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn run(Arguments { sentences, json, model }: Arguments) -> Result<()> {
-    let encoder = Encoder::open(&model.map_or_else(hub::download, Ok)?)?;
-    let (ids, mask) = encoder.tokenize(&sentences)?;
-    let embeddings = encoder.model.embed(&ids, &mask)?;
+fn embed(sentences: &[String], model: Option<PathBuf>, device: &impl Device) -> Result<Embeddings> {
+    let encoder = Encoder::open(&model.map_or_else(hub::download, Ok)?, device)?;
+    let (ids, mask) = encoder.tokenize(sentences)?;
+    Ok(encoder.model.embed(&ids, &mask)?)
+}
+
+fn run(Arguments { sentences, json, gpu, model }: Arguments) -> Result<()> {
+    let embeddings = if gpu {
+        let gpu = Gpu::new()?;
+        eprintln!("running on {gpu}");
+        embed(&sentences, model, &gpu)?
+    } else {
+        embed(&sentences, model, &Cpu)?
+    };
 
     let printed =
         if json { print_json(&embeddings) } else { print_similarities(&embeddings, &sentences) };

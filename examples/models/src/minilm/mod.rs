@@ -3,7 +3,7 @@
 
 mod load;
 
-use indicial::{Dim, Error, Tensor, dims, tensor, try_tensor};
+use indicial::{Cpu, Device, Dim, Error, Tensor, dims, tensor, try_tensor};
 
 dims! {
     /// The sentences of one call.
@@ -27,77 +27,80 @@ pub type Mask = Tensor<(Batch, Seq), bool>;
 /// One unit vector for each sentence.
 pub type Embeddings = Tensor<(Batch, Model)>;
 
-type Hidden = Tensor<(Batch, Seq, Model)>;
+type Hidden<D> = Tensor<(Batch, Seq, Model), f32, D>;
+type Present<D> = Tensor<(Batch, Seq), bool, D>;
 
-/// The sentence encoder.
+/// The sentence encoder, with its weights on a device.
 ///
 /// ```no_run
-/// use indicial::{Tensor, Weights};
+/// use indicial::{Cpu, Tensor, Weights};
 /// use indicial_models::MiniLm;
 ///
-/// let model = MiniLm::load(&Weights::open("model.safetensors")?)?;
+/// let model = MiniLm::load(&Weights::open("model.safetensors")?, &Cpu)?;
 /// let ids = Tensor::from_vec([1, 4], vec![101, 4542, 1012, 102])?; // "Rain."
 /// let embeddings = model.embed(&ids, &Tensor::ones([1, 4]))?;
 /// assert_eq!(embeddings.shape(), [1, 384]);
 /// # Ok::<(), indicial::Error>(())
 /// ```
-pub struct MiniLm {
-    word: Tensor<(Vocab, Model)>,
-    position: Tensor<(Position, Model)>,
-    segment: Tensor<(Segment, Model)>,
-    norm: LayerNorm,
-    layers: Vec<Layer>,
+pub struct MiniLm<D = Cpu> {
+    word: Tensor<(Vocab, Model), f32, D>,
+    position: Tensor<(Position, Model), f32, D>,
+    segment: Tensor<(Segment, Model), f32, D>,
+    norm: LayerNorm<D>,
+    layers: Vec<Layer<D>>,
 }
 
-impl MiniLm {
+impl<D: Device> MiniLm<D> {
     /// Embeds a padded batch. The dot product of two rows is their sentences' similarity.
     ///
     /// # Errors
     ///
-    /// If an id is outside the vocabulary, or a row is longer than 512 tokens.
+    /// If an id is outside the vocabulary, a row is longer than 512 tokens, or the device fails.
     ///
     /// # Panics
     ///
     /// If `ids` and `mask` differ in shape.
     pub fn embed(&self, ids: &Ids, mask: &Mask) -> Result<Embeddings, Error> {
         let Self { word, position, segment, norm, layers } = self;
+        let (ids, mask) = (ids.try_to_device(word.device())?, &mask.try_to_device(word.device())?);
         // `t + 0` reads only as many positions as there are tokens.
         let x = try_tensor!([b, t, m] = word[ids[b, t], m] + position[t + 0, m] + segment[0, m])?;
         let x = layers.iter().fold(norm.apply(&x), |x, layer| layer.apply(&x, mask));
 
-        Ok(tensor! {
+        tensor! {
             let tokens[b] = sum[t](mask[b, t] as f32);
             let pooled[b, m] = (mask[b, t] as f32) * x[b, t, m] / max(tokens[b], 1);
             let length[b] = sqrt(pooled[b, m] * pooled[b, m]);
             [b, m] = pooled[b, m] / max(length[b], 1e-12)
-        })
+        }
+        .try_to_cpu()
     }
 }
 
-struct Layer {
-    attention: Attention,
-    attention_norm: LayerNorm,
-    feed_forward: FeedForward,
-    feed_forward_norm: LayerNorm,
+struct Layer<D> {
+    attention: Attention<D>,
+    attention_norm: LayerNorm<D>,
+    feed_forward: FeedForward<D>,
+    feed_forward_norm: LayerNorm<D>,
 }
 
-impl Layer {
+impl<D: Device> Layer<D> {
     // Each sub-layer adds its own residual, where the sum fuses into its last product.
-    fn apply(&self, x: &Hidden, mask: &Mask) -> Hidden {
+    fn apply(&self, x: &Hidden<D>, mask: &Present<D>) -> Hidden<D> {
         let x = self.attention_norm.apply(&self.attention.apply(x, mask));
         self.feed_forward_norm.apply(&self.feed_forward.apply(&x))
     }
 }
 
-struct Attention {
-    query: Linear<Model, Model>,
-    key: Linear<Model, Model>,
-    value: Linear<Model, Model>,
-    output: Linear<Model, Model>,
+struct Attention<D> {
+    query: Linear<Model, Model, D>,
+    key: Linear<Model, Model, D>,
+    value: Linear<Model, Model, D>,
+    output: Linear<Model, Model, D>,
 }
 
-impl Attention {
-    fn apply(&self, x: &Hidden, mask: &Mask) -> Hidden {
+impl<D: Device> Attention<D> {
+    fn apply(&self, x: &Hidden<D>, mask: &Present<D>) -> Hidden<D> {
         let Self { query, key, value, output } = self;
         tensor! {
             <h: Heads, d: Head>
@@ -114,13 +117,13 @@ impl Attention {
     }
 }
 
-struct FeedForward {
-    up: Linear<Model, Ffn>,
-    down: Linear<Ffn, Model>,
+struct FeedForward<D> {
+    up: Linear<Model, Ffn, D>,
+    down: Linear<Ffn, Model, D>,
 }
 
-impl FeedForward {
-    fn apply(&self, x: &Hidden) -> Hidden {
+impl<D: Device> FeedForward<D> {
+    fn apply(&self, x: &Hidden<D>) -> Hidden<D> {
         let Self { up, down } = self;
         tensor! {
             let wide[b, t, f] = gelu(x[b, t, m] * up.w[m, f] + up.bias[f]);
@@ -129,13 +132,13 @@ impl FeedForward {
     }
 }
 
-struct LayerNorm {
-    gamma: Tensor<(Model,)>,
-    beta: Tensor<(Model,)>,
+struct LayerNorm<D> {
+    gamma: Tensor<(Model,), f32, D>,
+    beta: Tensor<(Model,), f32, D>,
 }
 
-impl LayerNorm {
-    fn apply(&self, x: &Hidden) -> Hidden {
+impl<D: Device> LayerNorm<D> {
+    fn apply(&self, x: &Hidden<D>) -> Hidden<D> {
         let Self { gamma, beta } = self;
         tensor! {
             let mu[b, t] = mean[m](x[b, t, m]);
@@ -145,7 +148,7 @@ impl LayerNorm {
     }
 }
 
-struct Linear<In: Dim, Out: Dim> {
-    w: Tensor<(In, Out)>,
-    bias: Tensor<(Out,)>,
+struct Linear<In: Dim, Out: Dim, D> {
+    w: Tensor<(In, Out), f32, D>,
+    bias: Tensor<(Out,), f32, D>,
 }

@@ -18,6 +18,8 @@ const WARP: usize = 32;
 const HELD: usize = MATRIX * MATRIX / WARP;
 /// Between the rows of a quadrant's sums in shared memory.
 const STRIDE: usize = TILE + PACK;
+/// The elements of shared memory through which sums are dealt out.
+pub const DEALT: usize = TILE * STRIDE;
 
 #[derive(Clone, Copy)]
 pub struct Cores<'k> {
@@ -156,7 +158,7 @@ impl<'k> Sums<'k> {
     pub fn totals(&self, [own_row, own_column]: [Val<'k>; 2]) -> Vec<Vec<Number<'k>>> {
         let (builder, (top, lefts)) = (self.cores.builder, self.corners());
         let (dealt, corners) =
-            (builder.shared("sums", Ty::F32, TILE * STRIDE), lefts.map(|left| top * STRIDE + left));
+            (builder.shared("sums", Ty::F32, DEALT), lefts.map(|left| top * STRIDE + left));
         let mut totals = vec![Vec::new(); self.quadrants[0] * PACK];
         for quadrant in 0..self.quadrants[0] * self.quadrants[1] {
             match &self.held {

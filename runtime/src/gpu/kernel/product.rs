@@ -1,12 +1,10 @@
 //! Contractions, convolutions, distances and min-plus products, with the map that reads them.
 
 use super::emitter::Emitter;
-use super::tile::{Side, TILE, Tile};
+use super::tile::{Side, TILE, Tile, doubled_bytes};
 
 /// A tile is doubled only while this many remain, which fills a large GPU.
 const BUSY_CUBES: usize = 128;
-/// The shared memory of a doubled tile; devices with tensor cores have more than they then need.
-const DOUBLED_BYTES: usize = 18 << 10;
 
 pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
     let (exprs, group, member) = (emitter.exprs, emitter.group, &emitter.group.members[0]);
@@ -29,8 +27,9 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
     let tiles = |quadrants: [usize; 2]| {
         [0, 1].map(|side| spaces[side].count.div_ceil(quadrants[side] * TILE))
     };
+    // Larger lanes would leave a thread too few registers.
     let has_room = exprs[member.body].lane.bytes() <= 4
-        && emitter.planner.limits.shared_bytes >= DOUBLED_BYTES;
+        && doubled_bytes(emitter, member) <= emitter.planner.limits.shared_bytes;
     let suits = |quadrants: &[usize; 2]| {
         let is_filled = (0..2).all(|side| spaces[side].count > quadrants[side] * TILE * 3 / 4);
         has_room

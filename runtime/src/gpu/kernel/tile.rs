@@ -5,7 +5,7 @@
 
 use indicial_ir::Function;
 
-use super::cores::Cores;
+use super::cores::{Cores, DEALT};
 use super::emitter::{Coordinate, Emitter, Point};
 use super::space::Space;
 use super::team::Team;
@@ -24,6 +24,13 @@ const PADDING: usize = 8;
 /// The shared memory of the least tile, and of a team's totals.
 pub fn tile_bytes(lane: Lane) -> usize {
     (2 * DEPTH * (TILE + PADDING) + THREADS) * lane.bytes().max(4)
+}
+
+/// The shared memory of a tile of two quadrants by two, in a lane of 4 bytes.
+pub fn doubled_bytes(emitter: &Emitter<'_>, member: &Member) -> usize {
+    let staged = 2 * DEPTH * (2 * TILE + PADDING);
+    Cores::find(emitter, member)
+        .map_or(4 * staged, |cores| cores.staged.bytes() * staged + 4 * DEALT)
 }
 
 /// Whether terms of 0 on both sides change nothing.

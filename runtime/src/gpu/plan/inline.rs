@@ -79,7 +79,7 @@ impl Planner<'_> {
     fn inline_into(&mut self, id: ValueId, reader: ValueId) {
         let (stage, shape) = (self.graph.stage(id).clone(), self.graph.value(id).shape.clone());
         let ranges = ranges_of(&self.graph.stage(reader).extents);
-        self.rewrite(reader, |graph, expr| {
+        super::rewrite(&mut self.graph, reader, |graph, expr| {
             let positions: Positions = match &graph.exprs[expr].kind {
                 Kind::Load(value, positions) if *value == id => positions.clone(),
                 _ => return None,

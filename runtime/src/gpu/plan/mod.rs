@@ -119,25 +119,39 @@ impl<'a> Planner<'a> {
     fn is_product(&self, id: ValueId) -> bool {
         self.graph.value(id).stage.as_ref().is_some_and(|stage| self.sides(stage).is_some())
     }
+}
 
-    /// Rebuilds a stage, with `replace` giving the replacement, if any, for each expression.
-    fn rewrite(
-        &mut self,
-        id: ValueId,
-        mut replace: impl FnMut(&mut Graph, ExprId) -> Option<ExprId>,
-    ) {
-        let mut stage = self.graph.stage(id).clone();
-        let (listing, ranges) =
-            (self.graph.exprs.reachable(&stage.roots()), crate::graph::ranges_of(&stage.extents));
-        let mut rebuilt = FxHashMap::default();
-        for old in listing {
-            let children =
-                self.graph.exprs[old].kind.children().iter().map(|child| rebuilt[child]).collect();
-            let new = self.graph.exprs.with_children(old, children, &ranges);
-            rebuilt.insert(old, replace(&mut self.graph, new).unwrap_or(new));
-        }
-        stage.body = rebuilt[&stage.body];
-        stage.target.iter_mut().for_each(|position| *position = rebuilt[position]);
-        self.graph.values[id.get()].stage = Some(stage);
+/// Rebuilds a stage, with `replace` giving the replacement, if any, for each expression.
+fn rewrite(
+    graph: &mut Graph,
+    id: ValueId,
+    mut replace: impl FnMut(&mut Graph, ExprId) -> Option<ExprId>,
+) {
+    let mut stage = graph.stage(id).clone();
+    let (listing, ranges) =
+        (graph.exprs.reachable(&stage.roots()), crate::graph::ranges_of(&stage.extents));
+    let mut rebuilt = FxHashMap::default();
+    for old in listing {
+        let children =
+            graph.exprs[old].kind.children().iter().map(|child| rebuilt[child]).collect();
+        let new = graph.exprs.with_children(old, children, &ranges);
+        rebuilt.insert(old, replace(graph, new).unwrap_or(new));
+    }
+    stage.body = rebuilt[&stage.body];
+    stage.target.iter_mut().for_each(|position| *position = rebuilt[position]);
+    graph.values[id.get()].stage = Some(stage);
+}
+
+/// Has every stage load the operand in `first_uses` in place of each, which spares bindings and loads.
+pub fn merge_operands(graph: &mut Graph, first_uses: &[usize]) {
+    let operand = |graph: &Graph, number| {
+        graph.ids().find(|&id| graph.value(id).home == Home::Operand(number))
+    };
+    for id in graph.live() {
+        rewrite(graph, id, |graph, expr| {
+            let Kind::Load(value, positions) = graph.exprs[expr].kind.clone() else { return None };
+            let Home::Operand(number) = graph.value(value).home else { return None };
+            Some(graph.load(operand(graph, first_uses[number])?, positions))
+        });
     }
 }

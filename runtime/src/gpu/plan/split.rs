@@ -48,7 +48,7 @@ impl Planner<'_> {
     fn store(&mut self, id: ValueId, part: ExprId) {
         let ranges = ranges_of(&self.graph.stage(id).extents);
         let stored = self.graph.store(&ranges, part, self.graph.value(id).statement);
-        self.rewrite(id, |_, expr| (expr == part).then_some(stored));
+        super::rewrite(&mut self.graph, id, |_, expr| (expr == part).then_some(stored));
     }
 
     /// A side that finishes an earlier product becomes that product's epilogue.

@@ -56,8 +56,8 @@ pub fn apply<'b>(function: Function, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         return x.unary(own);
     }
     match function {
-        Add => x + y,
-        Sub => x - y,
+        Add => unfused(x) + unfused(y),
+        Sub => unfused(x) - unfused(y),
         Mul => x * y,
         Div => x / y,
         Neg => -x,
@@ -86,6 +86,18 @@ pub fn apply<'b>(function: Function, x: Val<'b>, y: Val<'b>) -> Val<'b> {
             if is_strict { value } else { keeping_nan(value) }
         }
     }
+}
+
+/// The same value, of which the shader compiler then knows nothing.
+fn hidden(value: Val<'_>) -> Val<'_> {
+    let bits = value.to_bits();
+    (bits ^ value.builder.word(Role::Zero, 0).cast(bits.ty)).with_bits_as(value.ty)
+}
+
+/// A product would be fused with a sum in some kernels and not in others, while `argmax` and a
+/// `let` need one value. The graph asks for each multiply-add that it wants.
+fn unfused(term: Val<'_>) -> Val<'_> {
+    if term.is_product() { hidden(term) } else { term }
 }
 
 /// Long division, in which every step is exact.
@@ -151,11 +163,7 @@ pub struct Float<'b>(pub Val<'b>);
 impl<'b> Float<'b> {
     /// Hides a sum from the shader compiler, which would cancel the terms that measure its error.
     fn rounded_now(sum: Val<'b>) -> Self {
-        if sum.builder.has_strict_floats {
-            return Self(sum);
-        }
-        let bits = sum.to_bits();
-        Self((bits ^ sum.builder.word(Role::Unique(0), 0).cast(bits.ty)).with_bits_as(sum.ty))
+        Self(if sum.builder.has_strict_floats { sum } else { hidden(sum) })
     }
 
     fn on_bits(self, other: Self, op: Binary) -> Self {

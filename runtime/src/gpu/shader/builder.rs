@@ -30,7 +30,8 @@ pub enum Role {
     Number,
     Offset(usize),
     Stride(usize),
-    Unique(usize),
+    /// A 0 that the shader compiler cannot see.
+    Zero,
 }
 
 #[derive(Default)]
@@ -45,8 +46,8 @@ struct State {
     shader: Shader,
     /// The outermost holds only constants and parameters.
     scopes: Vec<Scope>,
-    /// For each value, its bits if it is a constant.
-    constants: Vec<Option<u64>>,
+    /// For each value but a loop's counter.
+    ops: Vec<Option<Op>>,
     parameters: Vec<(Role, Parameter)>,
     shared_names: Vec<&'static str>,
     /// Moves on whenever something may have been written.
@@ -103,8 +104,8 @@ impl Builder {
         if let Some(&id) = state.scopes.iter().find_map(|scope| scope.known.get(&key)) {
             return Val { builder: self, id, ty };
         }
-        let id = Id(state.constants.len());
-        state.constants.push(if let Op::Constant(bits) = op { Some(bits) } else { None });
+        let id = Id(state.ops.len());
+        state.ops.push(Some(op));
         if !state.types.contains(&ty) {
             state.types.push(ty);
         }
@@ -130,8 +131,8 @@ impl Builder {
         self.constant(Ty::U32, value as u64)
     }
 
-    pub(super) fn bits_of(&self, id: Id) -> Option<u64> {
-        self.state.borrow().constants[id.0]
+    pub(super) fn op(&self, id: Id) -> Option<Op> {
+        self.state.borrow().ops[id.0]
     }
 
     pub fn parameter(&self, role: Role, parameter: Parameter) -> Val<'_> {
@@ -188,7 +189,7 @@ impl Builder {
     }
 
     pub fn when(&self, test: Val<'_>, body: impl FnOnce()) {
-        if self.bits_of(test.id) == Some(1) {
+        if self.op(test.id) == Some(Op::Constant(1)) {
             return body();
         }
         self.push(Statement::If(test.id, self.block(None, body)));
@@ -197,9 +198,9 @@ impl Builder {
     /// Runs `body` for each number below `end`, which is at most `most`.
     pub fn count<'b>(&'b self, end: Val<'b>, most: usize, body: impl FnOnce(Val<'b>)) {
         let id = {
-            let constants = &mut self.state.borrow_mut().constants;
-            constants.push(None);
-            Id(constants.len() - 1)
+            let ops = &mut self.state.borrow_mut().ops;
+            ops.push(None);
+            Id(ops.len() - 1)
         };
         let body = self.block(Some(most), || body(Val { builder: self, id, ty: Ty::U32 }));
         self.push(Statement::For(id, end.id, body));

@@ -60,7 +60,17 @@ impl<'b> Val<'b> {
     }
 
     fn bits(self) -> Option<u64> {
-        self.builder.bits_of(self.id).filter(|_| !self.ty.is_float())
+        match self.builder.op(self.id) {
+            Some(Op::Constant(bits)) if !self.ty.is_float() => Some(bits),
+            _ => None,
+        }
+    }
+
+    pub fn is_product(self) -> bool {
+        match self.builder.op(self.id) {
+            Some(Op::Unary(Unary::Neg, id)) => Self { id, ..self }.is_product(),
+            op => matches!(op, Some(Op::Binary(Binary::Mul, ..))),
+        }
     }
 
     pub fn unary(self, op: Unary) -> Self {
