@@ -102,7 +102,7 @@ pub enum Question {
 pub struct Alias {
     pub first: Ident,
     pub others: Vec<Ident>,
-    /// Otherwise it is an operand that the block writes.
+    /// Otherwise it is an operand that the block writes or differentiates.
     pub is_local: bool,
 }
 

@@ -48,8 +48,8 @@ pub struct Axis {
 pub enum Tail {
     Nothing,
     Definition(Definition),
-    One(Ident),
-    Tuple(Vec<Ident>),
+    One(Whole),
+    Tuple(Vec<Whole>),
 }
 
 /// Tokens that rustc interprets: a name, a path, a type or the inside of braces.
@@ -74,9 +74,25 @@ impl Rust {
     }
 }
 
+/// A tensor, without positions.
+#[derive(Clone)]
+pub struct Whole {
+    /// For a gradient, the whole of `grad(..)`.
+    pub tensor: Rust,
+    pub gradient: Option<Box<Gradient>>,
+}
+
+/// `grad(loss, variable)`.
+#[derive(Clone)]
+pub struct Gradient {
+    pub loss: Whole,
+    pub variable: Rust,
+}
+
 #[derive(Clone)]
 pub struct Access {
     pub tensor: Rust,
+    pub gradient: Option<Box<Gradient>>,
     pub positions: Vec<Expr>,
     pub brackets: Span,
 }
@@ -226,6 +242,9 @@ impl Display for Rust {
 
 impl Display for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.gradient.is_some() && self.positions.is_empty() {
+            return self.tensor.fmt(f);
+        }
         write!(f, "{}[{}]", self.tensor, list(&self.positions))
     }
 }

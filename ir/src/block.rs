@@ -55,6 +55,23 @@ impl Block {
         &self.tensors[id.get()]
     }
 
+    /// The first version of a tensor.
+    pub fn origin(&self, mut id: TensorId) -> TensorId {
+        while let Tensor::Update(update) = self.tensor(id) {
+            id = update.base;
+        }
+        id
+    }
+
+    /// A tensor's name, as the user spelled it.
+    pub fn name(&self, id: TensorId) -> &str {
+        match self.tensor(self.origin(id)) {
+            Tensor::Operand(operand) => &self.operands[*operand].name,
+            Tensor::Local { name, .. } => name,
+            Tensor::Update(_) => unreachable!("a first version updates nothing"),
+        }
+    }
+
     /// For each node, the indices free in it, in ascending order.
     pub fn free_indices(&self) -> Vec<Vec<IndexId>> {
         let mut table = Vec::with_capacity(self.nodes.len());
@@ -249,7 +266,8 @@ pub enum Tensor {
     Operand(usize),
     /// `body` at every tuple of the indices; each of `axes` merges its indices, row-major.
     /// A `step` is a part of a built-in such as `softmax`, which only that statement reads.
-    Local { name: String, axes: Vec<Vec<IndexId>>, body: NodeId, step: bool },
+    /// One that is `derived` is part of a gradient; the loss has met any fault that it could.
+    Local { name: String, axes: Vec<Vec<IndexId>>, body: NodeId, step: bool, derived: bool },
     /// An earlier version after a write.
     Update(Update),
 }
@@ -267,4 +285,7 @@ pub struct Update {
     pub operator: Option<Function>,
     /// The right side.
     pub value: NodeId,
+    /// Whether it is part of a gradient. Then it cannot fault, and a sum skips each tuple whose
+    /// position is outside the tensor.
+    pub derived: bool,
 }

@@ -16,3 +16,5 @@ pub const DEPTH: usize = 256;
 pub const TOKENS: usize = 32_768;
 /// Arguments of a Rust function called per element.
 pub const CALL_ARGUMENTS: usize = 6;
+/// Scalar operations in one block, with those of its gradients.
+pub const OPERATIONS: usize = 200_000;

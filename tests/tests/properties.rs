@@ -2,9 +2,12 @@
 //!
 //! `INDICIAL_SEEDS=5000..6000` runs other seeds than the usual ones.
 
-use indicial_oracle::{compare, require_agreement};
+use indicial::Gpu;
+use indicial_oracle::{Verdict, compare, compare_gradient, require_agreement};
 
-fn check(points: usize, usual: std::ops::Range<u64>) {
+type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
+
+fn check(compare: Comparison, points: usize, usual: std::ops::Range<u64>) {
     let pools = [1, 2, 3]
         .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     require_agreement(usual, |seed| {
@@ -14,17 +17,27 @@ fn check(points: usize, usual: std::ops::Range<u64>) {
 
 #[test]
 fn small_programs_agree() {
-    check(600, 0..4000);
+    check(compare, 600, 0..4000);
 }
 
 /// These cross the thresholds for hoisting, blocking and tiling.
 #[test]
 fn medium_programs_agree() {
-    check(20_000, 10_000..10_500);
+    check(compare, 20_000, 10_000..10_500);
 }
 
 /// These run on several threads, and split their folds.
 #[test]
 fn large_programs_agree() {
-    check(400_000, 20_000..20_040);
+    check(compare, 400_000, 20_000..20_040);
+}
+
+#[test]
+fn small_gradients_match_central_differences() {
+    check(compare_gradient, 200, 0..1000);
+}
+
+#[test]
+fn large_gradients_match_central_differences() {
+    check(compare_gradient, 30_000, 10_000..10_150);
 }

@@ -1,8 +1,12 @@
 //! A block runs on one device.
 
-use indicial::{Device, Tensor, dims, tensor};
+use indicial::{Device, Gpu, Tensor, dims, tensor};
 
 dims! { Batch; }
+
+fn cpu_and_gpu(x: &Tensor<(Batch,)>, y: &Tensor<(Batch,), f32, Gpu>) {
+    tensor!([b] = x[b] + y[b]);
+}
 
 fn two_generic<D: Device, E: Device>(x: &Tensor<(Batch,), f32, D>, y: &Tensor<(Batch,), f32, E>) {
     tensor!([b] = x[b] + y[b]);

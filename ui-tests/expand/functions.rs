@@ -90,16 +90,4 @@ fn call_without_arguments() {
     tensor!([i] = x[i] * {f}());
 }
 
-fn gradient() {
-    tensor!(let loss = x[i] * x[i]; [i] = x[i] * grad(loss, rate));
-}
-
-fn indexed_gradient() {
-    tensor!(let loss = x[i] * x[i]; x[i] -= grad(loss, x)[i];);
-}
-
-fn returned_gradient() {
-    tensor!(let loss = x[i] * x[i]; (loss, grad(loss, x)));
-}
-
 fn main() {}

@@ -140,7 +140,7 @@ impl Loops<'_> {
             Tensor::Operand(operand) => {
                 Some(quote!(let mut #name = #p::small::Array::<T>::new(#arguments, #operand);))
             }
-            Tensor::Local { axes, body, step: false, .. }
+            Tensor::Local { axes, body, step: false, derived: false, .. }
                 if axes.iter().all(|axis| axis.len() == 1) =>
             {
                 self.fill(&name, &axes.concat(), *body, conditions)

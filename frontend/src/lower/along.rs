@@ -118,6 +118,8 @@ impl Lowering {
         let largest = reduce(self, Reducer::Max, x);
         let test = map(self, IsFinite, &[largest]);
         let shift = push(self, Op::Select { test, yes: largest, no: zero });
+        // The result does not depend on the shift.
+        self.gradients.constants.push(shift);
         let shift = self.step(along, shift);
         let shift = push(self, shift);
         let x = push(self, input);
@@ -133,6 +135,7 @@ impl Lowering {
         // The total is 0 only where the whole row is `-INF`.
         let test = map(self, Eq, &[total, zero]);
         let total = push(self, Op::Select { test, yes: one, no: total });
+        self.gradients.unbranched.push(total);
         if along == Along::LogSoftmax {
             let log = map(self, Ln, &[total]);
             return map(self, Sub, &[shifted, log]);
@@ -162,6 +165,7 @@ impl Lowering {
             axes,
             body,
             step: true,
+            derived: false,
         });
         Op::Read { tensor, positions, fill: None }
     }

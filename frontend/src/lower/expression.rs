@@ -131,7 +131,10 @@ impl Lowering {
 
     fn rust_scalar(&mut self, rust: &Rust) -> Result<Built> {
         self.require_braces(rust)?;
-        let (_, variable) = self.scalar(rust)?;
+        let variable = match self.gradients.is_variable(&rust.to_string()) {
+            true => self.differentiated_scalar(rust)?,
+            false => self.scalar(rust)?.1,
+        };
         Ok(self.read_whole(&variable))
     }
 
@@ -253,6 +256,7 @@ impl Lowering {
             ("pad", _) => fail(
                 "`pad` takes an access and the value outside it: `pad(x[i - 1], 0)`".to_owned(),
             ),
+            ("grad", _) => fail("`grad` is not a method; write `grad(loss, w)`".to_owned()),
             ("rev", _) => fail("`rev` takes one index, as a position: `x[rev(i)]`".to_owned()),
             ("wrap" | "reflect", _) => {
                 fail(format!("`{name}` takes a whole position: `x[{name}(i + 1)]`"))

@@ -3,6 +3,7 @@
 mod along;
 mod dims;
 mod expression;
+mod gradient;
 mod linear;
 mod operands;
 mod position;
@@ -22,7 +23,7 @@ use self::scope::{Declared, Scope};
 use self::size_builder::SizeBuilder;
 use crate::checked::{Alias, Checked, DimId, Returned};
 use crate::sums;
-use crate::syntax::{Access, Axis, Definition, Expr, Kind, Program, Statement, Tail};
+use crate::syntax::{Access, Axis, Definition, Expr, Kind, Program, Statement, Tail, Whole};
 
 #[derive(Default)]
 struct Lowering {
@@ -31,12 +32,13 @@ struct Lowering {
     header: Vec<Declared>,
     /// In order of definition; a later one shadows an earlier.
     locals: Vec<Local>,
-    /// The operands that every use of a spelling shares: written ones, and braces.
+    /// The operands that every use of a spelling shares: written or differentiated ones, and braces.
     shared: Vec<(String, Variable)>,
     /// The spellings of the operands that some statement writes.
     written: Vec<String>,
     /// The free indices of the nodes, as far as they have been needed.
     free: Vec<Vec<IndexId>>,
+    gradients: gradient::Gradients,
     /// The statement being lowered.
     scope: Scope,
 }
@@ -60,6 +62,7 @@ struct Local {
 
 pub fn lower(program: Program) -> Result<Checked> {
     let mut lowering = Lowering { written: written_operands(&program), ..Lowering::default() };
+    lowering.gradients.foresee(&program);
     lowering.out.not_a_view = first_obstacle_to_view(&program);
     for declaration in &program.header {
         lowering.declare(declaration)?;
@@ -127,6 +130,7 @@ impl Lowering {
             }
             left.push(index.clone());
         }
+        self.derive_gradients(&value)?;
         let mut names = left.clone();
         sums::collect_indices(&value, false, &mut names);
         self.open_statement(names)?;
@@ -143,7 +147,13 @@ impl Lowering {
 
         let shape = axes.iter().zip(&merged).map(|(axis, indices)| self.made_axis(axis, indices));
         let shape = shape.collect();
-        let local = Tensor::Local { name: name.to_owned(), axes: merged, body, step: false };
+        let local = Tensor::Local {
+            name: name.to_owned(),
+            axes: merged,
+            body,
+            step: false,
+            derived: false,
+        };
         Ok(Variable { tensor: self.push_tensor(local), ty, axes: shape })
     }
 
@@ -181,6 +191,7 @@ impl Lowering {
         operator: Option<Function>,
         mut value: Expr,
     ) -> Result<()> {
+        target.positions.iter().chain([&value]).try_for_each(|expr| self.derive_gradients(expr))?;
         let mut names = Vec::new();
         for position in &target.positions {
             sums::collect_indices(position, true, &mut names);
@@ -223,7 +234,8 @@ impl Lowering {
         let value = self.settle_as(lowered, variable.ty, &target.to_string(), value.span)?;
         self.close_statement()?;
 
-        let update = Update { base: variable.tensor, indices, positions, operator, value };
+        let update =
+            Update { base: variable.tensor, indices, positions, operator, value, derived: false };
         let tensor = self.push_tensor(Tensor::Update(update));
         let spelling = target.tensor.to_string();
         let local = self.locals.iter_mut().rev().find(|local| Some(&local.name) == name.as_ref());
@@ -251,15 +263,24 @@ impl Lowering {
         Ok(())
     }
 
-    fn returned(&mut self, name: &Ident) -> Result<Variable> {
-        let variable = self.local(name).map(|local| local.variable.clone());
-        variable.ok_or_else(|| {
+    fn returned(&mut self, whole: &Whole) -> Result<Variable> {
+        let name = &whole.tensor;
+        self.whole(whole)?.ok_or_else(|| {
             let message = format!("`{name}` is not a local of this block; to copy an operand, write `[i, j] = {name}[i, j]`");
-            Error::new(name.span(), message)
+            Error::new(name.span, message)
         })
     }
 
+    /// The local or the gradient, unless it is the name of no local.
+    fn whole(&mut self, Whole { tensor, gradient }: &Whole) -> Result<Option<Variable>> {
+        match gradient {
+            Some(gradient) => self.gradient(gradient).map(Some),
+            None => Ok(tensor.name().and_then(|name| Some(self.local(&name)?.variable.clone()))),
+        }
+    }
+
     fn finish(mut self) -> Result<Checked> {
+        self.order_gradients();
         for Local { name, uses, .. } in self.locals {
             self.out.aliases.push(Alias { first: name, others: uses, is_local: true });
         }

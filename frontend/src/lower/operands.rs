@@ -7,7 +7,7 @@ use syn::{Error, Result};
 use super::{Lowering, Variable};
 use crate::checked::{Alias, DimTerm, FIRST, Operand, Question, Role, TypeTerm};
 use crate::parse::too_many;
-use crate::syntax::{Access, Rust};
+use crate::syntax::{Access, Rust, Whole};
 
 /// `1 axis`, `2 axes`.
 pub fn counted(count: usize, one: &str, many: &str) -> String {
@@ -26,11 +26,13 @@ fn root(rust: &Rust) -> Option<Ident> {
 impl Lowering {
     /// The tensor that `access` reads or writes.
     pub(super) fn variable(&mut self, access: &Access) -> Result<Variable> {
-        let Access { tensor, positions, brackets } = access;
+        let Access { tensor, gradient, positions, brackets } = access;
         let spelling = tensor.to_string();
         let given = counted(positions.len(), "position", "positions");
-        if let Some(local) = tensor.name().and_then(|name| self.local(&name)) {
-            let rank = local.variable.axes.len();
+        if let Some(local) =
+            self.whole(&Whole { tensor: tensor.clone(), gradient: gradient.clone() })?
+        {
+            let rank = local.axes.len();
             if rank != positions.len() {
                 let message = format!(
                     "`{spelling}` has {} but is given {given}",
@@ -38,7 +40,7 @@ impl Lowering {
                 );
                 return Err(Error::new(*brackets, message));
             }
-            return Ok(local.variable.clone());
+            return Ok(local);
         }
 
         let mut earlier = self.out.operands.iter().zip(&self.out.block.operands);
@@ -51,10 +53,11 @@ impl Lowering {
         }
 
         // Hygiene may make two variables of one spelling, so each use is borrowed on its own.
-        // A written operand can be borrowed only once, so there rustc must confirm that it is one.
+        // A written or differentiated operand is borrowed once, so rustc must confirm that it is one.
         let is_written = self.written.contains(&spelling);
-        if is_written && let Some(root) = root(tensor) {
-            self.expect_one_variable(root);
+        let is_one = is_written || self.gradients.is_variable(&spelling);
+        if is_one {
+            self.expect_one_variable(tensor);
         }
         if let Some((_, variable)) = self.shared.iter().find(|(shared, _)| *shared == spelling) {
             return Ok(variable.clone());
@@ -69,13 +72,14 @@ impl Lowering {
                 self.dim(DimTerm::Axis(operand, axis)),
             ));
         }
-        if is_written || tensor.brace.is_some() {
+        if is_one || tensor.brace.is_some() {
             self.shared.push((spelling, variable.clone()));
         }
         Ok(variable)
     }
 
-    fn expect_one_variable(&mut self, name: Ident) {
+    pub(super) fn expect_one_variable(&mut self, rust: &Rust) {
+        let Some(name) = root(rust) else { return };
         match self.out.aliases.iter_mut().find(|alias| alias.first == name) {
             Some(alias) => alias.others.push(name),
             None => {

@@ -5,7 +5,7 @@ use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
 use super::Lowering;
-use super::position::Usage;
+use super::position::{Form, Usage};
 use crate::checked::{DimId, DimTerm};
 use crate::parse::too_many;
 use crate::syntax::Declaration;
@@ -151,6 +151,8 @@ impl Lowering {
     /// Sizes the indices, and records all that their sizes and dims must satisfy.
     pub(super) fn close_statement(&mut self) -> Result<()> {
         self.meet_axes();
+        let exact = self.scope.usages.iter().filter(|usage| usage.form != Form::Window);
+        self.gradients.exact.extend(exact.map(|usage| usage.affine));
         let derivations = self.solve_sizes()?;
         self.add_rules(&derivations);
         for index in self.scope.indices() {

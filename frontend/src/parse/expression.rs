@@ -4,9 +4,9 @@ use indicial_ir::{ElementType, Function, Literal, limits};
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenTree};
 use syn::{Error, Result};
 
-use super::{Parser, cursor::Cursor, refuse_gradient, rust, too_deep, too_many};
+use super::{Parser, cursor::Cursor, gradient, rust, too_deep, too_many};
 use crate::suggest::nearest;
-use crate::syntax::{Access, Along, Expr, Kind, Rust};
+use crate::syntax::{Access, Along, Expr, Kind, Rust, Whole};
 
 const COMPARISON: u8 = 3;
 
@@ -115,7 +115,6 @@ impl Parser {
                     "an element has no fields; to call a function, add `()`",
                 ));
             };
-            refuse_gradient(&name)?;
             let span = name.span();
             let arguments = std::iter::once(expr).chain(self.list(&group)?).collect();
             expr = node(Kind::Named(name, arguments), span)?;
@@ -138,6 +137,11 @@ impl Parser {
                 literal(token)
             }
             Some(TokenTree::Group(group)) => self.grouped(cursor, &group),
+            Some(TokenTree::Ident(_)) if gradient::is_next(cursor) => {
+                let Whole { tensor, gradient } = self.local(cursor, "a gradient")?;
+                let (positions, brackets) = self.positions(cursor)?.unwrap_or((Vec::new(), span));
+                node(Kind::Access(Access { tensor, gradient, positions, brackets }), span)
+            }
             Some(TokenTree::Ident(_)) => self.named(cursor),
             _ if cursor.at("::") => self.named(cursor),
             _ => cursor.expected("an expression"),
@@ -206,7 +210,6 @@ impl Parser {
                 );
                 return Err(Error::new(span, message));
             };
-            refuse_gradient(&name)?;
             return node(Kind::Named(name, self.list(&arguments)?), span);
         }
         if let Some(name) = path.name() {
@@ -228,14 +231,20 @@ impl Parser {
 
     fn scalar_or_access(&mut self, cursor: &mut Cursor, rust: Rust) -> Result<Expr> {
         let span = rust.span;
-        let Some(group) = cursor.group(Delimiter::Bracket) else {
+        let Some((positions, brackets)) = self.positions(cursor)? else {
             return node(rust.name().map_or(Kind::Scalar(rust), Kind::Name), span);
         };
+        node(Kind::Access(Access { tensor: rust, gradient: None, positions, brackets }), span)
+    }
+
+    /// What is in the brackets that come next, if any do.
+    fn positions(&mut self, cursor: &mut Cursor) -> Result<Option<(Vec<Expr>, Span)>> {
+        let Some(group) = cursor.group(Delimiter::Bracket) else { return Ok(None) };
         let positions = self.list(&group)?;
         if positions.len() > limits::RANK {
             return Err(too_many(group.span(), "a tensor", limits::RANK, "axes"));
         }
-        node(Kind::Access(Access { tensor: rust, positions, brackets: group.span() }), span)
+        Ok(Some((positions, group.span())))
     }
 
     fn along(&mut self, name: &Ident, brackets: &Group, parentheses: &Group) -> Result<Expr> {

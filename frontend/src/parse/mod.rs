@@ -2,10 +2,11 @@
 
 mod cursor;
 mod expression;
+mod gradient;
 mod rust;
 
 use indicial_ir::{Function, limits};
-use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use syn::{Error, Result};
 
 use self::cursor::Cursor;
@@ -125,16 +126,19 @@ impl Parser {
             return Ok(Some(Tail::Definition(self.definition(cursor, Some(&axes))?)));
         }
         if let Some(names) = cursor.group(Delimiter::Parenthesis) {
-            let mut returned = Cursor::items(&names, returned_name)?;
-            let lone = names.stream().into_iter().count() == 1;
+            let mut returned =
+                Cursor::items(&names, |cursor| self.local(cursor, "the name of a local"))?;
+            let has_comma =
+                names.stream().into_iter().any(|token| matches!(token, TokenTree::Punct(_)));
+            let lone = returned.len() == 1 && !has_comma;
             return Ok(Some(if lone {
                 Tail::One(returned.remove(0))
             } else {
                 Tail::Tuple(returned)
             }));
         }
-        if cursor.peek(1).is_none() {
-            return Ok(Some(Tail::One(cursor.ident("a statement or a result")?)));
+        if cursor.peek(if gradient::is_next(cursor) { 2 } else { 1 }).is_none() {
+            return Ok(Some(Tail::One(self.local(cursor, "a statement or a result")?)));
         }
         Ok(None)
     }
@@ -161,11 +165,16 @@ impl Parser {
             operators.into_iter().find(|(symbol, _)| cursor.eat(symbol)).map(|found| found.1);
         let is_write = operator.is_some() || !cursor.at("==") && cursor.eat("=");
         let target = match left.kind {
+            Kind::Access(Access { gradient: Some(_), .. }) => {
+                let message = "a gradient cannot be written to or stand alone; name it with `let g[i] = grad(loss, w)[i];`";
+                return Err(Error::new(left.span, message));
+            }
             Kind::Access(access) if is_write => access,
             Kind::Name(name) if is_write => {
                 let brackets = name.span();
                 Access {
                     tensor: rust::plain(TokenTree::from(name).into()),
+                    gradient: None,
                     positions: Vec::new(),
                     brackets,
                 }
@@ -190,21 +199,6 @@ impl Parser {
         }
         Ok(Definition { axes, value: self.expression(cursor)? })
     }
-}
-
-fn returned_name(cursor: &mut Cursor) -> Result<Ident> {
-    let name = cursor.ident("the name of a local")?;
-    if cursor.group_at(0, Delimiter::Parenthesis).is_some() {
-        refuse_gradient(&name)?;
-    }
-    Ok(name)
-}
-
-fn refuse_gradient(function: &Ident) -> Result<()> {
-    if function == "grad" {
-        return Err(Error::new(function.span(), "gradients are not supported yet"));
-    }
-    Ok(())
 }
 
 fn axis(cursor: &mut Cursor) -> Result<Axis> {

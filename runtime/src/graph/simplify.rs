@@ -136,6 +136,8 @@ impl Exprs {
             (Function::Sub, Some(a), Some(b)) => a - b,
             (Function::Mul, Some(a), Some(b)) => a * b,
             (Function::Div, Some(a), Some(b)) => a / b,
+            (Function::Mul | Function::Div, _, Some(1.0)) => return Some(arguments[0]),
+            (Function::Mul, Some(1.0), _) => return Some(arguments[1]),
             (Function::Div, _, Some(b))
                 if (b as f32).is_normal()
                     && (1.0 / b as f32).is_normal()

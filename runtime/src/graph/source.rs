@@ -75,25 +75,9 @@ impl Source {
         }
     }
 
-    /// The first version of a tensor.
-    pub fn origin(&self, mut id: TensorId) -> TensorId {
-        while let Tensor::Update(update) = self.block.tensor(id) {
-            id = update.base;
-        }
-        id
-    }
-
-    pub fn name(&self, id: TensorId) -> &str {
-        match self.block.tensor(self.origin(id)) {
-            Tensor::Operand(operand) => &self.block.operands[*operand].name,
-            Tensor::Local { name, .. } => name,
-            Tensor::Update(_) => unreachable!("a first version updates nothing"),
-        }
-    }
-
     /// The tensor's name as a message shows it.
     pub fn label(&self, id: TensorId) -> String {
-        match (self.name(id), self.block.tensor(id)) {
+        match (self.block.name(id), self.block.tensor(id)) {
             (name, Tensor::Local { .. }) if name.contains(' ') => name.to_owned(),
             (name, _) => format!("`{name}`"),
         }
@@ -102,7 +86,7 @@ impl Source {
     /// A short description of a node.
     pub fn describe(&self, id: NodeId) -> String {
         match &self.block.node(id).op {
-            Op::Read { tensor, .. } => self.name(*tensor).to_owned(),
+            Op::Read { tensor, .. } => self.block.name(*tensor).to_owned(),
             Op::Index(index) => self.block.indices[index.get()].name.clone(),
             Op::Len(index) => format!("len({})", self.block.indices[index.get()].name),
             Op::Literal(indicial_ir::Literal::Integer(value)) => value.to_string(),

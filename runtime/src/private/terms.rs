@@ -83,7 +83,7 @@ pub struct Marker;
 pub trait SameLocal {}
 
 #[diagnostic::on_unimplemented(
-    message = "two different variables have this spelling, and the block writes one of them",
+    message = "two different variables have this spelling, and the block writes or differentiates one",
     label = "rename one"
 )]
 pub trait SameWritten {}

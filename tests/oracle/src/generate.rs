@@ -41,6 +41,25 @@ pub struct Generator<'a> {
     pub bound: Vec<char>,
     /// Whether ids and divisors may be bad.
     pub may_fault: bool,
+    /// Whether the only floats are `f64`, with data in general position, for finite differences.
+    pub is_smooth: bool,
+}
+
+/// Forms whose rounding errors are not tracked, which finite differences do not need.
+const UNTRACKED: [&str; 8] = [
+    "(# / (2 + sin(@)))",
+    "pow(2 + sin(#), tanh(@))",
+    "atan2(#, 2 + cos(@))",
+    "(# % (2 + sin(@)))",
+    "clamp(#, -1.1, abs(@))",
+    "(square(#) + floor(0.3 + @))",
+    "pow(#, 3)",
+    "exp(tanh(#))",
+];
+
+/// A factor that stays finite however often it is applied.
+pub fn near_one(text: &str) -> String {
+    format!("(1 + 0.125 * sin({text}))")
 }
 
 fn epsilon(element: ElementType) -> f64 {
@@ -81,6 +100,9 @@ impl Generator<'_> {
     }
 
     pub fn element(&mut self) -> ElementType {
+        if self.is_smooth {
+            return self.pick(&[F64, F64, F64, F64, F64, I32, Bool]);
+        }
         if self.chance(0.6) { self.pick(&[F32, F32, F64]) } else { self.pick(&ElementType::ALL) }
     }
 
@@ -199,6 +221,12 @@ impl Generator<'_> {
                 format!("{{f}}({text})"),
                 rounded(F32, 2.0 * tracked.bound + 1.0, 2.0 * tracked.error, 1),
             ));
+        } else if self.is_smooth && element == F64 && self.chance(0.3) {
+            let other = self.expression(element, free, depth / 2).text;
+            return Some(term(
+                self.pick(&UNTRACKED).replace('#', &text).replace('@', &other),
+                tracked,
+            ));
         } else if Class::Integer.contains(element) || self.chance(0.3) {
             let forms = ["abs(#)", "relu(#)", "(-#)", "clamp(#, 0, 2)", "sign(#)", "pow(#, 3)"];
             let usable = if Class::Integer.contains(element) {
@@ -296,6 +324,9 @@ impl Generator<'_> {
             ));
         }
         let Term { text, tracked } = self.expression(element, &inner, depth);
+        if self.is_smooth && element == F64 && self.chance(0.15) {
+            return Some(term(format!("prod[{index}]{}", near_one(&text)), tracked));
+        }
         let (name, tracked) = match self.random.usize(..6) {
             _ if element == Bool => (self.pick(&["any", "all"]), tracked),
             0 | 1 if size > 0 && Class::Ordered.contains(element) => {

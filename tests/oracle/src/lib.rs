@@ -2,10 +2,12 @@
 //!
 //! `generate` writes a block as source text, with operands for it. The real front end lowers the
 //! text; `interpret` evaluates the IR element by element, and `execute` runs it as the macro
-//! would, on oddly strided operands between guard pages.
+//! would, on oddly strided operands between guard pages. `gradients` checks `grad` in the same way
+//! against finite differences.
 
 mod execute;
 mod generate;
+mod gradients;
 mod guarded;
 mod interpret;
 mod positions;
@@ -17,6 +19,7 @@ use indicial::{ElementType, Gpu};
 use indicial_frontend::{Checked, TypeTerm};
 
 use crate::generate::Tracked;
+pub use crate::gradients::compare_gradient;
 use crate::scalar::Scalar;
 use crate::statements::Program;
 
@@ -43,6 +46,8 @@ pub enum Verdict {
     Fault,
     /// It calls Rust or needs `f64` trigonometry, and the GPU said that it cannot run that.
     Refused,
+    /// Its loss has no derivative that finite differences could find.
+    Rough,
 }
 
 /// The one Rust function that generated programs call.
@@ -62,7 +67,10 @@ struct Case {
 impl Case {
     fn new(seed: u64, points: usize) -> Result<Self, String> {
         let mut random = fastrand::Rng::with_seed(seed);
-        let program = statements::program(&mut random, points);
+        Self::lower(seed, statements::program(&mut random, points), random)
+    }
+
+    fn lower(seed: u64, program: Program, random: fastrand::Rng) -> Result<Self, String> {
         let tokens =
             program.source.parse().map_err(|error| report(seed, &program, &format!("{error}")))?;
         let checked = indicial_frontend::check(tokens)
@@ -129,10 +137,7 @@ pub fn compare(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, S
     let (Case { program, checked, .. }, report) =
         (&case, |what: String| report(seed, &case.program, &what));
     let (actual, plan) = outcome.map_err(|_| report("the executor panicked".to_owned()))?;
-    let is_refusal = |error: &String| {
-        ["only on the CPU", "in `f64` precision"].iter().any(|cause| error.contains(cause))
-    };
-    if actual.results.as_ref().is_err_and(is_refusal) {
+    if actual.results.as_ref().is_err_and(|error| is_refusal(error)) {
         return Ok(Verdict::Refused);
     }
     let report = |what: String| report(format!("{what}\n{plan}"));
@@ -160,6 +165,10 @@ pub fn compare(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, S
             Err(report(format!("expected {:?}, got {:?}", expected.err(), actual.err())))
         }
     }
+}
+
+fn is_refusal(error: &str) -> bool {
+    ["only on the CPU", "in `f64` precision"].iter().any(|cause| error.contains(cause))
 }
 
 /// Panics unless every seed agrees and most give values. `INDICIAL_SEEDS` overrides the `usual`.

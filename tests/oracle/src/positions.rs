@@ -20,11 +20,16 @@ impl Generator<'_> {
     ) -> String {
         let count = shape.iter().product::<usize>();
         // Data that repeat along the first axis are later given a stride of 0.
-        let period = if self.chance(0.1) { shape.iter().skip(1).product() } else { count };
+        let period = if !self.is_smooth && self.chance(0.1) {
+            shape.iter().skip(1).product()
+        } else {
+            count
+        };
         let mut value = || {
             let [real, imaginary] = [0, 1].map(|_| self.random.i64(range.clone()));
             match element {
                 Bool => Scalar::Bool(real > 0),
+                F64 if self.is_smooth => Scalar::Float(4.0 * self.random.f64() - 2.0),
                 ComplexF32 | ComplexF64 => {
                     Scalar::Complex(Complex64::new(real as f64, imaginary as f64))
                 }
@@ -95,6 +100,13 @@ impl Generator<'_> {
         let name = self.operand(element, shape, -3..4);
         let text = match (positions.is_empty() && self.chance(0.5), is_padded && !is_plain) {
             (true, _) => name,
+            (_, true) if self.is_smooth && self.chance(0.3) => {
+                format!(
+                    "pad({name}[{}], {})",
+                    positions.join(", "),
+                    self.fresh_read(element, &[]).text
+                )
+            }
             (_, true) => format!(
                 "pad({name}[{}], {})",
                 positions.join(", "),

@@ -5,7 +5,7 @@ use indicial::ElementType;
 use indicial_ir::Class;
 
 use crate::Dense;
-use crate::generate::{Generator, Named, Tracked, rounded, summed, wider};
+use crate::generate::{Generator, Named, Tracked, near_one, rounded, summed, wider};
 use crate::positions::FRESH;
 
 /// Nothing, one, and either side of each vector width, tile and block.
@@ -14,6 +14,7 @@ const SIZES: [usize; 26] = [
     1100,
 ];
 
+#[derive(Clone)]
 pub struct Program {
     pub source: String,
     /// Each with what it satisfies after the block.
@@ -21,7 +22,12 @@ pub struct Program {
     pub results: Vec<Tracked>,
 }
 
-pub fn program(random: &mut Rng, points: usize) -> Program {
+/// A generator, and the lines of a block up to its result, whose element type is also given.
+fn opening(
+    random: &mut Rng,
+    points: usize,
+    is_smooth: bool,
+) -> (Generator<'_>, Vec<String>, ElementType) {
     let names = &['i', 'j', 'k', 'l', 'm'][..random.usize(1..=5).max(random.usize(1..=4))];
     let mut room = points;
     let mut indices: Vec<(char, usize)> = Vec::new();
@@ -39,14 +45,15 @@ pub fn program(random: &mut Rng, points: usize) -> Program {
     let header: Vec<String> =
         indices.iter().map(|(name, size)| format!("{name} = {size}")).collect();
     let mut generator = Generator {
-        may_fault: random.u8(..10) == 0,
+        may_fault: !is_smooth && random.u8(..10) == 0,
+        is_smooth,
         random,
         indices,
         operands: Vec::new(),
         named: Vec::new(),
         bound: Vec::new(),
     };
-    let usual = generator.element();
+    let usual = if is_smooth { ElementType::F64 } else { generator.element() };
     let mut lines = vec![format!("<{}>", header.join(", "))];
     for _ in 0..generator.random.usize(..5) {
         let element = if generator.chance(0.8) { usual } else { generator.element() };
@@ -56,7 +63,33 @@ pub fn program(random: &mut Rng, points: usize) -> Program {
             generator.write(element)
         });
     }
+    (generator, lines, usual)
+}
 
+/// A block that ends with `let loss = ..;`, in which every earlier `f64` tensor has a part.
+pub fn loss(random: &mut Rng, points: usize) -> Program {
+    let (mut generator, mut lines, element) = opening(random, points, true);
+    lines.push(generator.local(element));
+    let parts = generator.named.clone().into_iter().filter(|named| named.element == element);
+    let parts: Vec<_> = parts
+        .map(|named| {
+            let weights = generator.operand(element, named.shape.clone(), 0..1);
+            let at = all_positions(named.shape.len());
+            lines.push(format!("let weighed_{0} = {0}{at} * {weights}{at};", named.name));
+            format!("weighed_{}", named.name)
+        })
+        .collect();
+    lines.push(format!("let loss = {};", parts.join(" + ")));
+    Program { source: lines.join("\n"), operands: generator.operands, results: Vec::new() }
+}
+
+/// `[a0, a1, ..]`.
+pub fn all_positions(rank: usize) -> String {
+    format!("[{}]", (0..rank).map(|axis| format!("a{axis}")).collect::<Vec<_>>().join(", "))
+}
+
+pub fn program(random: &mut Rng, points: usize) -> Program {
+    let (mut generator, mut lines, usual) = opening(random, points, false);
     let locals: Vec<Named> =
         generator.named.iter().filter(|named| named.name.starts_with('t')).cloned().collect();
     let results = if !locals.is_empty() && generator.chance(0.3) {
@@ -116,7 +149,9 @@ impl Generator<'_> {
     fn write(&mut self, element: ElementType) -> String {
         let operator = match element {
             ElementType::Bool => "=",
-            _ if Class::Integer.contains(element) => self.pick(&["=", "+=", "-=", "*=", "/="]),
+            _ if self.is_smooth || Class::Integer.contains(element) => {
+                self.pick(&["=", "+=", "-=", "*=", "/="])
+            }
             _ => self.pick(&["=", "+=", "-="]),
         };
         let (target, positions) = self.target(element, operator != "=");
@@ -130,7 +165,9 @@ impl Generator<'_> {
             .collect();
         let depth = self.random.usize(..3);
         let mut value = self.expression(element, &left, depth);
-        if operator == "/=" && !self.may_fault {
+        if ["*=", "/="].contains(&operator) && element == ElementType::F64 {
+            value.text = near_one(&value.text);
+        } else if operator == "/=" && !self.may_fault {
             value.text = format!("max({}, 1)", value.text);
         }
 

@@ -5,6 +5,7 @@ mod bad_input;
 mod blocks;
 mod casts;
 mod edge_cases;
+mod gradients;
 mod operands;
 mod plans;
 mod positions;

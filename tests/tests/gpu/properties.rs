@@ -1,7 +1,7 @@
 //! The GPU against the oracle, on generated programs.
 
 use indicial::__private::testing;
-use indicial_oracle::{compare, require_agreement};
+use indicial_oracle::{compare, compare_gradient, require_agreement};
 
 use crate::support::gpu;
 
@@ -25,4 +25,11 @@ fn large_programs_agree() {
 fn programs_agree_within_the_least_limits() {
     let cramped = testing::cramped(&gpu());
     require_agreement(30_000..30_040, |seed| compare(seed, 5_000, Some(&cramped)));
+}
+
+#[test]
+fn gradients_match_the_cpu() {
+    require_agreement(0..60, |seed| {
+        compare_gradient(seed, [200, 8_000][seed as usize % 3 / 2], Some(&gpu()))
+    });
 }

@@ -9,7 +9,7 @@ use crate::graph::{Contraction, ExprId, Fold, Kind, Primitive, VarSet};
 
 impl Builder<'_> {
     /// The factors of a written product, in order. They are multiplied in their lane, unrounded.
-    fn factors(&mut self, node: NodeId, all: &mut Vec<(NodeId, ExprId)>) -> Result<()> {
+    pub(super) fn factors(&mut self, node: NodeId, all: &mut Vec<(NodeId, ExprId)>) -> Result<()> {
         match &self.source.block.node(node).op {
             Op::Map(Function::Mul, sides) => {
                 return sides.iter().try_for_each(|&side| self.factors(side, all));
@@ -27,7 +27,7 @@ impl Builder<'_> {
     fn sum_alone(&mut self, vars: VarSet, (node, mut term): (NodeId, ExprId)) -> Result<ExprId> {
         let (block, expr) = (&self.source.block, &self.graph.exprs[term]);
         let is_let = matches!(block.node(node).op, Op::Read { tensor, .. }
-            if matches!(block.tensor(tensor), Tensor::Local { step: false, .. }));
+            if matches!(block.tensor(tensor), Tensor::Local { step: false, derived: false, .. }));
         let is_product = matches!(expr.kind, Kind::Apply(Primitive::Function(Function::Mul), _));
         if is_let && is_product && expr.lane.is_float() && !vars.is_empty() {
             // A sum would fuse the inlined product and skip its rounding. Adding -0 changes no value.
@@ -40,6 +40,14 @@ impl Builder<'_> {
     pub(super) fn contract(&mut self, summed: VarSet, node: NodeId) -> Result<ExprId> {
         let mut factors = Vec::new();
         self.factors(node, &mut factors)?;
+        self.contract_factors(summed, factors)
+    }
+
+    pub(super) fn contract_factors(
+        &mut self,
+        summed: VarSet,
+        mut factors: Vec<(NodeId, ExprId)>,
+    ) -> Result<ExprId> {
         if let [only] = factors[..] {
             return self.sum_alone(summed, only);
         }

@@ -154,16 +154,16 @@ impl Builder<'_> {
                     guard,
                     is_bad,
                     value,
-                    Cause::OutOfRange { tensor: self.source.name(tensor).to_owned(), axis, size },
+                    Cause::OutOfRange {
+                        tensor: self.source.block.name(tensor).to_owned(),
+                        axis,
+                        size,
+                    },
                 )?;
             }
         }
         if let Some(fill) = fill.filter(|&fill| self.may_fault(fill)) {
-            let at = positions
-                .iter()
-                .zip(&shape)
-                .map(|(position, &length)| self.position(position, length))
-                .collect::<Result<Positions>>()?;
+            let at = self.positions(positions, &shape)?;
             let inside = self.is_inside(&at, &shape);
             let guard = self.narrowed(guard, inside, false);
             self.check_faults(fill, guard)?;

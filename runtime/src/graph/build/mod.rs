@@ -5,6 +5,7 @@ mod faults;
 mod read;
 mod reduce;
 mod scalar;
+mod windows;
 
 use indicial_ir::{Class, Function, IndexId, NodeId, Tensor, TensorId, Update};
 use rustc_hash::FxHashSet;
@@ -78,7 +79,9 @@ pub(crate) fn build(source: &Source, arguments: &Arguments<'_>) -> Result<Graph>
         builder.statement = TensorId::new(number);
         let built = match tensor {
             Tensor::Operand(operand) => builder.operand(*operand),
-            Tensor::Local { axes, body, step, .. } => builder.local(axes, *body, *step)?,
+            Tensor::Local { axes, body, step, derived, .. } => {
+                builder.local(axes, *body, !step && !derived)?
+            }
             Tensor::Update(update) => builder.update(update)?,
         };
         builder.leave(0);
@@ -204,7 +207,7 @@ impl Builder<'_> {
         Some(Stage { kept: extents.len(), extents, action, body, target })
     }
 
-    fn local(&mut self, axes: &[Vec<IndexId>], node: NodeId, is_step: bool) -> Result<Built> {
+    fn local(&mut self, axes: &[Vec<IndexId>], node: NodeId, may_fault: bool) -> Result<Built> {
         let (statement, element) = (self.statement, self.bound.element(node));
         let shape = self.bound.shape(Label(self.source, statement), axes)?;
         let vars = self.enter(axes.iter().flatten().copied())?;
@@ -212,7 +215,7 @@ impl Builder<'_> {
             self.graph.exprs.number(super::Lane::of(element), 0.0)
         } else {
             self.require_countable(vars)?;
-            if !is_step {
+            if may_fault {
                 self.check_faults(node, self.taken)?;
             }
             self.lower(node)?
@@ -289,16 +292,21 @@ impl Builder<'_> {
         if let Some(operator) = update.operator {
             self.require_class(update.value, operator.class(), operator.name())?;
         }
-        self.check_update(update)?;
+        if !update.derived {
+            self.check_update(update)?;
+        }
         if shape::element_count(&shape) == Some(0) {
-            // Its checks fail, so it never writes.
+            // Its checks fail, or every position is outside, so it never writes.
             return Ok(base);
         }
-        let mut target = Positions::new();
-        for (position, &length) in update.positions.iter().zip(&shape) {
-            target.push(self.position(position, length)?);
+        let (mut target, mut body) = match update.operator {
+            Some(Function::Add) if update.derived => self.gradient_sum(update, &shape)?,
+            _ => (self.positions(&update.positions, &shape)?, self.lower(update.value)?),
+        };
+        if self.is_empty() {
+            return Ok(base);
         }
-        let mut body = self.lower(update.value)?;
+        let vars: VarSet = (0..self.ranges.len()).collect();
 
         // A right side is read as it stood before, so only the element being written is safe.
         let is_injective = self.graph.independent_vars(&target, &self.ranges) == vars;

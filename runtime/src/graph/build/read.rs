@@ -16,7 +16,7 @@ use crate::graph::{
 impl Builder<'_> {
     pub(super) fn shape_of(&self, tensor: TensorId) -> Result<Sizes> {
         let built = self.tensors[tensor.get()];
-        match self.source.block.tensor(self.source.origin(tensor)) {
+        match self.source.block.tensor(self.source.block.origin(tensor)) {
             Tensor::Local { name, axes, .. } if built.is_formula => self.bound.shape(name, axes),
             _ => Ok(self.graph.value(built.value).shape.clone()),
         }
@@ -72,7 +72,24 @@ impl Builder<'_> {
         Ok(self.over_edge(coordinate, position.edge, length))
     }
 
-    fn over_edge(&mut self, coordinate: ExprId, edge: Option<Edge>, length: usize) -> ExprId {
+    pub(super) fn positions(
+        &mut self,
+        positions: &[Position],
+        shape: &[usize],
+    ) -> Result<Positions> {
+        positions
+            .iter()
+            .zip(shape)
+            .map(|(position, &length)| self.position(position, length))
+            .collect()
+    }
+
+    pub(super) fn over_edge(
+        &mut self,
+        coordinate: ExprId,
+        edge: Option<Edge>,
+        length: usize,
+    ) -> ExprId {
         let last = length as i64 - 1;
         match edge {
             Some(_) if length <= 1 => self.graph.exprs.integer(0),

@@ -169,6 +169,7 @@ impl Builder<'_> {
             .and_then(|&exponent| self.graph.exprs.as_number(exponent));
         let value = match function {
             Square | Pow if function == Square || exponent == Some(2.0) => self.apply(Mul, &[x, x]),
+            Pow if exponent == Some(1.0) => x,
             Pow if exponent == Some(3.0) => {
                 let square = self.apply(Mul, &[x, x]);
                 self.apply(Mul, &[square, x])

@@ -1,0 +1,160 @@
+//! Nodes written as formulas.
+
+use std::cell::RefCell;
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use indicial_ir::{Block, ElementType, Function, IndexId, Literal, NodeId, Op, Reducer, TypeId};
+
+use crate::lower::Lowering;
+
+/// The block, while formulas add to it.
+pub struct Algebra {
+    block: RefCell<Block>,
+    boolean: TypeId,
+}
+
+impl Lowering {
+    pub(super) fn algebra(&mut self, formula: impl FnOnce(&Algebra) -> Term<'_>) -> NodeId {
+        let boolean = self.fixed(ElementType::Bool);
+        let algebra = Algebra { block: RefCell::new(std::mem::take(&mut self.out.block)), boolean };
+        let node = formula(&algebra).node;
+        self.out.block = algebra.block.into_inner();
+        node
+    }
+}
+
+impl Algebra {
+    pub fn term(&self, node: NodeId) -> Term<'_> {
+        Term { algebra: self, node }
+    }
+
+    pub fn push(&self, op: Op, ty: TypeId) -> Term<'_> {
+        self.term(self.block.borrow_mut().push(op, ty))
+    }
+
+    pub fn number(&self, value: f64, ty: TypeId) -> Term<'_> {
+        let literal = if value.fract() == 0.0 {
+            Literal::Integer(value as i128)
+        } else {
+            Literal::Float(value)
+        };
+        self.push(Op::Literal(literal), ty)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Term<'a> {
+    algebra: &'a Algebra,
+    pub node: NodeId,
+}
+
+/// A term, or a number that takes the type of what it meets.
+pub trait Operand<'a> {
+    fn beside(self, other: Term<'a>) -> Term<'a>;
+}
+
+impl<'a> Operand<'a> for Term<'a> {
+    fn beside(self, _: Self) -> Self {
+        self
+    }
+}
+
+impl<'a> Operand<'a> for f64 {
+    fn beside(self, other: Term<'a>) -> Term<'a> {
+        other.algebra.number(self, other.ty())
+    }
+}
+
+impl<'a> Term<'a> {
+    pub fn ty(self) -> TypeId {
+        self.algebra.block.borrow().node(self.node).ty
+    }
+
+    /// Its value, if it is a literal.
+    pub fn literal(self) -> Option<f64> {
+        match self.algebra.block.borrow().node(self.node).op {
+            Op::Literal(Literal::Integer(value)) => Some(value as f64),
+            Op::Literal(Literal::Float(value)) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn like(self, number: f64) -> Self {
+        number.beside(self)
+    }
+
+    fn map(self, function: Function, arguments: Vec<NodeId>) -> Self {
+        self.algebra.push(
+            Op::Map(function, arguments),
+            if function.is_test() { self.algebra.boolean } else { self.ty() },
+        )
+    }
+
+    pub fn apply(self, function: Function) -> Self {
+        self.map(function, vec![self.node])
+    }
+
+    pub fn with(self, function: Function, other: impl Operand<'a>) -> Self {
+        self.map(function, vec![self.node, other.beside(self).node])
+    }
+
+    pub fn equals(self, other: impl Operand<'a>) -> Self {
+        self.with(Function::Eq, other)
+    }
+
+    /// `self` where `test` holds, and else `other`.
+    pub fn or_else(self, test: Self, other: impl Operand<'a>) -> Self {
+        self.algebra.push(
+            Op::Select { test: test.node, yes: self.node, no: other.beside(self).node },
+            self.ty(),
+        )
+    }
+
+    /// `other` where `test` holds, and else `self`.
+    pub fn unless(self, test: Self, other: impl Operand<'a>) -> Self {
+        other.beside(self).or_else(test, self)
+    }
+
+    pub fn cast(self, ty: TypeId) -> Self {
+        if ty == self.ty() { self } else { self.algebra.push(Op::Cast(self.node), ty) }
+    }
+
+    pub fn reduce(self, reducer: Reducer, over: &[IndexId]) -> Self {
+        match over {
+            [] => self,
+            _ => self
+                .algebra
+                .push(Op::Reduce { reducer, over: over.to_vec(), body: self.node }, self.ty()),
+        }
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident),*) => {$(
+        impl<'a, O: Operand<'a>> $trait<O> for Term<'a> {
+            type Output = Self;
+
+            fn $method(self, other: O) -> Self {
+                self.with(Function::$trait, other)
+            }
+        }
+
+        impl<'a> $trait<Term<'a>> for f64 {
+            type Output = Term<'a>;
+
+            fn $method(self, other: Term<'a>) -> Term<'a> {
+                other.like(self).with(Function::$trait, other)
+            }
+        }
+    )*};
+}
+
+operators!(Add add, Sub sub, Mul mul, Div div);
+
+impl Neg for Term<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.apply(Function::Neg)
+    }
+}

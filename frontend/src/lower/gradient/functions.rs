@@ -1,0 +1,119 @@
+//! The derivative of each scalar function. To add a function, add its line here.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, SQRT_2};
+
+use indicial_ir::Function::{self, *};
+
+use super::algebra::Term;
+
+/// Whether its derivative is 0 wherever it has one.
+pub fn is_flat(function: Function) -> bool {
+    function.is_test() || matches!(function, And | Or | Not | Sign | Floor | Ceil | Round | Im)
+}
+
+/// The gradient of argument `n`, for a function that only passes on, negates or shares out its own.
+pub fn routed<'a>(
+    function: Function,
+    n: usize,
+    arguments: &[Term<'a>],
+    seed: Term<'a>,
+) -> Option<Term<'a>> {
+    // Equal arguments have half each.
+    let contest = |seed: Term<'a>, own: Term<'a>, loses: Function, other: Term<'a>| {
+        seed.unless(own.equals(other), seed * 0.5).unless(own.with(loses, other), 0.0)
+    };
+    Some(match (function, n) {
+        (Add | Conj | Re, _) | (Sub | Rem, 0) => seed,
+        (Sub | Neg, _) => -seed,
+        (Relu, _) => seed.unless(arguments[0].with(Le, 0.0), 0.0),
+        (Min, _) => contest(seed, arguments[n], Gt, arguments[1 - n]),
+        (Max, _) => contest(seed, arguments[n], Lt, arguments[1 - n]),
+        (Clamp, _) => {
+            let (raised, high) = (arguments[0].with(Max, arguments[1]), arguments[2]);
+            match n {
+                2 => contest(seed, high, Gt, raised),
+                _ => contest(contest(seed, raised, Gt, high), arguments[n], Lt, arguments[1 - n]),
+            }
+        }
+        _ => return None,
+    })
+}
+
+/// The derivative by argument `n` of any other function.
+pub fn slope<'a>(function: Function, n: usize, arguments: &[Term<'a>]) -> Term<'a> {
+    let (x, b) = (arguments[0], arguments[arguments.len() - 1]);
+    let value = || if arguments.len() == 1 { x.apply(function) } else { x.with(function, b) };
+    let square = |term: Term<'a>| term.apply(Square);
+    let arcsine = || ((1.0 - x) * (1.0 + x)).apply(Rsqrt);
+    // The slope of `x * sigmoid(u)`.
+    let gated = |u: Term<'a>, x_by_slope_of_u: Term<'a>| {
+        let gate = u.apply(Sigmoid);
+        gate * (1.0 + x_by_slope_of_u * (1.0 - gate))
+    };
+    // Beyond this, a gate is 0 or 1 in any precision, while the terms beside it could overflow.
+    let limited = |limit: f64| x.with(Max, -limit).with(Min, limit);
+    match (function, n) {
+        (Div, 0) => 1.0 / b,
+        (Div, _) => -value() / b,
+        (Rem, _) => ((value() - x) / b).apply(Round),
+        (Abs, _) => x.apply(Sign),
+        (Sqrt, _) => 0.5 / value(),
+        (Rsqrt, _) => -0.5 * value().with(Pow, 3.0),
+        (Square, _) => 2.0 * x,
+        (Recip, _) => -square(value()),
+        (Exp | ExpM1, _) => x.apply(Exp),
+        (Exp2, _) => LN_2 * value(),
+        (Ln, _) => 1.0 / x,
+        (Log2, _) => LOG2_E / x,
+        (Log10, _) => LOG10_E / x,
+        (Ln1p, _) => 1.0 / (1.0 + x),
+        (Sin, _) => x.apply(Cos),
+        (Cos, _) => -x.apply(Sin),
+        (Tan, _) => 1.0 + square(value()),
+        (Asin, _) => arcsine(),
+        (Acos, _) => -arcsine(),
+        (Atan, _) => 1.0 / (1.0 + square(x)),
+        (Atan2, 0) => b / (square(x) + square(b)),
+        (Atan2, _) => -x / (square(x) + square(b)),
+        (Sinh, _) => x.apply(Cosh),
+        (Cosh, _) => x.apply(Sinh),
+        (Tanh, _) => 1.0 - square(value()),
+        (Erf, _) => FRAC_2_SQRT_PI * (-square(x)).apply(Exp),
+        (Pow, 0) => match b.literal() {
+            Some(0.0) => x.like(0.0),
+            Some(exponent) => exponent * x.with(Pow, exponent - 1.0),
+            None => b * x.unless(x.equals(0.0).with(And, b.equals(0.0)), 1.0).with(Pow, b - 1.0),
+        },
+        (Pow, _) => value() * x.unless(x.equals(0.0), 1.0).apply(Ln),
+        (Sigmoid, _) => value() * (-x).apply(Sigmoid),
+        (Softplus, _) => x.apply(Sigmoid),
+        (Silu, _) => gated(x, limited(800.0)),
+        (Gelu, _) => {
+            let x = limited(40.0);
+            let density = (-0.5 * square(x)).apply(Exp) * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+            0.5 * (x * FRAC_1_SQRT_2).apply(Erf) + 0.5 + x * density
+        }
+        (GeluTanh, _) => {
+            let (x, linear) = (limited(30.0), FRAC_2_SQRT_PI * SQRT_2);
+            let cubic = 0.044_715 * linear;
+            gated(x * (linear + cubic * square(x)), x * (linear + 3.0 * cubic * square(x)))
+        }
+        _ => unreachable!("`{}` is flat, routed, a product or complex", function.name()),
+    }
+}
+
+/// The product of the other factors, from three totals over all: the product of those that are not
+/// 0, the count of those that are, and their sum. That is 0, but has the right derivative.
+pub fn other_factors<'a>(own: Term<'a>, [product, count, sum]: [Term<'a>; 3]) -> Term<'a> {
+    let [own_product, own_count, own_sum] = zero_apart(own);
+    let zeros = count - own_count;
+    let rest =
+        own.like(1.0).or_else(zeros.equals(0.0), (sum - own_sum).or_else(zeros.equals(1.0), 0.0));
+    product / own_product * rest
+}
+
+/// One factor's terms in those totals.
+pub fn zero_apart(factor: Term<'_>) -> [Term<'_>; 3] {
+    let is_zero = factor.equals(0.0);
+    [factor.unless(is_zero, 1.0), is_zero.cast(factor.ty()), factor.or_else(is_zero, 0.0)]
+}

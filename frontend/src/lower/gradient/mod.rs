@@ -1,0 +1,239 @@
+//! Gradients, as more tensors of the same block.
+//!
+//! This module decides what a `grad` refers to. `reverse` walks back from the loss through
+//! `expressions` and `writes`, with the rules of `functions`, and `order` puts what it made where
+//! the values that it reads still stand.
+
+mod algebra;
+mod expressions;
+mod functions;
+mod order;
+mod reverse;
+mod tensors;
+mod writes;
+
+use std::collections::{HashMap, HashSet};
+
+use indicial_ir::{AffineId, Class, NodeId, Op, Tensor, TensorId, limits};
+use syn::{Error, Result};
+
+use self::reverse::Reverse;
+use super::operands::counted;
+use super::{Lowering, Variable};
+use crate::parse::too_many;
+use crate::syntax::{Access, Expr, Gradient, Kind, Program, Rust, Statement, Tail};
+
+#[derive(Default)]
+pub struct Gradients {
+    /// Each `grad` of the block: the spelling of its loss, and its variable.
+    foreseen: Vec<(String, Rust)>,
+    /// The one operand for each differentiated Rust scalar, by spelling.
+    scalars: HashMap<String, Variable>,
+    /// For a loss and a version of a variable.
+    derived: HashMap<(TensorId, TensorId), TensorId>,
+    /// For each derived tensor, the written one that it is computed after.
+    anchors: HashMap<TensorId, TensorId>,
+    /// Positions whose indices cover their axis exactly.
+    pub exact: HashSet<AffineId>,
+    /// Nodes of built-ins that no gradient passes through.
+    pub constants: Vec<NodeId>,
+    /// Choices in built-ins that hide nothing.
+    pub unbranched: Vec<NodeId>,
+}
+
+/// The gradients that an expression reads directly.
+fn gradients_in<'e>(expr: &'e Expr, all: &mut Vec<&'e Gradient>) {
+    if let Kind::Access(Access { gradient: Some(gradient), .. }) = &expr.kind {
+        all.push(gradient);
+    }
+    expr.kind.children().iter().for_each(|child| gradients_in(child, all));
+}
+
+impl Gradients {
+    /// Knowing every `grad` beforehand lets those of one loss share a pass.
+    pub fn foresee(&mut self, program: &Program) {
+        let mut all = Vec::new();
+        for statement in &program.statements {
+            match statement {
+                Statement::Let { definition, .. } => gradients_in(&definition.value, &mut all),
+                Statement::Write { target, value, .. } => {
+                    target
+                        .positions
+                        .iter()
+                        .chain([value])
+                        .for_each(|expr| gradients_in(expr, &mut all));
+                }
+            }
+        }
+        match &program.tail {
+            Tail::Nothing => {}
+            Tail::Definition(definition) => gradients_in(&definition.value, &mut all),
+            Tail::One(whole) => all.extend(whole.gradient.as_deref()),
+            Tail::Tuple(wholes) => {
+                all.extend(wholes.iter().filter_map(|whole| whole.gradient.as_deref()))
+            }
+        }
+        while let Some(Gradient { loss, variable }) = all.pop() {
+            self.foreseen.push((loss.tensor.to_string(), variable.clone()));
+            all.extend(loss.gradient.as_deref());
+        }
+    }
+
+    pub fn is_variable(&self, spelling: &str) -> bool {
+        self.foreseen.iter().any(|(_, variable)| variable.to_string() == spelling)
+    }
+}
+
+impl Lowering {
+    /// Runs before a statement opens, because that takes the next indices for its own.
+    pub(super) fn derive_gradients(&mut self, expr: &Expr) -> Result<()> {
+        let mut all = Vec::new();
+        gradients_in(expr, &mut all);
+        all.into_iter().try_for_each(|gradient| self.gradient(gradient).map(drop))
+    }
+
+    pub(super) fn differentiated_scalar(&mut self, rust: &Rust) -> Result<Variable> {
+        self.expect_one_variable(rust);
+        let spelling = rust.to_string();
+        if !self.gradients.scalars.contains_key(&spelling) {
+            let (_, variable) = self.scalar(rust)?;
+            self.gradients.scalars.insert(spelling.clone(), variable);
+        }
+        Ok(self.gradients.scalars[&spelling].clone())
+    }
+
+    pub(super) fn gradient(
+        &mut self,
+        Gradient { loss: whole, variable: written }: &Gradient,
+    ) -> Result<Variable> {
+        let name = &whole.tensor;
+        let loss = self.whole(whole)?.ok_or_else(|| {
+            Error::new(
+                name.span,
+                format!(
+                    "`{name}` is not a local of this block; define the loss with `let {name} = ..;`"
+                ),
+            )
+        })?;
+        if !loss.axes.is_empty() {
+            let axes = counted(loss.axes.len(), "axis", "axes");
+            let message = format!(
+                "a loss is one number, but `{name}` has {axes}; reduce it first, as with `sum` or `mean`"
+            );
+            return Err(Error::new(name.span, message));
+        }
+        if written.name().and_then(|name| self.local(&name)).is_none() {
+            self.expect_one_variable(written);
+        }
+        let Some((variable, version)) = self.variable_of(loss.tensor, written) else {
+            return Err(Error::new(
+                written.span,
+                format!("`{name}` does not depend on `{written}`"),
+            ));
+        };
+        self.require_class(
+            variable.ty,
+            Class::Float,
+            "`grad`",
+            &written.to_string(),
+            written.span,
+        )?;
+        if !matches!(self.out.types[loss.ty.get()], crate::TypeTerm::Widened(_)) {
+            self.require_class(loss.ty, Class::Float, "`grad`", &name.to_string(), name.span)?;
+        }
+
+        if !self.gradients.derived.contains_key(&(loss.tensor, version)) {
+            let foreseen =
+                self.gradients.foreseen.iter().filter(|(loss, _)| *loss == name.to_string());
+            let mut wanted: Vec<_> =
+                foreseen.filter_map(|(_, other)| self.variable_of(loss.tensor, other)).collect();
+            wanted.push((variable.clone(), version));
+            // A later loss of the same name may want what this one cannot give.
+            self.derive_all(&loss, &wanted, written)
+                .or_else(|_| self.derive_all(&loss, &wanted[wanted.len() - 1..], written))?;
+        }
+        Ok(Variable { tensor: self.gradients.derived[&(loss.tensor, version)], ..variable })
+    }
+
+    fn derive_all(
+        &mut self,
+        loss: &Variable,
+        wanted: &[(Variable, TensorId)],
+        blamed: &Rust,
+    ) -> Result<()> {
+        let first_new = self.out.block.tensors.len();
+        let outcome = Reverse::run(self, loss, wanted, blamed.span);
+        let anchor = *self.gradients.anchors.get(&loss.tensor).unwrap_or(&loss.tensor);
+        self.gradients.anchors.extend(
+            (first_new..self.out.block.tensors.len()).map(|id| (TensorId::new(id), anchor)),
+        );
+        if self.out.block.nodes.len() > limits::OPERATIONS {
+            return Err(too_many(
+                blamed.span,
+                "a block and its gradients",
+                limits::OPERATIONS,
+                "operations",
+            ));
+        }
+        let keys = wanted.iter().map(|(_, version)| (loss.tensor, *version));
+        self.gradients.derived.extend(keys.zip(outcome?));
+        Ok(())
+    }
+
+    /// What a name means now, and the version of that which the loss depends on, if it does.
+    ///
+    /// That is the earliest that it reads, so later writes are part of the loss's formula. A path
+    /// through an earlier gradient is a past step of training, and counts only if there is no other.
+    fn variable_of(&self, loss: TensorId, written: &Rust) -> Option<(Variable, TensorId)> {
+        let (block, spelling) = (&self.out.block, written.to_string());
+        let local =
+            self.locals.iter().rev().find(|local| Some(&local.name) == written.name().as_ref());
+        let operand =
+            self.shared.iter().find(|(shared, _)| *shared == spelling).map(|shared| &shared.1);
+        let variable = local
+            .map(|local| &local.variable)
+            .or(operand)
+            .or(self.gradients.scalars.get(&spelling))?;
+        let earliest = |through_gradients: bool| {
+            let (mut open, mut seen, mut versions) =
+                (vec![loss], HashSet::from([loss]), Vec::new());
+            while let Some(tensor) = open.pop() {
+                if block.origin(tensor) == block.origin(variable.tensor) {
+                    versions.push(tensor);
+                } else if through_gradients || !self.gradients.anchors.contains_key(&tensor) {
+                    open.extend(
+                        inputs(block, tensor).into_iter().filter(|&input| seen.insert(input)),
+                    );
+                }
+            }
+            versions.into_iter().min()
+        };
+        Some((variable.clone(), earliest(false).or_else(|| earliest(true))?))
+    }
+}
+
+/// The nodes that a tensor's statement evaluates.
+fn roots(tensor: &Tensor) -> Vec<NodeId> {
+    match tensor {
+        Tensor::Operand(_) => Vec::new(),
+        Tensor::Local { body, .. } => vec![*body],
+        Tensor::Update(update) => {
+            update.positions.iter().filter_map(|at| at.gathered()).chain([update.value]).collect()
+        }
+    }
+}
+
+/// The tensors that a statement reads in any way, and the one that it updates.
+fn inputs(block: &indicial_ir::Block, id: TensorId) -> Vec<TensorId> {
+    let (mut open, mut seen, mut inputs) = (roots(block.tensor(id)), HashSet::new(), Vec::new());
+    while let Some(node) = open.pop() {
+        if let Op::Read { tensor, .. } = block.node(node).op {
+            inputs.push(tensor);
+        }
+        open.extend(block.node(node).op.children().into_iter().filter(|&child| seen.insert(child)));
+    }
+    if let Tensor::Update(update) = block.tensor(id) {
+        inputs.push(update.base);
+    }
+    inputs
+}

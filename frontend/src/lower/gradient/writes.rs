@@ -1,0 +1,149 @@
+//! Takes a gradient back through a write, to its value and to the version that it replaced.
+
+use indicial_ir::{Coordinate, ElementType, Function, NodeId, Op, TensorId, Update};
+use syn::Result;
+
+use super::functions::zero_apart;
+use super::reverse::{Masking, Reverse, Seed};
+
+impl Reverse<'_> {
+    /// `adjoint` is that of the tensor `id`, which `update` made.
+    pub fn unwrite(
+        &mut self,
+        id: TensorId,
+        update: &Update,
+        adjoint: TensorId,
+        masking: Masking,
+    ) -> Result<()> {
+        let ty = self.lowering.type_of(update.value);
+        let zero = self.lowering.algebra(|algebra| algebra.number(0.0, ty));
+        if self.is_active[update.base.get()] {
+            let (kept, masking) = self.adjoint_of_base(update, adjoint, masking, zero);
+            self.contribute(update.base, ty, masking).whole.push(kept);
+        }
+        if !self.facts(update.value).is_active {
+            return Ok(());
+        }
+
+        let read = Op::Read {
+            tensor: adjoint,
+            positions: update.positions.clone(),
+            fill: update.derived.then_some(zero),
+        };
+        let node = self.lowering.out.block.push(read, ty);
+        let mut seed = Seed { node, context: update.indices.clone(), masking, taken: None };
+        seed.node = match update.operator {
+            Some(Function::Add) => node,
+            Some(Function::Sub) => self.formula([node], |[seed]| -seed),
+            Some(Function::Mul) => {
+                let own = self.value(update.value, &seed);
+                let totals = [(0, Function::Mul), (1, Function::Add), (2, Function::Add)].map(
+                    |(n, operator)| {
+                        let term = self.formula([own], |[own]| zero_apart(own)[n]);
+                        let total = self.written_on(
+                            update,
+                            f64::from(operator == Function::Mul),
+                            Some(operator),
+                            term,
+                        );
+                        self.at_target(total, update, term)
+                    },
+                );
+                let (product, base) = (
+                    self.times_other_factors(&seed, own, totals),
+                    self.at_target(update.base, update, own),
+                );
+                let base = self.tamed(base, &seed);
+                self.formula([product, base], |[product, base]| product * base)
+            }
+            Some(_) => {
+                let (divisor, quotient) =
+                    (self.value(update.value, &seed), self.at_target(id, update, node));
+                let slope =
+                    self.formula([quotient, divisor], |[quotient, divisor]| -quotient / divisor);
+                let slope = self.tamed(slope, &seed);
+                self.formula([node, slope], |[seed, slope]| seed * slope)
+            }
+            None if self.may_repeat(update) => {
+                let number = self.tuple_number(update);
+                let winners = self.written_on(update, -1.0, None, number);
+                let winner = self.at_target(winners, update, number);
+                seed.masking = Masking::Data;
+                self.formula([node, winner, number], |[seed, winner, own]| {
+                    seed.or_else(winner.equals(own), 0.0)
+                })
+            }
+            None => node,
+        };
+        self.descend(update.value, seed)
+    }
+
+    fn adjoint_of_base(
+        &mut self,
+        update: &Update,
+        adjoint: TensorId,
+        masking: Masking,
+        zero: NodeId,
+    ) -> (TensorId, Masking) {
+        if matches!(update.operator, Some(Function::Add | Function::Sub)) {
+            return (adjoint, masking);
+        }
+        let (axes, ty) = (self.lowering.axes_of(update.base), self.lowering.type_of(zero));
+        let whole = self.lowering.read_all(adjoint, &axes, ty);
+        if update.operator.is_none() {
+            // What was overwritten counts no more than a branch not taken.
+            let copy = self.lowering.derived_local(&self.name, axes, whole);
+            return (self.lowering.derived_write(copy, update, None, zero), Masking::Data);
+        }
+        let scale = self.written_on(update, 1.0, update.operator, update.value);
+        let scale = self.lowering.read_all(scale, &axes, ty);
+        let scale =
+            self.tamed(scale, &Seed { node: whole, context: axes.concat(), masking, taken: None });
+        let scaled = self.formula([whole, scale], |[whole, scale]| whole * scale);
+        (self.lowering.derived_local(&self.name, axes, scaled), masking)
+    }
+
+    /// A tensor like the target, full of `start`, after the same write of another value.
+    fn written_on(
+        &mut self,
+        update: &Update,
+        start: f64,
+        operator: Option<Function>,
+        value: NodeId,
+    ) -> TensorId {
+        let (axes, start) = (
+            self.lowering.axes_of(update.base),
+            self.formula([value], |[value]| value.like(start)),
+        );
+        let first = self.lowering.derived_local(&self.name, axes, start);
+        self.lowering.derived_write(first, update, operator, value)
+    }
+
+    /// The element of a tensor that each tuple writes, which has the type of `like`.
+    fn at_target(&mut self, tensor: TensorId, update: &Update, like: NodeId) -> NodeId {
+        self.lowering.read_at(tensor, update.positions.clone(), self.lowering.type_of(like))
+    }
+
+    /// Whether two tuples of an `=` could write one element, of which only the last counts.
+    fn may_repeat(&self, update: &Update) -> bool {
+        let lowering = &*self.lowering;
+        update.positions.iter().any(|position| {
+            let Coordinate::Affine(id) = position.coordinate else { return true };
+            let may_be_zero =
+                |&(_, step): &(_, _)| lowering.sizes.as_literal(step).is_none_or(|step| step == 0);
+            !lowering.gradients.exact.contains(&id)
+                && lowering.out.block.affines[id.get()].terms.iter().any(may_be_zero)
+        })
+    }
+
+    /// The row-major number of each tuple.
+    fn tuple_number(&mut self, update: &Update) -> NodeId {
+        let ty = self.lowering.fixed(ElementType::I64);
+        self.lowering.algebra(|algebra| {
+            let step = |outer, &index| {
+                algebra.push(Op::Len(index), ty) * outer + algebra.push(Op::Index(index), ty)
+            };
+            update.indices.iter().fold(algebra.number(0.0, ty), step)
+        })
+    }
+}

@@ -1,0 +1,320 @@
+//! The sums by which a gradient reaches a tensor that was read at affine positions.
+//!
+//! As written, `dx[s * h + r] += g[h] * f[r]` is a scatter. Solved for `h`, each element sums its
+//! own terms, and so is a convolution that can be blocked. With `r = s * t + phase`, that is
+//! `dx[s * q + phase] += g[q - t] * f[s * t + phase]`, which has no term that the stride skips.
+
+use indicial_ir::{Function, NodeId, Op, Reducer, Update};
+
+use super::Builder;
+use crate::error::Result;
+use crate::graph::{
+    Action, Affine, ExprId, Home, Positions, Primitive, Range, Ranges, Sizes, Value, Var, VarSet,
+};
+
+/// A solved window may have this many times the points of the scatter, since it includes padding.
+const MOST_GROWTH: f64 = 8.0;
+
+/// One axis, whose position is `least + stride * pivot + Σ step * other` once each variable with a
+/// negative coefficient is reversed.
+struct Window {
+    axis: usize,
+    least: i64,
+    pivot: Var,
+    stride: i64,
+    others: Vec<(Var, i64)>,
+    reversed: VarSet,
+    /// The values of `q` that reach the axis.
+    quotients: Range,
+    /// The values of the position that are written, less `least`.
+    written: Range,
+    /// Its variable, if the stride is more than 1.
+    phase: Option<Var>,
+}
+
+impl Builder<'_> {
+    /// The target and the body of a derived `+=`, over the variables that it leaves in scope.
+    pub(super) fn gradient_sum(
+        &mut self,
+        update: &Update,
+        shape: &[usize],
+    ) -> Result<(Positions, ExprId)> {
+        let coordinates = update.positions.iter().map(|position| self.coordinate(position));
+        let mut coordinates = coordinates.collect::<Result<Positions>>()?;
+        let windows = (0..shape.len()).filter_map(|axis| {
+            self.window(
+                axis,
+                &coordinates,
+                update.positions[axis].edge.is_none().then_some(shape[axis]),
+            )
+        });
+        let windows: Vec<_> = windows.collect();
+        let body = if windows.is_empty() {
+            self.lower(update.value)?
+        } else {
+            self.solve(update.value, windows, &mut coordinates)?
+        };
+
+        let target = coordinates.iter().zip(&update.positions).zip(shape);
+        let target: Positions = target
+            .map(|((&coordinate, position), &length)| {
+                self.over_edge(coordinate, position.edge, length)
+            })
+            .collect();
+        let plain = (0..shape.len()).filter(|&axis| update.positions[axis].edge.is_none());
+        let (at, lengths): (Positions, Sizes) =
+            plain.map(|axis| (target[axis], shape[axis])).unzip();
+        let inside = self.is_inside(&at, &lengths);
+        Ok((target, self.or_zero(inside, body)))
+    }
+
+    fn or_zero(&mut self, test: ExprId, value: ExprId) -> ExprId {
+        let zero = self.graph.exprs.number(self.graph.exprs[value].lane, 0.0);
+        self.apply(Primitive::Select, &[test, value, zero])
+    }
+
+    /// The cheapest way to solve one axis, if its tuples overlap or leave its `length`.
+    fn window(&self, axis: usize, coordinates: &[ExprId], length: Option<usize>) -> Option<Window> {
+        let (exprs, ranges) = (&self.graph.exprs, &self.ranges);
+        let affine = exprs.as_affine(coordinates[axis])?;
+        let is_shared = |other: usize| {
+            other != axis && !(exprs[coordinates[other]].vars & affine.vars()).is_empty()
+        };
+        let is_plain = affine.is_injective(ranges)
+            && length.is_none_or(|length| affine.is_within(length, ranges));
+        if is_plain || (0..coordinates.len()).any(is_shared) {
+            return None;
+        }
+        let (least, greatest) = affine.interval(ranges);
+        let (first, last) = length
+            .map_or((least, greatest), |length| (least.max(0), greatest.min(length as i128 - 1)));
+        let written = Range::new((first - least) as usize, (last + 1 - least).max(0) as usize);
+        let candidates = affine.terms.iter().filter_map(|&(pivot, coefficient)| {
+            let others: Vec<_> = affine
+                .terms
+                .iter()
+                .filter(|term| term.0 != pivot)
+                .map(|&(var, step)| (var, step.abs()))
+                .collect();
+            let stride = coefficient.unsigned_abs() as usize;
+            let terms = match others[..] {
+                _ if stride == 1 => self.volume(others.iter().map(|other| other.0).collect()),
+                [(var, 1)] => ranges[var].len().div_ceil(stride),
+                _ => return None,
+            };
+            let window = Window {
+                axis,
+                least: least as i64,
+                pivot,
+                stride: stride as i64,
+                others,
+                reversed: affine
+                    .terms
+                    .iter()
+                    .filter(|term| term.1 < 0)
+                    .map(|term| term.0)
+                    .collect(),
+                quotients: Range::new(written.start / stride, written.end.div_ceil(stride)),
+                written,
+                phase: None,
+            };
+            Some((window.quotients.len() as f64 * stride as f64 * terms as f64, window))
+        });
+        let (points, window) = candidates.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        (!written.is_empty() && points <= MOST_GROWTH * self.volume(affine.vars()) as f64)
+            .then_some(window)
+    }
+
+    /// The sum for each element. Afterwards each window has one variable, and so one term there.
+    fn solve(
+        &mut self,
+        value: NodeId,
+        mut windows: Vec<Window>,
+        coordinates: &mut Positions,
+    ) -> Result<ExprId> {
+        let (outer, element) = (self.ranges.len(), self.bound.element(value));
+        let (mut summed, mut product, mut factors) = (VarSet::EMPTY, value, Vec::new());
+        if let Op::Reduce { reducer: Reducer::Sum, over, body } = &self.source.block.node(value).op
+            && over.iter().all(|&index| self.bound.size(index) > 0)
+        {
+            (summed, product) = (self.enter(over.iter().copied())?, *body);
+        }
+        self.factors(product, &mut factors)?;
+        let mut kept: VarSet = (0..outer).collect();
+        for window in &mut windows {
+            self.change_variables(window, &mut factors)?;
+            let others = window.others.iter().map(|other| other.0).collect();
+            (summed, kept) = (summed | others, kept.without(others));
+        }
+        let sum = self.contract_factors(summed, factors)?;
+        let sum = self.narrow(sum, element);
+        let sum = self.with_phases_merged(sum, kept, &windows, element);
+
+        // Renumbers the variables that remain, with each pivot now counting what is written.
+        let mut ranges = Ranges::new();
+        let mut values: Vec<Affine> = vec![Affine::default(); self.ranges.len()];
+        for var in kept.iter() {
+            let range = windows
+                .iter()
+                .find(|window| window.pivot == var)
+                .map_or(self.ranges[var], |window| window.written);
+            if range.len() > 1 {
+                values[var] = Affine::var(ranges.len());
+                ranges.push(Range::new(0, range.len()));
+            }
+        }
+        self.ranges = ranges;
+        let mut values: Positions =
+            values.into_iter().map(|value| self.graph.exprs.affine(value, &self.ranges)).collect();
+        for coordinate in coordinates.iter_mut() {
+            *coordinate = self.graph.exprs.substitute(*coordinate, &values, &self.ranges);
+        }
+        for window in &windows {
+            let (own, start) = (values[window.pivot], window.written.start as i64);
+            coordinates[window.axis] = self.apply_to(Function::Add, own, window.least + start);
+            values[window.pivot] = self.apply_to(Function::Add, own, start % window.stride);
+        }
+        Ok(self.graph.exprs.substitute(sum, &values, &self.ranges))
+    }
+
+    /// Makes the pivot stand for `q`, counted from the first that matters, and any other for `t`.
+    fn change_variables(
+        &mut self,
+        window: &mut Window,
+        factors: &mut Vec<(NodeId, ExprId)>,
+    ) -> Result<()> {
+        let (pivot, before) = (window.pivot, self.ranges.clone());
+        for var in window.reversed.iter() {
+            let backwards =
+                Affine { terms: [(var, -1)][..].into(), offset: before[var].end as i64 - 1 };
+            let backwards = self.graph.exprs.affine(backwards, &self.ranges);
+            factors.iter_mut().for_each(|factor| factor.1 = self.replace(factor.1, var, backwards));
+        }
+        self.ranges[pivot] = Range::new(0, window.quotients.len());
+        let mut old_pivot = Affine { offset: window.quotients.start as i64, ..Affine::var(pivot) };
+        let mut changes = Vec::new();
+        for &(var, step) in &window.others {
+            old_pivot = old_pivot.plus(-step, &Affine::var(var)).ok_or_else(|| self.overflow())?;
+            if window.stride > 1 {
+                let phase = *window.phase.insert(self.ranges.len());
+                self.ranges.push(Range::new(0, window.stride as usize));
+                self.ranges[var].end = before[var].end.div_ceil(window.stride as usize);
+                changes.push((
+                    var,
+                    Affine { terms: [(var, window.stride), (phase, 1)].into(), offset: 0 },
+                ));
+            }
+        }
+        changes.push((pivot, old_pivot));
+
+        let changed: VarSet = changes.iter().map(|change| change.0).collect();
+        let is_absent =
+            |var| factors.iter().all(|factor| !self.graph.exprs[factor.1].vars.contains(var));
+        let absent: Vec<_> = changes.iter().filter(|change| is_absent(change.0)).collect();
+        let moving = window.others.iter().map(|other| other.0).collect::<VarSet>() | changed;
+        let mut values: Positions =
+            (0..self.ranges.len()).map(|var| self.graph.exprs.var(var, &self.ranges)).collect();
+        for (var, value) in &changes {
+            values[*var] = self.graph.exprs.affine(value.clone(), &self.ranges);
+        }
+        for (_, factor) in factors.iter_mut() {
+            let own = self.graph.exprs[*factor].vars;
+            *factor = match changes
+                .iter()
+                .find(|change| own & moving == VarSet::from_iter([change.0]))
+            {
+                Some((var, value)) => self.padded_copy(*factor, *var, value, &before),
+                None => {
+                    let (at, lengths): (Positions, Sizes) =
+                        (own & changed).iter().map(|var| (values[var], before[var].end)).unzip();
+                    let (inside, moved) = (
+                        self.is_inside(&at, &lengths),
+                        self.graph.exprs.substitute(*factor, &values, &self.ranges),
+                    );
+                    self.or_zero(inside, moved)
+                }
+            };
+        }
+        // Where no factor has a variable, as in a pooling, a factor of its own counts the terms.
+        for &(var, _) in absent {
+            let (node, lane) = (factors[0].0, self.graph.exprs[factors[0].1].lane);
+            let (inside, one) = (
+                self.is_inside(&[values[var]], &[before[var].end]),
+                self.graph.exprs.number(lane, 1.0),
+            );
+            factors.push((node, self.or_zero(inside, one)));
+        }
+        Ok(())
+    }
+
+    /// `factor` with `var` at `value`, and 0 outside its range `before`. The zeros are stored, so
+    /// that the windows stay affine.
+    fn padded_copy(
+        &mut self,
+        factor: ExprId,
+        var: Var,
+        value: &Affine,
+        before: &[Range],
+    ) -> ExprId {
+        let (least, greatest) = value.interval(&self.ranges);
+        let position = self.graph.exprs.affine(value.clone(), &self.ranges);
+        if value.is_within(before[var].end, &self.ranges) {
+            return self.replace(factor, var, position);
+        }
+        let own = std::mem::replace(
+            &mut self.ranges[var],
+            Range::new(0, (greatest - least + 1) as usize),
+        );
+        let shifted = self
+            .graph
+            .exprs
+            .affine(Affine { offset: least as i64, ..Affine::var(var) }, &self.ranges);
+        let (inside, moved) =
+            (self.is_inside(&[shifted], &[before[var].end]), self.replace(factor, var, shifted));
+        let padded = self.or_zero(inside, moved);
+        let copy = self.graph.store(&self.ranges, padded, self.statement);
+        self.ranges[var] = own;
+        let position = self.apply_to(Function::Sub, position, least as i64);
+        self.replace(copy, var, position)
+    }
+
+    /// `sum`, with each pivot standing for `stride * q + phase`.
+    fn with_phases_merged(
+        &mut self,
+        sum: ExprId,
+        kept: VarSet,
+        windows: &[Window],
+        element: indicial_ir::ElementType,
+    ) -> ExprId {
+        let window_of = |var: Var| windows.iter().find(|window| window.pivot == var);
+        if windows.iter().all(|window| window.phase.is_none()) {
+            return sum;
+        }
+        let mut values: Positions =
+            smallvec::smallvec![self.graph.exprs.integer(0); self.ranges.len()];
+        let (outer, mut target, mut shape) =
+            (std::mem::take(&mut self.ranges), Positions::new(), Sizes::new());
+        for var in kept.iter() {
+            let (mut position, mut length) = (self.graph.exprs.integer(0), 1);
+            for part in [var].into_iter().chain(window_of(var).and_then(|window| window.phase)) {
+                self.ranges.push(outer[part]);
+                values[part] = self.graph.exprs.var(self.ranges.len() - 1, &self.ranges);
+                position = self.apply_to(Function::Mul, position, outer[part].end as i64);
+                (position, length) = (
+                    self.apply(Function::Add, &[position, values[part]]),
+                    length * outer[part].end,
+                );
+            }
+            target.push(position);
+            shape.push(length);
+        }
+        let body = self.graph.exprs.substitute(sum, &values, &self.ranges);
+        let (stage, statement) = (self.stage(Action::Map, body, target), self.statement);
+        self.ranges = outer;
+        kept.iter().zip(&shape).for_each(|(var, &length)| self.ranges[var].end = length);
+        let at = kept.iter().map(|var| self.graph.exprs.var(var, &self.ranges)).collect();
+        let merged =
+            self.graph.push(Value { shape, element, home: Home::Temporary, stage, statement });
+        self.graph.load(merged, at)
+    }
+}

@@ -1,0 +1,34 @@
+//! A gradient is taken by real floats, and has its variable's dims.
+
+use indicial::{Tensor, dims, tensor};
+use num_complex::Complex;
+
+dims! { In; Out; }
+
+fn integer(w: &[i32]) {
+    tensor!(let loss = sum[i](w[i] as f32); grad(loss, w));
+}
+
+fn complex(w: &[Complex<f32>]) {
+    tensor!(let loss = sum[i](abs(w[i])); grad(loss, w));
+}
+
+fn integer_throughout(w: &[i32]) {
+    tensor!(let loss = w[i] * w[i]; grad(loss, w));
+}
+
+fn transposed(w: &mut Tensor<(In, Out)>) {
+    tensor!(let loss = w[i, o] * w[i, o]; w[i, o] -= grad(loss, w)[o, i];);
+}
+
+fn two_of_one_spelling(w: &[f32]) {
+    macro_rules! with_another {
+        ($other:ident) => {{
+            let w = [1.0f32];
+            tensor!(let loss = w[i] * $other[i]; grad(loss, w))
+        }};
+    }
+    with_another!(w);
+}
+
+fn main() {}
