@@ -74,12 +74,12 @@ shapes!(Ix1 => (Dyn,), Ix2 => (Dyn, Dyn), Ix3 => (Dyn, Dyn, Dyn), Ix4 => (Dyn, D
 /// Measures a block on the card: `on_card!(bench, work, [operands], { block })`.
 macro_rules! on_card {
     ($bench:expr, $work:expr, [$($operand:ident),*], { $($block:tt)* }) => {{
-        let card = $bench.card.expect("there is a card");
+        let (card, work) = ($bench.card.expect("there is a card"), $work);
         let on_cpu = || indicial::tensor!($($block)*);
         let shapes = [$($operand.shape().to_vec()),*];
         let outcome = (|| {
             $(let $operand = card.copy(&$operand)?;)*
-            $bench.measure_on_card($work, &shapes, || indicial::explain!($($block)*), || indicial::try_tensor!($($block)*), on_cpu)
+            $bench.measure_on_card(work, &shapes, || indicial::explain!($($block)*), || indicial::try_tensor!($($block)*), on_cpu)
         })();
         outcome.unwrap_or_else(|error| $bench.fail(&error))
     }};
