@@ -113,8 +113,12 @@ pub fn sigmoid<R: Real>(x: R) -> R {
 /// `x * sigmoid(y)`, where `y` has the sign of `x` and `small` is `exp(-|y|)`.
 #[inline(always)]
 fn gated<R: Real>(x: R, small: Exponential<R>) -> R {
-    let share = x.at_least(-x.format().exp_limit) / (small.value() + x.constant(1.0));
-    R::select(x.is_below(0.0), small.times(share), share)
+    // Subnormal numbers are slow, so none is made where it would not show.
+    let visible = Exponential { power: small.power.at_least(-2.0 * NEGLIGIBLE), ..small };
+    let share = x.at_least(-x.format().exp_limit) / (visible.value() + x.constant(1.0));
+    let is_negative = x.is_below(0.0);
+    let power = R::select(is_negative, small.power, visible.power);
+    R::select(is_negative, Exponential { power, ..small }.times(share), share)
 }
 
 #[inline(always)]

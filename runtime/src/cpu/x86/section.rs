@@ -345,7 +345,13 @@ impl Real for Value<'_> {
 
     fn scaled(self, power: Self) -> Self {
         if self.section.target.has_avx512 {
-            self.binary(Binary::Scale, power)
+            // Intel takes 200 times as long to underflow to 0, unless the power is infinite.
+            let format = self.format();
+            let vanishes = power.is_below(format.epsilon.log2() - format.bias - 10.0);
+            self.binary(
+                Binary::Scale,
+                Self::select(vanishes, self.constant(f64::NEG_INFINITY), power),
+            )
         } else {
             self.scaled_in_halves(power)
         }
