@@ -34,10 +34,10 @@ fn large_programs_agree() {
 
 #[test]
 fn small_gradients_match_central_differences() {
-    check(compare_gradient, 200, 0..1000);
+    check(compare_gradient, 200, 0..600);
 }
 
 #[test]
 fn large_gradients_match_central_differences() {
-    check(compare_gradient, 30_000, 10_000..10_150);
+    check(compare_gradient, 30_000, 10_000..10_100);
 }

@@ -1,8 +1,8 @@
 //! Reducers, scans and `cat`. The softmax family is defined here, over the core operations.
 
 use indicial_ir::{
-    Affine, AffineId, Class, Coordinate, ElementType, Function, IndexId, Literal, NodeId, Op, Part,
-    Position, Reducer, Scan, Source, Tensor, TypeId,
+    Class, ElementType, Function, IndexId, Literal, NodeId, Op, Part, Reducer, Scan, Source,
+    Tensor, TypeId,
 };
 use proc_macro2::{Ident, Span};
 use syn::Result;
@@ -147,19 +147,8 @@ impl Lowering {
 
     /// Names `body` as a tensor over its free indices, and returns the way to read it.
     fn step(&mut self, along: Along, body: NodeId) -> Op {
-        self.out.block.extend_free_indices(&mut self.free);
-        let free = self.free[body.get()].clone();
-        let (offset, one) = (self.sizes.literal(0), self.sizes.literal(1));
-        let positions = free.iter().map(|&index| {
-            let affines = &mut self.out.block.affines;
-            affines.push(Affine { terms: vec![(index, one)], offset });
-            Position {
-                coordinate: Coordinate::Affine(AffineId::new(affines.len() - 1)),
-                edge: None,
-            }
-        });
-        let positions = positions.collect();
-        let axes = free.iter().map(|&index| vec![index]).collect();
+        let axes: Vec<_> = self.free_in(body).into_iter().map(|index| vec![index]).collect();
+        let positions = self.exact_positions(&axes);
         let tensor = self.push_tensor(Tensor::Local {
             name: along.name().to_owned(),
             axes,

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::graph::{Range, Ranges, Scalar};
 use crate::memory::{HUGE_PAGE, Workspace};
 use crate::plan::Program;
-use crate::plan::program::{Access, Kernel, Place, Step, Work};
+use crate::plan::program::{Access, Kernel, Place, Slicing, Step, Work};
 
 type Bases = SmallVec<[*mut u8; 24]>;
 
@@ -24,7 +24,11 @@ pub(super) struct Worker<'a> {
     callees: &'a [Callee<'a>],
     /// The box that each kept block of a product holds.
     pub packed: Vec<Ranges>,
+    /// Where the tiles of the first axis start and end.
+    slice: Range,
 }
+
+const UNSLICED: Range = Range { start: 0, end: usize::MAX };
 
 impl<'a> Worker<'a> {
     pub fn context(&self, constants: &'a [Scalar], staging_bytes: usize) -> Context<'a> {
@@ -73,6 +77,7 @@ pub(crate) unsafe fn run(
         registers: std::ptr::null_mut(),
         callees: arguments.callees,
         packed: Vec::new(),
+        slice: UNSLICED,
     };
     for place in &program.buffers {
         worker.bases.push(match *place {
@@ -82,16 +87,16 @@ pub(crate) unsafe fn run(
             Place::Scratch => std::ptr::null_mut(),
         });
     }
-    for kernel in &program.kernels {
+    let (mut bands, mut next) = (program.bands.iter().peekable(), 0);
+    while let Some(kernel) = program.kernels.get(next) {
         // SAFETY: the buffers are those that the program was planned for.
         unsafe {
-            if kernel.workers == 1 {
-                worker.registers = worker.scratch.wrapping_add(kernel.registers);
-                worker.packed.clear();
-                (0..kernel.tiles).for_each(|tile| run_tile(kernel, tile, &mut worker));
-            } else {
-                run_shared(kernel, &worker);
+            if let Some(band) = bands.next_if(|band| band.kernels.start == next) {
+                run_band(band, &program.kernels[band.kernels.clone()], &mut worker);
+                next = band.kernels.end;
+                continue;
             }
+            run_kernel(kernel, &mut worker);
             if let Some(Step { work: Work::Check(fault, [first, culprit], element), .. }) =
                 kernel.steps.last()
             {
@@ -103,8 +108,36 @@ pub(crate) unsafe fn run(
                 }
             }
         }
+        next += 1;
     }
     Ok(())
+}
+
+unsafe fn run_band(band: &Slicing, kernels: &[Kernel], worker: &mut Worker<'_>) {
+    for start in (0..band.extent).step_by(band.size) {
+        worker.slice = Range::new(start, band.extent.min(start + band.size));
+        for kernel in kernels {
+            // SAFETY: each sliced buffer starts where this slice of it should.
+            unsafe { run_kernel(kernel, worker) };
+        }
+        for &(buffer, stride) in &band.buffers {
+            worker.bases[buffer] =
+                worker.bases[buffer].wrapping_offset(-stride * band.size as isize);
+        }
+    }
+    worker.slice = UNSLICED;
+}
+
+#[inline]
+unsafe fn run_kernel(kernel: &Kernel, worker: &mut Worker<'_>) {
+    if kernel.workers > 1 {
+        // SAFETY: as the caller promises.
+        return unsafe { run_shared(kernel, worker) };
+    }
+    worker.registers = worker.scratch.wrapping_add(kernel.registers);
+    worker.packed.clear();
+    // SAFETY: as the caller promises.
+    (0..kernel.tiles).for_each(|tile| unsafe { run_tile(kernel, tile, worker) });
 }
 
 /// The tiles that one worker starts with. Others take from them when they run out.
@@ -132,6 +165,7 @@ impl Shared<'_> {
             registers: scratch.wrapping_add(kernel.registers),
             callees: self.0.callees,
             packed: Vec::new(),
+            slice: self.0.slice,
         }
     }
 }
@@ -175,6 +209,15 @@ unsafe fn run_tile(kernel: &Kernel, mut number: usize, worker: &mut Worker<'_>) 
         number = rest / count;
         *range = Range::new(rest % count * size, extent.min((rest % count + 1) * size));
     }
+    if let Some(first) = tile.first_mut() {
+        *first = Range::new(
+            worker.slice.start + first.start,
+            worker.slice.end.min(worker.slice.start + first.end),
+        );
+        if first.start >= first.end {
+            return;
+        }
+    }
     for step in &kernel.steps {
         if let Some((buffer, offset, strides)) = &step.scratch {
             let origin = strides.iter().zip(&tile).fold(0isize, |origin, (stride, range)| {
@@ -206,7 +249,9 @@ unsafe fn run_step(step: &Step, ranges: &[Range], worker: &mut Worker<'_>) {
     // SAFETY: both boxes are inside the tile.
     unsafe {
         if let Some(clear) = step.clear.as_ref().filter(|_| !is_overwritten) {
-            nest::run(clear, ranges, worker);
+            let mut reached = Ranges::from_slice(ranges);
+            step.reach.iter().for_each(|reach| reach.narrow(&mut reached));
+            nest::run(clear, &reached, worker);
         }
         match &step.work {
             _ if is_skipped => {}

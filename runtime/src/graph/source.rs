@@ -28,9 +28,13 @@ impl Source {
             divisions,
             block: Block::default(),
         };
-        for tensor in &block.tensors {
+        for (id, tensor) in block.tensors.iter().enumerate().rev() {
+            let is_unused = source.readers[id] == 0
+                && !source.is_updated[id]
+                && !block.results.contains(&TensorId::new(id));
             let mut nests = match tensor {
                 Tensor::Operand(_) => continue,
+                Tensor::Local { .. } if is_unused => continue,
                 Tensor::Local { body, .. } => vec![vec![*body]],
                 Tensor::Update(update) => {
                     source.is_updated[update.base.get()] = true;
@@ -77,7 +81,7 @@ impl Source {
 
     /// The tensor's name as a message shows it.
     pub fn label(&self, id: TensorId) -> String {
-        match (self.block.name(id), self.block.tensor(id)) {
+        match (self.block.name(id), self.block.tensor(self.block.origin(id))) {
             (name, Tensor::Local { .. }) if name.contains(' ') => name.to_owned(),
             (name, _) => format!("`{name}`"),
         }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::group::{Group, Member};
 use super::layout::dense;
 use super::nest::{Memory, Request};
-use super::program::{Access, Kernel, Place, Program, Returned, Step, Work};
+use super::program::{Access, Kernel, Place, Program, Returned, Slicing, Step, Work};
 use super::{Planner, Strides};
 use crate::error::Result;
 use crate::graph::{
@@ -71,7 +71,7 @@ impl<'p> Assembler<'p> {
             cannot_allocate(&source.label(value.statement), &value.shape, value.element)
         };
         let roots =
-            self.planner.groups.iter().map(Group::root).filter(|&root| {
+            self.planner.groups.iter().flat_map(Group::stored).filter(|&root| {
                 matches!(graph.value(root).home, Home::Temporary | Home::Result(_))
             });
         if let Some(root) =
@@ -106,7 +106,20 @@ impl<'p> Assembler<'p> {
             .map(|kernel| kernel.worker_bytes.saturating_mul(kernel.workers))
             .max()
             .unwrap_or(0);
+        let bands = self.planner.bands.iter().map(|band| {
+            let sliced = band
+                .sliced
+                .iter()
+                .map(|&(id, axis)| (self.memory_of(id).buffer, self.memory_of(id).strides[axis]));
+            Slicing {
+                kernels: band.groups.clone(),
+                extent: band.extent,
+                size: band.size,
+                buffers: sliced.collect(),
+            }
+        });
         Ok(Program {
+            bands: bands.collect(),
             results,
             buffers: std::mem::take(&mut self.buffers),
             kernels,
@@ -153,6 +166,7 @@ impl<'p> Assembler<'p> {
         if self.memories[storage.get()].is_some() {
             return;
         }
+        let mut strides = self.planner.facts(storage).strides.clone();
         let place = match graph.value(storage).home {
             Home::Operand(operand) => Place::Operand(operand),
             Home::Result(result) => Place::Result(result),
@@ -167,8 +181,11 @@ impl<'p> Assembler<'p> {
                 };
                 let last =
                     groups.iter().rposition(|group| group.members.iter().any(uses)).unwrap_or(now);
+                let (band, bytes) =
+                    (self.planner.band_of(now), self.stored_bytes(storage, now, &mut strides));
+                // The kernels of a band all run again for the next slice.
+                let now = band.map_or(now, |band| band.groups.start);
                 // The first gap among the temporaries that are still needed.
-                let bytes = padded(self.planner.bytes(storage));
                 self.shared.sort_by_key(|(taken, _)| taken.start);
                 let live = self.shared.iter().filter(|(_, last)| *last >= now);
                 let start = live.fold(0usize, |start, (taken, _)| {
@@ -182,13 +199,45 @@ impl<'p> Assembler<'p> {
                 Place::Shared(start)
             }
         };
-        self.set_memory(storage, place, self.planner.facts(storage).strides.clone());
+        self.set_memory(storage, place, strides);
+    }
+
+    /// The room for a temporary that is first written by this group, and its `strides` there.
+    fn stored_bytes(&self, id: ValueId, group: usize, strides: &mut Strides) -> usize {
+        let planner = &self.planner;
+        let slice = planner.band_of(group).and_then(|band| {
+            Some((band.sliced.iter().find(|sliced| sliced.0 == id)?.1, band.size))
+        });
+        let Some((axis, size)) = slice else { return padded(planner.bytes(id)) };
+        let mut shape = planner.graph.value(id).shape.clone();
+        shape[axis] = size;
+        let bytes;
+        (*strides, bytes) = self.spaced(id, shape);
+        padded(bytes)
+    }
+
+    /// The strides and the bytes of a part of a value.
+    fn spaced(&self, id: ValueId, mut shape: Sizes) -> (Strides, usize) {
+        let (unit, order) =
+            (self.planner.graph.value(id).element.bytes(), &self.planner.facts(id).axis_order);
+        // Long rows are aligned, and kept off multiples of the cache's way size.
+        if let [.., _, innermost] = order[..]
+            && shape[innermost].saturating_mul(unit) >= 2048
+        {
+            shape[innermost] = ((shape[innermost].saturating_mul(unit).div_ceil(ALIGN) | 1)
+                .saturating_mul(ALIGN))
+                / unit;
+        }
+        (
+            dense(&shape, order, unit),
+            shape.iter().fold(unit, |bytes, &size| bytes.saturating_mul(size)),
+        )
     }
 
     fn kernel(&mut self, groups: &[Group], number: usize) -> Kernel {
         let group = &groups[number];
         (self.worker_bytes, self.register_bytes, self.kept_blocks) = (0, 0, 0);
-        self.place(group.root(), groups, number);
+        group.stored().for_each(|id| self.place(id, groups, number));
         let draft = self.planner.draft(group);
         if let Some(draft) = draft {
             let memory = self.memory_of(group.root()).clone();
@@ -200,11 +249,19 @@ impl<'p> Assembler<'p> {
             for input in self.planner.facts(member.value).inputs.clone() {
                 self.place(input, groups, number);
             }
-            let is_scratch = member.value != group.root() && Some(member.value) != draft;
+            let is_scratch = !member.is_stored && Some(member.value) != draft;
             let scratch = is_scratch.then(|| self.place_in_scratch(group, member));
-            steps.push(self.step(group, member, scratch));
+            let reach = self
+                .planner
+                .facts(member.value)
+                .fill
+                .and_then(|_| self.planner.reach(member.value, groups));
+            steps.push(Step { reach, ..self.step(group, member, scratch) });
         }
-        let extents = &self.planner.graph.stage(group.root()).extents;
+        let mut extents = self.planner.graph.stage(group.root()).extents.clone();
+        if let (Some(var), Some(band)) = (group.sliced, self.planner.band_of(number)) {
+            extents[var] = band.size;
+        }
         let axes: SmallVec<[_; 4]> =
             group.tile_order.iter().map(|&var| (extents[var], group.tile[var])).collect();
         let tiles = axes.iter().map(|(extent, size)| extent.div_ceil(*size)).product();
@@ -228,6 +285,7 @@ impl<'p> Assembler<'p> {
         if !matches!(planner.graph.value(root).home, Home::Result(_))
             || bytes < 4 * HUGE_PAGE
             || group.workers == 1
+            || group.sliced.is_some()
         {
             return None;
         }
@@ -239,22 +297,10 @@ impl<'p> Assembler<'p> {
 
     fn place_in_scratch(&mut self, group: &Group, member: &Member) -> (usize, usize, Strides) {
         let (id, planner) = (member.value, &self.planner);
-        let mut shape = planner.scratch_shape(group, member, &group.tile);
-        let (unit, order) =
-            (planner.graph.value(id).element.bytes(), &planner.facts(id).axis_order);
-        // Long rows are aligned, and kept off multiples of the cache's way size.
-        if let [.., _, innermost] = order[..]
-            && shape[innermost].saturating_mul(unit) >= 2048
-        {
-            shape[innermost] = ((shape[innermost].saturating_mul(unit).div_ceil(ALIGN) | 1)
-                .saturating_mul(ALIGN))
-                / unit;
-        }
-        let strides = dense(&shape, order, unit);
+        let (strides, bytes) = self.spaced(id, planner.scratch_shape(group, member, &group.tile));
         let along =
             group.tile_order.iter().map(|&var| strides[planner.axis_of(member, var)]).collect();
-        let offset =
-            self.reserve(shape.iter().fold(unit, |bytes, &size| bytes.saturating_mul(size)));
+        let offset = self.reserve(bytes);
         (self.set_memory(id, Place::Scratch, strides), offset, along)
     }
 
@@ -318,7 +364,11 @@ impl<'p> Assembler<'p> {
             Action::Fold(fold) if leaves_gaps || !matches!(work, Work::Product(_)) => {
                 Some(self.clearing(&request, Scalar::number(lane, fold.identity(lane))))
             }
-            _ => None,
+            _ => self
+                .planner
+                .facts(id)
+                .fill
+                .map(|fill| self.clearing(&request, Scalar::number(lane, fill))),
         };
         Step {
             ranges,
@@ -326,6 +376,7 @@ impl<'p> Assembler<'p> {
             scratch,
             guard,
             clear,
+            reach: None,
             work,
         }
     }
@@ -333,7 +384,11 @@ impl<'p> Assembler<'p> {
     fn find_streams(&mut self, group: &Group, member: &Member) {
         let (planner, id) = (&self.planner, member.value);
         let is_fold = matches!(planner.graph.stage(id).action, Action::Fold(_));
-        let written = planner.draft(group).unwrap_or(group.root());
+        let written = if member.is_stored && id != group.root() {
+            id
+        } else {
+            planner.draft(group).unwrap_or(group.root())
+        };
         let is_large = |value: &&ValueId| {
             planner.bytes(**value) >= STREAMED_BYTES
                 && (**value == id && id == written || group.member(**value).is_none())

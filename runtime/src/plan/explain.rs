@@ -37,6 +37,10 @@ impl Planner<'_> {
             &group.tile[..self.graph.stage(group.root()).kept],
             counted(kernel.workers, "thread")
         );
+        if let Some(var) = group.sliced {
+            let slices = self.graph.stage(group.root()).extents[var].div_ceil(kernel.axes[0].0);
+            let _ = write!(text, ", in each of {slices} slices");
+        }
         for (member, step) in group.members.iter().rev().zip(&kernel.steps) {
             let _ = write!(text, "\n  {}", describe_step(plan, member, step));
         }

@@ -3,7 +3,8 @@
 //! A kernel is tiled over some variables of its last stage. An earlier value joins if all its
 //! readers are in the kernel and take one of its axes along each of those variables, so nothing is
 //! computed twice. To admit a value that lacks one, the kernel may stop tiling that variable, as
-//! a softmax stops tiling along its rows.
+//! a softmax stops tiling along its rows. A value that later kernels read too may join the first of
+//! them, and is then stored whole.
 
 use smallvec::SmallVec;
 
@@ -16,7 +17,7 @@ const SMALL_POINTS: usize = 1 << 14;
 /// The scratch of the least tile: usually, and to avoid storing something larger than `HUGE_BYTES`.
 const LEAST_TILE_BYTES: usize = 1 << 20;
 const STRAINED_TILE_BYTES: usize = 8 << 20;
-const HUGE_BYTES: usize = 16 << 20;
+pub const HUGE_BYTES: usize = 16 << 20;
 /// A side of a product up to this size stays in cache from tile to tile.
 const CACHED_SIDE_BYTES: usize = 1 << 20;
 
@@ -30,17 +31,26 @@ pub struct Group {
     /// The tiled variables, from the slowest.
     pub tile_order: SmallVec<[Var; 6]>,
     pub workers: usize,
+    /// The variable that its band slices.
+    pub sliced: Option<Var>,
 }
 
 pub struct Member {
     pub value: ValueId,
     /// For each of the root's variables in `outer`, this stage's own.
     pub vars: SmallVec<[Var; 6]>,
+    /// Whether it outlives the tile, as the root does.
+    pub is_stored: bool,
 }
 
 impl Group {
     pub fn root(&self) -> ValueId {
         self.members[0].value
+    }
+
+    /// The values that outlive it.
+    pub fn stored(&self) -> impl Iterator<Item = ValueId> + Clone {
+        self.members.iter().filter(|member| member.is_stored).map(|member| member.value)
     }
 
     pub fn member(&self, value: ValueId) -> Option<&Member> {
@@ -58,10 +68,21 @@ impl Planner<'_> {
         }
         let mut homes: Vec<Option<usize>> = vec![None; self.facts.len()];
         for id in self.order.clone().into_iter().rev() {
-            let mut readers = self.facts(id).readers.iter().map(|reader| homes[reader.get()]);
-            let shared =
-                readers.next().flatten().filter(|&first| readers.all(|other| other == Some(first)));
-            let joined = shared.filter(|&group| self.try_join(id, group, weights[id.get()]));
+            let readers = self.facts(id).readers.iter().filter_map(|reader| homes[reader.get()]);
+            // Groups are made from the last to run.
+            let (first, last) = (readers.clone().max(), readers.min());
+            let is_stored = first != last || self.graph.value(id).home != Home::Temporary;
+            // What another kernel reads is stored anyway.
+            let is_reachable = |input: &&ValueId| {
+                self.facts(**input)
+                    .readers
+                    .iter()
+                    .all(|reader| homes[reader.get()].is_none_or(|home| Some(home) == first))
+            };
+            let inputs =
+                self.facts(id).inputs.iter().filter(is_reachable).map(|input| weights[input.get()]);
+            let weight = inputs.fold(self.graph.stage(id).volume(), usize::max);
+            let joined = first.filter(|&group| self.try_join(id, group, is_stored, weight));
             homes[id.get()] = Some(joined.unwrap_or_else(|| self.start_group(id)));
         }
         self.groups.reverse();
@@ -76,25 +97,39 @@ impl Planner<'_> {
             Action::Scan(_, along) => stage.vars().without(VarSet::from_iter([along])),
             _ => stage.kept_vars(),
         };
-        let members = vec![Member { value: root, vars: (0..stage.extents.len()).collect() }];
+        let members =
+            vec![Member { value: root, vars: (0..stage.extents.len()).collect(), is_stored: true }];
         self.groups.push(Group {
             members,
             outer,
             tile: stage.extents.clone(),
             tile_order: SmallVec::new(),
             workers: 1,
+            sliced: None,
         });
         self.groups.len() - 1
     }
 
-    fn try_join(&mut self, id: ValueId, number: usize, weight: usize) -> bool {
+    fn try_join(&mut self, id: ValueId, number: usize, is_stored: bool, weight: usize) -> bool {
         let (group, value) = (&self.groups[number], self.graph.value(id));
         let is_updated =
             self.order.iter().any(|&other| self.graph.value(other).home == Home::Version(id));
-        if value.home != Home::Temporary || is_updated || !self.can_wait_for(id, group.root()) {
+        if matches!(value.home, Home::Version(_))
+            || is_updated
+            || self.facts(id).is_shared_out
+            || !self.can_wait_for(id, group.root())
+        {
             return false;
         }
-        let (member, outer) = self.as_member(id, group);
+        let (vars, outer) = self.as_member(id, group);
+        let (member, root) =
+            (Member { value: id, vars, is_stored }, self.graph.stage(group.root()));
+        // The tiles must cover all that later readers may take.
+        let is_covered =
+            |var: Var| self.graph.stage(id).extents[member.vars[var]] == root.extents[var];
+        if is_stored && (!outer.iter().all(is_covered) || matches!(root.action, Action::Check(_))) {
+            return false;
+        }
         let before = std::mem::replace(&mut self.groups[number].outer, outer);
         self.groups[number].members.push(member);
         let pays = self.fusion_pays(&self.groups[number], before != outer, weight);
@@ -105,8 +140,8 @@ impl Planner<'_> {
         pays
     }
 
-    /// `id` as a member, with the outer variables along which every reader takes one of its axes.
-    fn as_member(&self, id: ValueId, group: &Group) -> (Member, VarSet) {
+    /// A member's variables, and the outer ones along which every reader takes one of its axes.
+    fn as_member(&self, id: ValueId, group: &Group) -> (SmallVec<[Var; 6]>, VarSet) {
         let (exprs, stage) = (&self.graph.exprs, self.graph.stage(id));
         let own: SmallVec<[Option<Var>; 6]> = stage
             .target
@@ -135,10 +170,7 @@ impl Planner<'_> {
             .iter()
             .map(|axes| axes.iter().next().and_then(|axis| own[axis]).unwrap_or(0))
             .collect();
-        (
-            Member { value: id, vars },
-            group.outer.iter().filter(|&var| !axes[var].is_empty()).collect(),
-        )
+        (vars, group.outer.iter().filter(|&var| !axes[var].is_empty()).collect())
     }
 
     /// Judges a group whose last member has just joined.
@@ -153,7 +185,7 @@ impl Planner<'_> {
         let (tiles, bytes) = (root.volume_of(group.outer), self.bytes(newest.value));
         // A value that only a part of the kernel needs whole would run on one thread.
         let is_heavy = self.graph.stage(newest.value).volume() > SMALL_POINTS;
-        if (gave_up_tiling || is_heavy) && tiles < 2 * self.threads - 1
+        if (gave_up_tiling || is_heavy) && tiles < (2 * self.threads - 1).max(2)
             || gave_up_tiling && weight < (largest / 8).min(HUGE_BYTES / 4)
         {
             return false;
@@ -172,6 +204,7 @@ impl Planner<'_> {
             && judged.iter().all(|member| self.suits_product(group, member, bytes))
     }
 
+    /// The members whose tiles should stay in cache, whether or not they are stored.
     pub(super) fn scratch_values<'g>(
         &self,
         group: &'g Group,
@@ -200,7 +233,7 @@ impl Planner<'_> {
         }
         self.facts(group.root()).inputs.iter().copied().find(|&id| {
             let value = self.graph.value(id);
-            group.member(id).is_some()
+            group.member(id).is_some_and(|member| !member.is_stored)
                 && (value.element, &value.shape) == (root.element, &root.shape)
                 && is_plain(self.graph.stage(id))
                 && exprs[self.graph.stage(id).body].cost > 2 * exprs[last.body].cost

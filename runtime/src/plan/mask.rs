@@ -5,7 +5,8 @@
 //! that all its readers skip. The kernel applies a guard by shrinking each tile's box.
 
 use super::Planner;
-use crate::graph::{Action, Affine, ExprId, Kind, Mask, ValueId, Var};
+use super::group::{Group, Member};
+use crate::graph::{Action, Affine, ExprId, Home, Kind, Mask, ValueId, Var};
 
 /// `condition` with each variable renamed, unless one has no name or two get the same.
 fn renamed(condition: &Affine, name: impl Fn(Var) -> Option<Var>) -> Option<Affine> {
@@ -50,9 +51,14 @@ impl Planner<'_> {
             }
         }
         for number in 0..self.groups.len() {
-            for n in 1..self.groups[number].members.len() {
-                let id = self.groups[number].members[n].value;
-                if self.facts(id).guard.is_none()
+            for n in 0..self.groups[number].members.len() {
+                let Member { value: id, is_stored, .. } = self.groups[number].members[n];
+                if is_stored {
+                    masks[id.get()]
+                        .take()
+                        .into_iter()
+                        .for_each(|mask| self.fill_outside(id, &mask));
+                } else if self.facts(id).guard.is_none()
                     && !matches!(self.graph.stage(id).action, Action::Scan(..))
                 {
                     self.facts[id.get()].guard = self.demand(id);
@@ -60,6 +66,36 @@ impl Planner<'_> {
                 }
             }
         }
+    }
+
+    /// Later kernels may read any element of a stored map, so what it skips is filled.
+    fn fill_outside(&mut self, id: ValueId, mask: &Mask) {
+        let (exprs, stage) = (&self.graph.exprs, self.graph.stage(id));
+        let value = self.graph.value(id);
+        let is_plain =
+            value.home == Home::Temporary && value.element == exprs[stage.body].lane.element();
+        let guard = renamed(&mask.condition, |axis| exprs.as_var(stage.target[axis]));
+        if is_plain && guard.is_some() {
+            (self.facts[id.get()].guard, self.facts[id.get()].fill) = (guard, Some(mask.fill));
+        }
+    }
+
+    /// Where this is negative, no tile of any reader reaches, and so a fill is not needed.
+    pub(super) fn reach(&self, id: ValueId, groups: &[Group]) -> Option<Affine> {
+        let guard = self.demand(id).filter(|guard| Some(guard) == self.facts(id).guard.as_ref())?;
+        let overshoots = self.facts(id).readers.iter().map(|&reader| {
+            let (group, member) = groups
+                .iter()
+                .find_map(|group| Some((group, group.member(reader)?)))
+                .expect("it is in a group");
+            let mut lengths = self.graph.stage(reader).extents.clone();
+            group.outer.iter().for_each(|var| lengths[member.vars[var]] = group.tile[var]);
+            // A box is narrowed until each of its faces has a point that the guard admits.
+            let terms = self.facts(reader).guard.iter().flat_map(|guard| &guard.terms);
+            let spans = terms.map(|&(var, step)| step.abs() * lengths[var] as i64);
+            spans.clone().sum::<i64>() - spans.max().unwrap_or(0)
+        });
+        Some(Affine { offset: guard.offset.checked_add(overshoots.max()?)?, ..guard })
     }
 
     /// The guard that every reader of `id` has, in the variables of `id`.

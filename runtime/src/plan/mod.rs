@@ -5,12 +5,14 @@
 //! 1. `refine` drops dead values, splits long folds, and hoists work out of broadcasts; `turn`
 //!    shares the transposing of an operand.
 //! 2. `layout` picks the axis order of temporaries and the two sides of each product.
-//! 3. `group` fuses values into kernels that share their outer loops.
+//! 3. `group` fuses values into kernels that share their outer loops, and `band` slices what
+//!    is huge and passes between kernels.
 //! 4. `mask` finds the index conditions outside which a stage need not run.
 //! 5. `tile` sizes each kernel's tiles, and so its per-thread scratch.
 //! 6. `assemble` places buffers and turns each stage into `nest`s or a blocked `product`.
 
 mod assemble;
+mod band;
 mod explain;
 mod group;
 mod layout;
@@ -46,6 +48,7 @@ struct Planner<'a> {
     /// For each value.
     facts: Vec<Facts>,
     groups: Vec<Group>,
+    bands: Vec<band::Band>,
 }
 
 /// What the passes decide about a value.
@@ -60,10 +63,14 @@ struct Facts {
     strides: Strides,
     /// If it is a product: the side that is broadcast by rows, and the side that fills lanes.
     sides: Option<[ExprId; 2]>,
+    /// Whether it holds the parts of a sum that was split for the threads, which fusing would undo.
+    is_shared_out: bool,
     /// Its stage may skip the points at which this is negative.
     guard: Option<Affine>,
     /// Whether that is because its readers skip them.
     skips_unread: bool,
+    /// What a map holds at those points, if they are read.
+    fill: Option<f64>,
 }
 
 /// How a load's address follows the loop variables.
@@ -104,10 +111,12 @@ impl<'a> Planner<'a> {
             order: Vec::new(),
             facts: Vec::new(),
             groups: Vec::new(),
+            bands: Vec::new(),
         };
         planner.refine();
         planner.lay_out();
         planner.group();
+        planner.find_bands();
         planner.find_guards();
         planner.size_tiles();
         Ok(planner)

@@ -130,7 +130,7 @@ impl Assembler<'_> {
     pub(super) fn clearing(&self, request: &Request<'_>, value: Scalar) -> Nest {
         let output = self
             .affine_access(request.output, &request.target, &request.ranges)
-            .expect("a fold's output is affine");
+            .expect("the output of a fold or a map is affine");
         let strides: Strides = output.strides.iter().map(|&stride| stride as isize).collect();
         let mut left: VarSet =
             (0..request.kept).filter(|&var| request.ranges[var].len() > 1).collect();

@@ -4,7 +4,7 @@
 //!
 //! 1. Each affine position of an [`Access`] is on its axis throughout its nest's domain, and
 //!    every other position is clamped to its axis.
-//! 2. A scratch value is accessed only inside the current tile.
+//! 2. A scratch value is accessed only inside the current tile, and a sliced one inside the slice.
 //! 3. Different tiles of a kernel write different elements, and read none that the kernel writes
 //!    for another tile.
 
@@ -24,12 +24,22 @@ pub(crate) struct Program {
     pub results: Vec<Returned>,
     pub buffers: Vec<Place>,
     pub kernels: Vec<Kernel>,
+    pub bands: Vec<Slicing>,
     /// The temporaries that are stored whole. The workers' scratch follows them.
     pub shared_bytes: usize,
     /// The whole workspace.
     pub workspace_bytes: usize,
     /// The error if that cannot be allocated.
     pub too_large: Option<crate::Error>,
+}
+
+/// Kernels that all run on one slice of their first axis, and then on the next.
+pub(crate) struct Slicing {
+    pub kernels: std::ops::Range<usize>,
+    pub extent: usize,
+    pub size: usize,
+    /// The buffers that hold only a slice, each with its stride along that axis.
+    pub buffers: Vec<(usize, isize)>,
 }
 
 pub(crate) struct Returned {
@@ -52,7 +62,7 @@ pub(crate) enum Place {
 
 /// Steps that run tile by tile, the tiles in any order and on any thread.
 pub(crate) struct Kernel {
-    /// The extent and the tile size of each tiled loop, from the slowest.
+    /// The extent and the tile size of each tiled loop, from the slowest; in a band, within a slice.
     pub axes: SmallVec<[(usize, usize); 4]>,
     pub tiles: usize,
     pub workers: usize,
@@ -72,8 +82,10 @@ pub(crate) struct Step {
     pub scratch: Option<(usize, usize, Strides)>,
     /// Points at which this is negative may be skipped.
     pub guard: Option<Affine>,
-    /// Fills the output with the fold's identity.
+    /// Fills the output with the fold's identity, or with what a map holds outside its guard.
     pub clear: Option<Nest>,
+    /// Points at which this is negative need not be filled.
+    pub reach: Option<Affine>,
     pub work: Work,
 }
 

@@ -75,7 +75,8 @@ impl Planner<'_> {
         if terms <= SUMMED_DOWN_COLUMNS {
             return false;
         }
-        let is_product = self.product_sides(stage).is_some();
+        let sides = self.product_sides(stage);
+        let is_product = sides.is_some();
         let largest = self
             .motions(&[stage.body], stage.extents.len())
             .max_by_key(|motion| stage.volume_of(motion.vars()));
@@ -92,7 +93,12 @@ impl Planner<'_> {
             () if folded.iter().any(runs_along_lanes) => SUMMED_ALONG_LANES,
             () => SUMMED_DOWN_COLUMNS,
         };
-        let is_small = kept < self.threads * if is_product { 4096 } else { 64 };
+        // Tiles of a product's result each read a whole side, which tiles of its depth would not.
+        let is_deep = |side: &ExprId| {
+            stage.volume_of(self.graph.exprs[*side].vars) / (16 * self.threads) > kept
+        };
+        let is_small = kept < self.threads * if is_product { 4096 } else { 64 }
+            || sides.is_some_and(|sides| sides.iter().all(is_deep));
         if may_share && is_small && stage.volume() >= SHARED_POINTS && terms >= 2 * SHORTEST_PART {
             limit = limit.min((terms / (8 * self.threads)).max(SHORTEST_PART));
         }
@@ -109,11 +115,17 @@ impl Planner<'_> {
         let var = folded.iter().max_by_key(stride).expect("a long fold has a variable");
         let inner = terms / stage.extents[var];
         // A variable that is kept whole can be shared with the stages before, which fuses them.
+        let is_computed = |(input, _): (ValueId, _)| self.graph.value(input).stage.is_some();
+        let shortest = if self.graph.loads(&[stage.body]).any(is_computed) { 32 } else { 256 };
         let keeps_whole =
-            !is_product && inner >= 256 && kept.saturating_mul(stage.extents[var]) <= 1 << 20;
+            !is_product && inner >= shortest && kept.saturating_mul(stage.extents[var]) <= 1 << 20;
         let chunk = if keeps_whole { 1 } else { (limit / inner).max(1) };
+        let first_part = self.facts.len();
         self.graph.split_fold(id, var, chunk);
         self.add_facts();
+        if is_product && is_small {
+            self.facts[first_part].is_shared_out = true;
+        }
         true
     }
 

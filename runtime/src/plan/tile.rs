@@ -19,11 +19,13 @@ const WORKER_CYCLES: usize = 30_000;
 const TILE_CYCLES: usize = 10_000;
 /// Several tiles for each thread even out their speeds.
 const TILES_PER_WORKER: usize = 8;
+/// A guard skips only what is masked for a whole tile, so its variables are cut at least this fine.
+const MASKED_PARTS: usize = 10;
 
 /// How far a variable's tile may shrink: gladly down to `soft`, and if need be to `hard`.
 #[derive(Clone, Copy)]
 pub struct Floor {
-    soft: usize,
+    pub soft: usize,
     pub hard: usize,
     multiple: usize,
     /// Lower ranks shrink first, and vary more slowly from tile to tile.
@@ -40,6 +42,8 @@ impl Planner<'_> {
                 .members
                 .iter()
                 .fold(0usize, |cycles, member| cycles.saturating_add(self.cycles(member)));
+            let cycles =
+                self.band_of(number).map_or(cycles, |band| cycles / band.extent * band.size);
             let workers = (cycles / WORKER_CYCLES).clamp(1, self.threads);
             let has_product =
                 group.members.iter().any(|member| self.facts(member.value).sides.is_some());
@@ -49,11 +53,13 @@ impl Planner<'_> {
                 self.scratch_bytes(group, tile)
                     .max(reread.map_or(0, |member| self.tile_bytes(group, member, tile)))
             };
-            if workers == 1 && footprint(&group.tile) <= scratch {
+            if workers == 1 && group.sliced.is_none() && footprint(&group.tile) <= scratch {
                 continue;
             }
 
             let (root, floors) = (self.graph.stage(group.root()), self.floors(group));
+            // The tile starts as all that runs at a time.
+            let extents = &group.tile;
             let output = self.motion(group.root(), &root.target, root.extents.len());
             let mut order: SmallVec<[Var; 6]> = group.outer.iter().collect();
             order.sort_by_key(|&var| {
@@ -66,7 +72,7 @@ impl Planner<'_> {
             };
             let count = |tile: &[usize]| {
                 order.iter().fold(1usize, |count, &var| {
-                    count.saturating_mul(root.extents[var].div_ceil(tile[var]))
+                    count.saturating_mul(extents[var].div_ceil(tile[var]))
                 })
             };
 
@@ -79,16 +85,24 @@ impl Planner<'_> {
                     let is_uneven = |tile: &[usize]| {
                         is_hard && count(tile) < 4 * workers && count(tile) % workers != 0
                     };
-                    let mut parts = root.extents[var].div_ceil(tile[var]);
+                    let mut parts = extents[var].div_ceil(tile[var]);
                     let bytes = |tile: &[usize]| {
                         if is_hard { self.scratch_bytes(group, tile) } else { footprint(tile) }
                     };
-                    while bytes(&tile) > scratch || count(&tile) < wanted || is_uneven(&tile) {
+                    let is_masked = |member: &Member| {
+                        let guard = self.facts(member.value).guard.as_ref();
+                        !is_hard
+                            && guard.is_some_and(|guard| guard.vars().contains(member.vars[var]))
+                    };
+                    let least = if group.members.iter().any(is_masked) { MASKED_PARTS } else { 1 };
+                    while bytes(&tile) > scratch
+                        || count(&tile) < wanted
+                        || is_uneven(&tile)
+                        || parts < least
+                    {
                         parts += parts.div_ceil(if parts < 8 { 8 } else { 3 });
-                        let smaller = root.extents[var]
-                            .div_ceil(parts)
-                            .next_multiple_of(multiple)
-                            .min(tile[var]);
+                        let smaller =
+                            extents[var].div_ceil(parts).next_multiple_of(multiple).min(tile[var]);
                         let floor = if is_hard { hard } else { soft };
                         if smaller < floor || tile[var] <= floor.max(multiple) {
                             break;
@@ -98,14 +112,14 @@ impl Planner<'_> {
                 }
             }
             // The emitter folds four rows at once.
-            if let Some(&var) = order
-                .iter()
-                .rfind(|&&var| !has_product && (6..root.extents[var]).contains(&tile[var]))
+            if let Some(&var) =
+                order.iter().rfind(|&&var| !has_product && (6..extents[var]).contains(&tile[var]))
             {
-                tile[var] = tile[var].next_multiple_of(4).min(root.extents[var]);
+                tile[var] = tile[var].next_multiple_of(4).min(extents[var]);
             }
             let workers = workers.min(count(&tile));
             order.retain(|var| tile[*var] < root.extents[*var]);
+            order.sort_by_key(|&var| Some(var) != group.sliced);
             let group = &mut self.groups[number];
             (group.tile, group.tile_order, group.workers) = (tile, order, workers);
         }

@@ -98,7 +98,7 @@ impl Loss {
         let (left, right) =
             ((a - 4.0 * b + 3.0 * c) / (2.0 * STEP), (4.0 * d - e - 3.0 * c) / (2.0 * STEP));
         let is_smooth = (left - right).abs() <= TOLERANCE * (left.abs() + 0.01 * c.abs() + 0.1);
-        Ok(is_smooth.then_some(((d - b) / (2.0 * STEP), c.abs())))
+        Ok(is_smooth.then_some(((8.0 * (d - b) - (e - a)) / (12.0 * STEP), c.abs())))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use half::{bf16, f16};
 use indicial::{Device, Dyn, Float, Tensor, dims, explain, tensor, try_tensor};
-use ndarray::{Array2, Array4};
+use ndarray::{Array2, Array3, Array4, s};
 
-use crate::support::{Matrix, Vector, assert_fails, assert_near, vector};
+use crate::support::{Matrix, Vector, assert_fails, assert_near, in_pool, vector};
 
 #[test]
 fn a_step_of_softmax_regression() {
@@ -279,6 +279,36 @@ fn a_strided_padded_convolution_is_blocked_both_ways() {
     assert_eq!((found.0.into_ndarray(), found.1.into_ndarray()), (by_x, by_w));
     let plan = gradients!(explain).to_string();
     assert!(plan.matches("blocked").count() >= 2 && !plan.contains("scatter"), "{plan}");
+}
+
+#[test]
+fn the_scores_of_attention_exist_for_a_few_heads_at_a_time() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let [q, k, v] = [0, 1, 2].map(|_| Array3::from_shape_fn((17, 530, 24), |_| random.f32() - 0.5));
+    macro_rules! gradients {
+        ($run:ident, $heads:expr) => {{
+            let [q, k, v] = [&q, &k, &v].map(|all| all.slice(s![$heads, .., ..]));
+            $run! {
+                let p[h, s, t] = softmax[t](if t <= s { q[h, s, d] * k[h, t, d] } else { -INF });
+                let loss = sum[h, s, e](square(p[h, s, t] * v[h, t, e]));
+                (grad(loss, q), grad(loss, k), grad(loss, v), loss)
+            }
+        }};
+    }
+    for threads in [1, 3] {
+        let (plan, all) = in_pool(threads, || (gradients!(explain, ..), gradients!(tensor, ..)));
+        assert!(plan.scratch_bytes() < 17 * 530 * 530 * 4, "{plan}");
+        let mut loss = 0.0;
+        for head in 0..17 {
+            let one = gradients!(tensor, head..=head);
+            for (all, one) in [(&all.0, one.0), (&all.1, one.1), (&all.2, one.2)] {
+                let wanted: Vec<f64> = one.to_vec().into_iter().map(f64::from).collect();
+                assert_near(&tensor!([s, d] = all[{ head }, s, d]).to_vec(), &wanted, 1e-5);
+            }
+            loss += f64::from(one.3.item());
+        }
+        assert_near(&[all.3.item()], &[loss], 1e-5);
+    }
 }
 
 #[test]

@@ -109,6 +109,14 @@ impl Reverse<'_> {
                 self.span,
                 "this gradient passes through `complex`, but `grad` takes only real numbers",
             )),
+            // A local that holds a power is its own slope, and its exponent need not be kept.
+            Op::Map(Function::Exp, arguments)
+                if self.current.is_some_and(|local| local.0 == id) =>
+            {
+                let power = self.tamed(self.current.expect("it is there").1, &seed);
+                let node = self.formula([seed.node, power], |[seed, power]| seed * power);
+                self.descend(arguments[0], seed.with(node))
+            }
             Op::Map(function, arguments) => self.function(function, &arguments, seed),
             Op::Select { test, yes, no } => self.select(id, test, [yes, no], seed),
             Op::Cast(inner) => {

@@ -50,8 +50,11 @@ pub fn slope<'a>(function: Function, n: usize, arguments: &[Term<'a>]) -> Term<'
         let gate = u.apply(Sigmoid);
         gate * (1.0 + x_by_slope_of_u * (1.0 - gate))
     };
-    // Beyond this, a gate is 0 or 1 in any precision, while the terms beside it could overflow.
-    let limited = |limit: f64| x.with(Max, -limit).with(Min, limit);
+    // Beyond its limit, a gate's slope is within 1e-21 of 0 or 1. Further out the terms could
+    // overflow, or turn subnormal and so slow down each product that reads them.
+    let within = |limit: f64, slope: &dyn Fn(Term<'a>) -> Term<'a>| {
+        slope(x.with(Max, -limit).with(Min, limit)).unless(x.with(Lt, -limit), 0.0)
+    };
     match (function, n) {
         (Div, 0) => 1.0 / b,
         (Div, _) => -value() / b,
@@ -87,17 +90,16 @@ pub fn slope<'a>(function: Function, n: usize, arguments: &[Term<'a>]) -> Term<'
         (Pow, _) => value() * x.unless(x.equals(0.0), 1.0).apply(Ln),
         (Sigmoid, _) => value() * (-x).apply(Sigmoid),
         (Softplus, _) => x.apply(Sigmoid),
-        (Silu, _) => gated(x, limited(800.0)),
-        (Gelu, _) => {
-            let x = limited(40.0);
+        (Silu, _) => within(54.0, &|x| gated(x, x)),
+        (Gelu, _) => within(10.0, &|x| {
             let density = (-0.5 * square(x)).apply(Exp) * (0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
             0.5 * (x * FRAC_1_SQRT_2).apply(Erf) + 0.5 + x * density
-        }
-        (GeluTanh, _) => {
-            let (x, linear) = (limited(30.0), FRAC_2_SQRT_PI * SQRT_2);
+        }),
+        (GeluTanh, _) => within(8.5, &|x| {
+            let linear = FRAC_2_SQRT_PI * SQRT_2;
             let cubic = 0.044_715 * linear;
             gated(x * (linear + cubic * square(x)), x * (linear + 3.0 * cubic * square(x)))
-        }
+        }),
         _ => unreachable!("`{}` is flat, routed, a product or complex", function.name()),
     }
 }

@@ -67,6 +67,8 @@ pub struct Reverse<'a> {
     pub contributions: HashMap<TensorId, Contributions>,
     /// The reads of locals that hold costly nodes of the loss.
     pub shared: HashMap<NodeId, NodeId>,
+    /// The body of the latest local, and the read that gives its value, unless it is broadcast.
+    pub current: Option<(NodeId, NodeId)>,
 }
 
 impl<'a> Reverse<'a> {
@@ -86,6 +88,7 @@ impl<'a> Reverse<'a> {
             is_active,
             contributions: HashMap::new(),
             shared: HashMap::new(),
+            current: None,
         };
         let is_wanted = |id: TensorId| wanted.iter().any(|(_, version)| *version == id);
         let tensors = || (0..=loss.tensor.get()).map(TensorId::new);
@@ -116,6 +119,8 @@ impl<'a> Reverse<'a> {
             adjoints.insert(id, adjoint);
             match pass.lowering.out.block.tensor(id).clone() {
                 Tensor::Local { axes, body, .. } if !is_zero => {
+                    let is_dense = pass.lowering.free_in(body).len() == axes.concat().len();
+                    pass.current = is_dense.then(|| (body, pass.lowering.read_all(id, &axes, ty)));
                     let node = pass.lowering.read_all(adjoint, &axes, ty);
                     pass.descend(
                         body,

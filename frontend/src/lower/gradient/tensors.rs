@@ -19,7 +19,7 @@ impl Lowering {
         self.out.block.node(node).ty
     }
 
-    pub(super) fn free_in(&mut self, node: NodeId) -> Vec<IndexId> {
+    pub(in crate::lower) fn free_in(&mut self, node: NodeId) -> Vec<IndexId> {
         self.out.block.extend_free_indices(&mut self.free);
         self.free[node.get()].clone()
     }
@@ -79,7 +79,7 @@ impl Lowering {
     }
 
     /// The row-major position of each axis's indices.
-    pub(super) fn exact_positions(&mut self, axes: &[Vec<IndexId>]) -> Vec<Position> {
+    pub(in crate::lower) fn exact_positions(&mut self, axes: &[Vec<IndexId>]) -> Vec<Position> {
         let positions = axes.iter().map(|axis| {
             let (mut terms, mut stride, offset) =
                 (Vec::new(), self.sizes.literal(1), self.sizes.literal(0));

@@ -243,8 +243,16 @@ impl Builder<'_> {
             statement,
         });
         let repeats = self.source.readers[statement.get()].saturating_sub(1) as u32;
-        let is_cheap =
-            repeats == 0 || self.cost_per_point(body).saturating_mul(repeats) <= REPEATED_COST;
+        let is_cheap = repeats == 0 || {
+            let (cost, vars) = (self.cost_per_point(body), self.graph.exprs[body].vars);
+            let is_whole = |at: &Positions| {
+                at.iter().fold(VarSet::EMPTY, |all, &at| all | self.graph.exprs[at].vars) == vars
+            };
+            // One operation on one stream costs no more than reading a copy would.
+            let is_free =
+                cost <= 1 && self.graph.loads(&[body]).filter(|load| is_whole(load.1)).count() <= 1;
+            is_free || cost.saturating_mul(repeats) <= REPEATED_COST
+        };
         Ok(Built {
             value,
             is_formula: true,
@@ -310,6 +318,16 @@ impl Builder<'_> {
 
         // A right side is read as it stood before, so only the element being written is safe.
         let is_injective = self.graph.independent_vars(&target, &self.ranges) == vars;
+        if update.derived && is_injective && self.replaces_zeros(update, base.value, &target) {
+            let stage = self.stage(Action::Map, body, target);
+            return Ok(self.stored(Value {
+                shape,
+                element,
+                home: Home::Temporary,
+                stage,
+                statement,
+            }));
+        }
         let clashes = |graph: &Graph, root: ExprId, target: &Positions| {
             graph
                 .loads(&[root])

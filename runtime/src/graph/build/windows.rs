@@ -9,11 +9,15 @@ use indicial_ir::{Function, NodeId, Op, Reducer, Update};
 use super::Builder;
 use crate::error::Result;
 use crate::graph::{
-    Action, Affine, ExprId, Home, Positions, Primitive, Range, Ranges, Sizes, Value, Var, VarSet,
+    Action, Affine, ExprId, Home, Positions, Primitive, Range, Ranges, Sizes, Stage, Value,
+    ValueId, Var, VarSet,
 };
 
 /// A solved window may have this many times the points of the scatter, since it includes padding.
 const MOST_GROWTH: f64 = 8.0;
+
+/// A variable, and what it stands for.
+type Change = (Var, Affine);
 
 /// One axis, whose position is `least + stride * pivot + Σ step * other` once each variable with a
 /// negative coefficient is reversed.
@@ -66,6 +70,22 @@ impl Builder<'_> {
             plain.map(|axis| (target[axis], shape[axis])).unzip();
         let inside = self.is_inside(&at, &lengths);
         Ok((target, self.or_zero(inside, body)))
+    }
+
+    /// Whether a sum, whose points all write different elements, puts one term on each of some zeros.
+    pub(super) fn replaces_zeros(&self, update: &Update, base: ValueId, target: &[ExprId]) -> bool {
+        let (Value { shape, stage, .. }, exprs) = (self.graph.value(base), &self.graph.exprs);
+        let is_zeros =
+            |stage: &Stage| stage.action == Action::Map && exprs.as_number(stage.body) == Some(0.0);
+        let covers = |(&at, &length): (&ExprId, &usize)| {
+            exprs.as_affine(at).is_some_and(|at| {
+                at.is_within(length, &self.ranges) && self.volume(at.vars()) == length
+            })
+        };
+        update.operator == Some(Function::Add)
+            && stage.as_ref().is_some_and(is_zeros)
+            && target.iter().zip(shape).all(covers)
+            && self.volume((0..self.ranges.len()).collect()) == shape.iter().product::<usize>()
     }
 
     fn or_zero(&mut self, test: ExprId, value: ExprId) -> ExprId {
@@ -141,8 +161,8 @@ impl Builder<'_> {
         }
         self.factors(product, &mut factors)?;
         let mut kept: VarSet = (0..outer).collect();
-        for window in &mut windows {
-            self.change_variables(window, &mut factors)?;
+        self.change_variables(&mut windows, &mut factors)?;
+        for window in &windows {
             let others = window.others.iter().map(|other| other.0).collect();
             (summed, kept) = (summed | others, kept.without(others));
         }
@@ -178,18 +198,9 @@ impl Builder<'_> {
     }
 
     /// Makes the pivot stand for `q`, counted from the first that matters, and any other for `t`.
-    fn change_variables(
-        &mut self,
-        window: &mut Window,
-        factors: &mut Vec<(NodeId, ExprId)>,
-    ) -> Result<()> {
-        let (pivot, before) = (window.pivot, self.ranges.clone());
-        for var in window.reversed.iter() {
-            let backwards =
-                Affine { terms: [(var, -1)][..].into(), offset: before[var].end as i64 - 1 };
-            let backwards = self.graph.exprs.affine(backwards, &self.ranges);
-            factors.iter_mut().for_each(|factor| factor.1 = self.replace(factor.1, var, backwards));
-        }
+    /// Gives what each variable that changes was, in terms of the new ones.
+    fn renumber(&mut self, window: &mut Window) -> Result<Vec<Change>> {
+        let pivot = window.pivot;
         self.ranges[pivot] = Range::new(0, window.quotients.len());
         let mut old_pivot = Affine { offset: window.quotients.start as i64, ..Affine::var(pivot) };
         let mut changes = Vec::new();
@@ -197,8 +208,11 @@ impl Builder<'_> {
             old_pivot = old_pivot.plus(-step, &Affine::var(var)).ok_or_else(|| self.overflow())?;
             if window.stride > 1 {
                 let phase = *window.phase.insert(self.ranges.len());
+                if phase == VarSet::CAPACITY {
+                    return Err(self.overflow());
+                }
                 self.ranges.push(Range::new(0, window.stride as usize));
-                self.ranges[var].end = before[var].end.div_ceil(window.stride as usize);
+                self.ranges[var].end = self.ranges[var].end.div_ceil(window.stride as usize);
                 changes.push((
                     var,
                     Affine { terms: [(var, window.stride), (phase, 1)].into(), offset: 0 },
@@ -206,76 +220,102 @@ impl Builder<'_> {
             }
         }
         changes.push((pivot, old_pivot));
+        Ok(changes)
+    }
 
-        let changed: VarSet = changes.iter().map(|change| change.0).collect();
-        let is_absent =
-            |var| factors.iter().all(|factor| !self.graph.exprs[factor.1].vars.contains(var));
-        let absent: Vec<_> = changes.iter().filter(|change| is_absent(change.0)).collect();
-        let moving = window.others.iter().map(|other| other.0).collect::<VarSet>() | changed;
-        let mut values: Positions =
-            (0..self.ranges.len()).map(|var| self.graph.exprs.var(var, &self.ranges)).collect();
-        for (var, value) in &changes {
-            values[*var] = self.graph.exprs.affine(value.clone(), &self.ranges);
+    /// Rewrites the factors in the variables of `renumber`, with 0 outside the old ranges.
+    fn change_variables(
+        &mut self,
+        windows: &mut [Window],
+        factors: &mut Vec<(NodeId, ExprId)>,
+    ) -> Result<()> {
+        let (before, mut changes) = (self.ranges.clone(), Vec::new());
+        for var in windows.iter().flat_map(|window| window.reversed.iter()) {
+            let backwards =
+                Affine { terms: [(var, -1)][..].into(), offset: before[var].end as i64 - 1 };
+            let backwards = self.graph.exprs.affine(backwards, &self.ranges);
+            factors.iter_mut().for_each(|factor| factor.1 = self.replace(factor.1, var, backwards));
         }
-        for (_, factor) in factors.iter_mut() {
-            let own = self.graph.exprs[*factor].vars;
-            *factor = match changes
-                .iter()
-                .find(|change| own & moving == VarSet::from_iter([change.0]))
-            {
-                Some((var, value)) => self.padded_copy(*factor, *var, value, &before),
-                None => {
-                    let (at, lengths): (Positions, Sizes) =
-                        (own & changed).iter().map(|var| (values[var], before[var].end)).unzip();
-                    let (inside, moved) = (
-                        self.is_inside(&at, &lengths),
-                        self.graph.exprs.substitute(*factor, &values, &self.ranges),
-                    );
-                    self.or_zero(inside, moved)
-                }
-            };
+        for window in windows {
+            changes.extend(self.renumber(window)?);
         }
         // Where no factor has a variable, as in a pooling, a factor of its own counts the terms.
-        for &(var, _) in absent {
-            let (node, lane) = (factors[0].0, self.graph.exprs[factors[0].1].lane);
-            let (inside, one) = (
-                self.is_inside(&[values[var]], &[before[var].end]),
-                self.graph.exprs.number(lane, 1.0),
-            );
-            factors.push((node, self.or_zero(inside, one)));
+        let (node, lane) = (factors[0].0, self.graph.exprs[factors[0].1].lane);
+        let mut present = VarSet::EMPTY;
+        for (_, factor) in factors.iter_mut() {
+            let own = self.graph.exprs[*factor].vars;
+            let changes: Vec<_> =
+                changes.iter().filter(|change| own.contains(change.0)).cloned().collect();
+            let overlaps =
+                |(var, value): &Change| (value.vars() & own).iter().any(|other| other != *var);
+            *factor = if changes.iter().any(overlaps)
+                || changes
+                    .iter()
+                    .all(|(var, value)| value.is_within(before[*var].end, &self.ranges))
+            {
+                self.changed(*factor, &changes, &before)
+            } else {
+                self.padded_copy(*factor, &changes, &before)
+            };
+            present = present | own;
+        }
+        for change in changes.into_iter().filter(|change| !present.contains(change.0)) {
+            let one = self.graph.exprs.number(lane, 1.0);
+            factors.push((node, self.changed(one, &[change], &before)));
         }
         Ok(())
     }
 
-    /// `factor` with `var` at `value`, and 0 outside its range `before`. The zeros are stored, so
-    /// that the windows stay affine.
-    fn padded_copy(
-        &mut self,
-        factor: ExprId,
-        var: Var,
-        value: &Affine,
-        before: &[Range],
-    ) -> ExprId {
-        let (least, greatest) = value.interval(&self.ranges);
-        let position = self.graph.exprs.affine(value.clone(), &self.ranges);
-        if value.is_within(before[var].end, &self.ranges) {
-            return self.replace(factor, var, position);
+    /// `factor` after the changes, and 0 where a variable leaves its range `before`.
+    fn changed(&mut self, factor: ExprId, changes: &[Change], before: &[Range]) -> ExprId {
+        let mut values: Positions =
+            (0..self.ranges.len()).map(|var| self.graph.exprs.var(var, &self.ranges)).collect();
+        for (var, value) in changes {
+            values[*var] = self.graph.exprs.affine(value.clone(), &self.ranges);
         }
-        let own = std::mem::replace(
-            &mut self.ranges[var],
-            Range::new(0, (greatest - least + 1) as usize),
-        );
-        let shifted = self
+        let (at, lengths): (Positions, Sizes) =
+            changes.iter().map(|&(var, _)| (values[var], before[var].end)).unzip();
+        let inside = self.is_inside(&at, &lengths);
+        let moved = self.graph.exprs.substitute(factor, &values, &self.ranges);
+        self.or_zero(inside, moved)
+    }
+
+    /// As `changed`, but with the zeros stored, so that the windows stay affine.
+    fn padded_copy(&mut self, factor: ExprId, changes: &[Change], before: &[Range]) -> ExprId {
+        let (outer, mut shifts, mut at) = (self.ranges.clone(), Vec::new(), Vec::new());
+        for (var, value) in changes {
+            let (least, greatest) = value.interval(&outer);
+            self.ranges[*var] = Range::new(0, (greatest - least + 1) as usize);
+            shifts.push((*var, Affine { offset: least as i64, ..Affine::var(*var) }));
+            at.push((*var, Affine { offset: value.offset - least as i64, ..value.clone() }));
+        }
+        let padded = self.changed(factor, &shifts, before);
+        let (copy, spans) =
+            (self.stored_as_read(padded), std::mem::replace(&mut self.ranges, outer));
+        self.changed(copy, &at, &spans)
+    }
+
+    /// A temporary that holds `body`, with its axes in the order of the largest tensor that it reads.
+    fn stored_as_read(&mut self, body: ExprId) -> ExprId {
+        let exprs = &self.graph.exprs;
+        let largest = self
             .graph
-            .exprs
-            .affine(Affine { offset: least as i64, ..Affine::var(var) }, &self.ranges);
-        let (inside, moved) =
-            (self.is_inside(&[shifted], &[before[var].end]), self.replace(factor, var, shifted));
-        let padded = self.or_zero(inside, moved);
-        let copy = self.graph.store(&self.ranges, padded, self.statement);
-        self.ranges[var] = own;
-        let position = self.apply_to(Function::Sub, position, least as i64);
-        self.replace(copy, var, position)
+            .loads(&[body])
+            .max_by_key(|load| self.graph.value(load.0).shape.iter().product::<usize>());
+        let mut order: Vec<Var> = exprs[body].vars.iter().collect();
+        order.sort_by_key(|&var| {
+            largest.and_then(|(_, at)| at.iter().position(|&at| exprs[at].vars.contains(var)))
+        });
+        let own: Ranges = order.iter().map(|&var| self.ranges[var]).collect();
+        let mut renamed: Positions = smallvec::smallvec![body; self.ranges.len()];
+        for (new, &old) in order.iter().enumerate() {
+            renamed[old] = self.graph.exprs.var(new, &own);
+        }
+        let body = self.graph.exprs.substitute(body, &renamed, &own);
+        let copy = self.graph.store(&own, body, self.statement);
+        let back: Positions =
+            order.iter().map(|&var| self.graph.exprs.var(var, &self.ranges)).collect();
+        self.graph.exprs.substitute(copy, &back, &self.ranges)
     }
 
     /// `sum`, with each pivot standing for `stride * q + phase`.

@@ -1,0 +1,176 @@
+//! Bands: kernels that take turns on one slice of a shared variable, and then on the next.
+//!
+//! A huge temporary that several kernels read cannot be a tile's scratch. If they all follow one of
+//! its axes, as the gradients of attention follow its heads, only a slice need exist at a time.
+
+use rustc_hash::FxHashMap;
+
+use super::Planner;
+use super::group::{Group, HUGE_BYTES};
+use crate::graph::{Action, Home, ValueId, Var};
+
+/// What the sliced temporaries of a band aim to take together.
+const SLICE_BYTES: usize = 8 << 20;
+
+pub struct Band {
+    /// The numbers of its groups.
+    pub groups: std::ops::Range<usize>,
+    pub extent: usize,
+    /// How much of the extent a slice takes.
+    pub size: usize,
+    /// The temporaries that only it uses, each with the axis that is sliced.
+    pub sliced: Vec<(ValueId, usize)>,
+}
+
+/// Where a group runs, if it lay between the first and the last of a band.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    Before,
+    Within,
+    After,
+}
+
+impl Planner<'_> {
+    pub(super) fn find_bands(&mut self) {
+        let mut first = 0;
+        while first < self.groups.len() {
+            let group = &self.groups[first];
+            let is_huge = |id: &ValueId| {
+                self.graph.value(*id).home == Home::Temporary && self.bytes(*id) > HUGE_BYTES
+            };
+            let huge = group.stored().filter(is_huge).max_by_key(|&id| self.bytes(id));
+            let mut vars: Vec<_> = group.outer.iter().collect();
+            let found = huge.and_then(|huge| {
+                let member = group.member(huge).expect("it is stored there");
+                vars.sort_by_key(|&var| {
+                    std::cmp::Reverse(self.facts(huge).strides[self.axis_of(member, var)])
+                });
+                vars.iter().find_map(|&var| self.band_from(first, var, huge))
+            });
+            first = found.map_or(first + 1, |(band, turns)| self.adopt(band, &turns));
+        }
+    }
+
+    /// The band that slices `huge`, and each group's turn and variable, from the `first` on.
+    fn band_from(&self, first: usize, var: Var, huge: ValueId) -> Option<(Band, Vec<(Turn, Var)>)> {
+        let extent = self.graph.stage(self.groups[first].root()).extents[var];
+        // For each value of the band, its axis along the variable, if it has just one.
+        let mut axes: FxHashMap<ValueId, Option<usize>> = FxHashMap::default();
+        let (mut turns, mut late, mut least) = (Vec::new(), Vec::new(), 1);
+        let mut awaited = self.facts(huge).readers.to_vec();
+        for group in &self.groups[first..] {
+            if awaited.is_empty() {
+                break;
+            } else if matches!(
+                self.graph.stage(group.root()).action,
+                Action::Update(..) | Action::Check(_)
+            ) {
+                return None;
+            }
+            let inputs =
+                || group.members.iter().flat_map(|member| &self.facts(member.value).inputs);
+            let follows = |&own: &Var| {
+                self.graph.stage(group.root()).extents[own] == extent
+                    && self.follows(group, own, &axes)
+            };
+            let turn = match () {
+                () if turns.is_empty() => (Turn::Within, var),
+                () if inputs().any(|input| late.contains(input)) => (Turn::After, 0),
+                () if !inputs().any(|input| axes.contains_key(input)) => (Turn::Before, 0),
+                () => group
+                    .outer
+                    .iter()
+                    .find(follows)
+                    .map_or((Turn::After, 0), |own| (Turn::Within, own)),
+            };
+            if let (Turn::Within, own) = turn {
+                least = least.max(self.least_slice(group, own));
+                for member in group.members.iter().filter(|member| member.is_stored) {
+                    let mut target = self.graph.stage(member.value).target.iter();
+                    let axis = target
+                        .position(|&at| self.graph.exprs.as_var(at) == Some(member.vars[own]));
+                    axes.insert(member.value, axis);
+                    if self.bytes(member.value) > HUGE_BYTES {
+                        awaited.extend(&self.facts(member.value).readers);
+                    }
+                }
+            } else if turn.0 == Turn::After {
+                late.extend(group.stored());
+            }
+            awaited.retain(|&reader| group.member(reader).is_none());
+            turns.push(turn);
+        }
+
+        let within = || {
+            self.groups[first..]
+                .iter()
+                .zip(&turns)
+                .filter(|(_, turn)| turn.0 == Turn::Within)
+                .map(|(group, _)| group)
+        };
+        let is_private = |id: &ValueId| {
+            self.graph.value(*id).home == Home::Temporary
+                && self
+                    .order
+                    .iter()
+                    .all(|&other| self.graph.value(other).home != Home::Version(*id))
+                && self
+                    .facts(*id)
+                    .readers
+                    .iter()
+                    .all(|&reader| within().any(|group| group.member(reader).is_some()))
+        };
+        let sliced: Vec<_> = within()
+            .flat_map(Group::stored)
+            .filter(is_private)
+            .filter_map(|id| Some((id, axes[&id]?)))
+            .collect();
+        let bytes = sliced
+            .iter()
+            .fold(1usize, |bytes, (id, _)| bytes.saturating_add(self.bytes(*id) / extent));
+        let size = (SLICE_BYTES / bytes).max(least);
+        let start = first + turns.iter().filter(|turn| turn.0 == Turn::Before).count();
+        let band = Band { groups: start..start + within().count(), extent, size, sliced };
+        (size <= extent / 2 && band.sliced.iter().any(|sliced| sliced.0 == huge))
+            .then_some((band, turns))
+    }
+
+    /// Whether a group takes the values of a band only at its own variable `var`.
+    fn follows(&self, group: &Group, var: Var, axes: &FxHashMap<ValueId, Option<usize>>) -> bool {
+        group.members.iter().all(|member| {
+            self.graph.loads(&self.graph.stage(member.value).roots()).all(|(value, at)| {
+                let is_own =
+                    |axis: usize| self.graph.exprs.as_var(at[axis]) == Some(member.vars[var]);
+                axes.get(&value).is_none_or(|axis| axis.is_some_and(is_own))
+            })
+        })
+    }
+
+    /// A thinner slice would spoil the group's tiles, or leave threads idle.
+    fn least_slice(&self, group: &Group, var: Var) -> usize {
+        let floors = self.floors(group);
+        let others = group
+            .outer
+            .iter()
+            .filter(|&other| other != var)
+            .map(|other| group.tile[other] / floors[other].hard);
+        floors[var].soft * self.threads.div_ceil(others.fold(1, usize::saturating_mul))
+    }
+
+    /// Puts the groups in their turns, and gives the number of the first after the band.
+    fn adopt(&mut self, band: Band, turns: &[(Turn, Var)]) -> usize {
+        let first = band.groups.start - turns.iter().filter(|turn| turn.0 == Turn::Before).count();
+        let mut moved: Vec<_> = self.groups.drain(first..first + turns.len()).zip(turns).collect();
+        moved.sort_by_key(|(_, turn)| turn.0);
+        for (group, (_, var)) in moved.iter_mut().filter(|(_, turn)| turn.0 == Turn::Within) {
+            (group.sliced, group.tile[*var]) = (Some(*var), band.size);
+        }
+        self.groups.splice(first..first, moved.into_iter().map(|(group, _)| group));
+        self.bands.push(band);
+        self.bands[self.bands.len() - 1].groups.end
+    }
+
+    pub(super) fn band_of(&self, group: usize) -> Option<&Band> {
+        self.bands.iter().find(|band| band.groups.contains(&group))
+    }
+}
