@@ -79,6 +79,18 @@ def relative_rates(plain: Figures, others: dict[str, Figures]) -> Table:
     ]
 
 
+def both_ways(ours: Figures) -> Table:
+    return [["Workload", "Forward", "With gradients", "Times the forward"]] + [
+        [
+            f"`{name}`",
+            digits(times["forward"]),
+            digits(times["both"]),
+            f"**{times['both'] / times['forward']:.2f}**",
+        ]
+        for name, times in ours.items()
+    ]
+
+
 def scenarios(ours: Figures, theirs: Figures) -> Table:
     """`theirs` has each peer's figures, under the keys of ours."""
     rows = [["Scenario", "indicial", "Best peer", "Ratio"]]

@@ -88,14 +88,21 @@ def sentence_model() -> str:
     return str(Path(files[0]).parent)
 
 
-def scenario_peers(threads: int) -> report.Figures:
+def peer_script(script: str, threads: int, *names: str) -> report.Figures:
+    """This changes the environment of every later process, so it comes after all of ours."""
     peers.limit_threads(threads)
     peers.tune_malloc()
-    names = ("numpy", "torch", "jax", "onnxruntime")
     return {
-        name: json.loads(output([sys.executable, "benches/scenario_peers.py", str(threads), name]))
+        name: json.loads(output([sys.executable, f"benches/{script}", str(threads), name]))
         for name in names
     }
+
+
+def report_gradients(figures: report.Figures, threads: int) -> None:
+    rivals = peer_script("training_peers.py", threads, "torch", "inductor", "jax")
+    step = {"perceptron": figures.pop("perceptron")}
+    report.section("Gradients", report.both_ways(figures))
+    report.section("Training", report.scenarios(step, rivals))
 
 
 def main() -> None:
@@ -108,10 +115,14 @@ def main() -> None:
         action="store_true",
         help="add one thread, other executors, variants and scenarios",
     )
+    parser.add_argument("--gradients", action="store_true", help="time only the gradients")
     arguments = parser.parse_args()
     threads: int = arguments.threads
 
     release = build("--release", "--features", "rust-peers")
+    if arguments.gradients:
+        report_gradients(ours(release, threads, "--gradients"), threads)
+        return
     dev = build() if arguments.full else ""
     rivals, plain = theirs(threads), ours(release, threads, "--baselines")
     report.section(f"On {threads} threads", report.against_peers(plain, rivals))
@@ -130,8 +141,9 @@ def main() -> None:
     report.section("Other inputs and executors", report.relative_rates(plain, others))
     os.environ["INDICIAL_MINILM"] = sentence_model()
     scenarios, single = ours(release, threads, "--scenarios"), ours(release, 1, *quick)
-    # This changes the environment of every later process, so it comes after all of ours.
-    report.section("Scenarios", report.scenarios(scenarios, scenario_peers(threads)))
+    report_gradients(ours(release, threads, "--gradients"), threads)
+    rivals = peer_script("scenario_peers.py", threads, "numpy", "torch", "jax", "onnxruntime")
+    report.section("Scenarios", report.scenarios(scenarios, rivals))
     report.section("On 1 thread", report.against_peers(single, theirs(1, rounds=1)))
 
 

@@ -3,6 +3,7 @@
 //! `benches/run.py` runs this beside the peers. Threads follow `RAYON_NUM_THREADS`.
 
 mod gpu;
+mod gradients;
 mod harness;
 mod limits;
 mod memory_bound;
@@ -15,7 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use harness::{Bench, Variant};
 
 const USAGE: &str = "indicial-bench [--only NAME,..] [--variant plain|odd|transposed] [--rounds N] \
-[--gpu filled|plain|nvrtc] [--scenarios] [--baselines] [--unchecked] [--explain]";
+[--gpu filled|plain|nvrtc] [--scenarios] [--gradients] [--baselines] [--unchecked] [--explain]";
 
 static FAILED: AtomicBool = AtomicBool::new(false);
 
@@ -44,6 +45,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let workloads = if arguments.contains("--scenarios") {
         scenarios::ALL.to_vec()
+    } else if arguments.contains("--gradients") {
+        gradients::ALL.to_vec()
     } else {
         [products::ALL, memory_bound::ALL, if bench.card.is_some() { gpu::ALL } else { &[] }]
             .concat()

@@ -43,6 +43,7 @@ mod weights;
 #[path = "private/mod.rs"]
 pub mod __private;
 
+pub use half::{bf16, f16};
 pub use indicial_ir::ElementType;
 
 pub use crate::device::{Cpu, Device, Gpu};

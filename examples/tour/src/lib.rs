@@ -12,3 +12,7 @@ struct Idioms;
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/gradients.md")]
+struct Gradients;
