@@ -1,0 +1,157 @@
+//! Works out small integer tensors while importing. This is how shape arithmetic is resolved, for
+//! every operator alike.
+
+use super::{Expr, Index, Kind, Source, Table, Tensor, positions};
+use crate::element::{Element, Number};
+use crate::size::Size;
+
+/// Enough for the pads of a tensor of the greatest rank.
+const MOST_ENTRIES: usize = 32;
+
+/// The value of each index, the innermost binding last.
+type Scope = Vec<(Index, i64)>;
+
+/// `scope` with each tuple of the indices, in row-major order, if they are few.
+fn tuples(scope: &Scope, indices: &[Index]) -> Option<Vec<Scope>> {
+    indices.iter().try_fold(vec![scope.clone()], |outer, index| {
+        let size = index
+            .size()
+            .constant()
+            .filter(|&size| size <= (MOST_ENTRIES / outer.len().max(1)) as i64)?;
+        Some(
+            outer
+                .iter()
+                .flat_map(|scope| {
+                    (0..size).map(move |at| [&scope[..], &[(index.clone(), at)]].concat())
+                })
+                .collect(),
+        )
+    })
+}
+
+impl Tensor {
+    /// A tensor of these row-major entries, whose shape is constant.
+    pub fn table(entries: Vec<Size>, element: Element, shape: &[Size]) -> Self {
+        let sizes = shape
+            .iter()
+            .map(|size| size.constant().expect("a table has a shape") as usize)
+            .collect();
+        let table = Source::Table(Table { shape: sizes, entries }.into());
+        let axes = super::indices(shape);
+        let body = Expr::read(table, Element::I64, positions(&axes)).cast(element);
+        Self::new(axes, body)
+    }
+
+    /// Its elements in row-major order, if they are few and depend only on sizes.
+    pub fn entries(&self) -> Option<Vec<Size>> {
+        let scopes = tuples(&Scope::new(), &self.axes).filter(|_| !self.element().is_float())?;
+        scopes.iter().map(|scope| self.body.evaluate(scope)).collect()
+    }
+}
+
+impl Expr {
+    fn evaluate(&self, scope: &Scope) -> Option<Size> {
+        let [Number::Integer(least), Number::Integer(greatest)] = self.element.extremes() else {
+            return None;
+        };
+        // What could wrap is left to run time, except that sizes are taken to fit an `i32`.
+        let fits = |value: &Size| match value.constant() {
+            Some(value) => (least..=greatest).contains(&value.into()),
+            None => {
+                value.is_sound()
+                    && matches!(self.element, Element::I64 | Element::I32 | Element::Bool)
+            }
+        };
+        self.exact(scope).filter(fits)
+    }
+
+    fn exact(&self, scope: &Scope) -> Option<Size> {
+        let value_of =
+            |index: &Index| scope.iter().rfind(|bound| bound.0 == *index).map(|bound| bound.1);
+        let arguments = || {
+            self.arguments
+                .iter()
+                .map(|argument| argument.evaluate(scope))
+                .collect::<Option<Vec<_>>>()
+        };
+        match &self.kind {
+            Kind::Number(Number::Integer(value)) => Some(i64::try_from(*value).ok()?.into()),
+            Kind::Affine(affine) => {
+                affine.terms.iter().try_fold(affine.offset.clone(), |sum, (index, step)| {
+                    Some(sum + step * value_of(index)?)
+                })
+            }
+            Kind::Read(Source::Table(table)) => {
+                table.entry(&arguments()?.iter().map(Size::constant).collect::<Vec<_>>()).cloned()
+            }
+            Kind::Cast => arguments()?.pop(),
+            Kind::Operator(name) | Kind::Call(name) => apply(name, &arguments()?),
+            Kind::If => match &arguments()?[..] {
+                [test, yes, no] if test.constant().is_some() => {
+                    Some(if test.is(0) { no } else { yes }.clone())
+                }
+                [test, yes, no] => Some(no + test * (yes - no)),
+                _ => None,
+            },
+            // Nested reducers could take very long.
+            Kind::Reduce(reducer, over)
+                if self
+                    .parts()
+                    .iter()
+                    .filter(|part| matches!(part.kind, Kind::Reduce(..)))
+                    .count()
+                    == 1 =>
+            {
+                let name = [("sum", "+"), ("prod", "*"), ("all", "*"), ("any", "max")]
+                    .iter()
+                    .find(|pair| pair.0 == *reducer)
+                    .map_or(*reducer, |pair| pair.1);
+                let terms = tuples(scope, over)?
+                    .into_iter()
+                    .map(|scope| self.arguments[0].evaluate(&scope));
+                terms.reduce(|total, term| apply(name, &[total?, term?]))?
+            }
+            Kind::Cat(along, parts) => {
+                let mut within = value_of(along)?;
+                for (index, part) in parts.iter().zip(&self.arguments) {
+                    let size = index.size().constant()?;
+                    if within < size {
+                        return part.evaluate(&[&scope[..], &[(index.clone(), within)]].concat());
+                    }
+                    within -= size;
+                }
+                None
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A truth is 0 or 1.
+fn apply(name: &str, arguments: &[Size]) -> Option<Size> {
+    let not = |truth: Size| Size::from(1) - truth;
+    Some(match (name, arguments) {
+        ("-", [a]) => -a,
+        ("!", [a]) => not(a.clone()),
+        ("abs", [a]) => a.at_least(-a),
+        ("relu", [a]) => a.at_least(0),
+        ("square", [a]) => a * a,
+        ("+", [a, b]) => a + b,
+        ("-", [a, b]) => a - b,
+        ("*" | "&&", [a, b]) => a * b,
+        ("/", [a, b]) => match (a.constant(), b.constant()) {
+            (Some(a), Some(b)) => a.checked_div(b)?.into(),
+            // Towards zero.
+            _ if b.is_natural() && !b.is(0) => a.at_least(0).over(b) - (-a).at_least(0).over(b),
+            _ => return None,
+        },
+        ("%", [a, b]) => a - b * apply("/", arguments)?,
+        ("min", [a, b]) => a.at_most(b),
+        ("max" | "||", [a, b]) => a.at_least(b),
+        ("<", [a, b]) | (">", [b, a]) => a.is_below(b),
+        (">=", [a, b]) | ("<=", [b, a]) => not(a.is_below(b)),
+        ("!=", [a, b]) => a.is_below(b) + b.is_below(a),
+        ("==", _) => not(apply("!=", arguments)?),
+        _ => return None,
+    })
+}

@@ -1,0 +1,88 @@
+//! Tensors that are made from attributes and shapes, and operators that change nothing.
+
+use super::{Outputs, Row, one, scalar};
+use crate::element::{Element, Number};
+use crate::error::{Result, fail, require};
+use crate::formula::{Expr, Tensor};
+use crate::size::Size;
+use crate::translate::{Builder, Node};
+
+pub const OPERATORS: &[Row] = &[
+    (
+        "Constant",
+        "value:tensor value_float:float value_floats:floats value_int:int value_ints:ints",
+        constant,
+    ),
+    ("ConstantOfShape", "value:tensor", filled),
+    ("Shape", "start:int end:int", shape),
+    ("Size", "", |_, node| {
+        one(Tensor::new(Vec::new(), Expr::size(Size::product(&node.input(0)?.shape()))))
+    }),
+    ("Range", "stash_type:int", range),
+    ("Identity", "", |_, node| Ok(vec![node.value(0)?.clone()])),
+    ("Dropout", "seed:int ratio:float", dropout),
+];
+
+fn constant(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let (Some(data), [name]) = (node.data()?, node.outputs()) else {
+        fail!("it needs a value and one output")
+    };
+    Ok(vec![builder.constant(name, data)?])
+}
+
+fn filled(_: &mut Builder, node: &Node<'_>) -> Outputs {
+    let value = match node.data()? {
+        None => Expr::number(Number::Float(0.0), Element::F32),
+        Some(data) => match data.numbers().take(2).collect::<Vec<_>>()[..] {
+            [only] => Expr::number(only, data.element),
+            _ => fail!("its value should have one element"),
+        },
+    };
+    one(Tensor::from_fn(&node.required_sizes(0, "sizes")?, |_| value))
+}
+
+fn shape(_: &mut Builder, node: &Node<'_>) -> Outputs {
+    let shape = node.input(0)?.shape();
+    let rank = shape.len() as i64;
+    let [start, end] = [node.integer("start", 0), node.integer("end", rank)]
+        .map(|at| (if at < 0 { at + rank } else { at }).clamp(0, rank));
+    let entries = shape[start as usize..end.max(start) as usize].to_vec();
+    one(Tensor::table(entries, Element::I64, &[(end - start).max(0).into()]))
+}
+
+fn range(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let first = node.numbers(0)?;
+    let [start, end, step] = [0, 1, 2].map(|n| scalar(builder, node.like(n, first)?));
+    let (start, end, step) = (start?, end?, step?);
+    let Some(stride) = step.literal().filter(|step| step.float() != 0.0) else {
+        fail!("its step must be a constant other than 0")
+    };
+    let count = match (start.literal(), end.literal(), stride) {
+        (Some(start), Some(end), Number::Float(step)) => {
+            Size::from(((end.float() - start.float()) / step).ceil() as i64)
+        }
+        (_, _, Number::Float(_)) => fail!("its float bounds must be constants"),
+        (_, _, Number::Integer(step)) => {
+            let bound =
+                |n: usize| -> Result<Size> { Ok(node.required_sizes(n, "bounds")?.remove(0)) };
+            let step = step.clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64;
+            ((bound(1)? - bound(0)?) * step.signum()).steps_of(step.abs())
+        }
+    };
+    one(Tensor::from_fn(&[count.at_least(0)], |at| {
+        let counted = at[0].cast(first.element());
+        let scaled = if stride.float() == 1.0 { counted } else { counted * step };
+        if start.literal().is_some_and(|start| start.float() == 0.0) {
+            scaled
+        } else {
+            start + scaled
+        }
+    }))
+}
+
+fn dropout(_: &mut Builder, node: &Node<'_>) -> Outputs {
+    let mode = node.constants(2, "training_mode")?.unwrap_or_default();
+    require!(mode.iter().all(|&mode| mode == 0), "training mode is not supported");
+    let kept = node.input(0)?.map(|x| x.like(1.0).cast(Element::Bool));
+    Ok(vec![node.value(0)?.clone(), kept.into()])
+}

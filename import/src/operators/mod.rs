@@ -1,0 +1,137 @@
+//! ONNX's operators, a family to a file. To add one, add a row to its family's `OPERATORS`.
+
+mod activations;
+mod arithmetic;
+mod constants;
+mod gather;
+mod join;
+mod normalise;
+mod pad;
+mod products;
+mod reduce;
+mod reshape;
+mod scatter;
+mod slice;
+mod windows;
+
+use crate::error::{Result, fail, quoted, require};
+use crate::formula::{Expr, Tensor};
+use crate::onnx::{self, proto};
+use crate::translate::{Builder, Node, Value, shown};
+
+type Outputs = Result<Vec<Value>>;
+pub type Operator = fn(&mut Builder, &Node<'_>) -> Outputs;
+
+/// Operators' names, the attributes that they support, and their translation.
+///
+/// An attribute is `name:kind`, with a kind from `KINDS`, or else `name=value|value`.
+type Row = (&'static str, &'static str, Operator);
+
+const FAMILIES: &[&[Row]] = &[
+    activations::OPERATORS,
+    arithmetic::OPERATORS,
+    constants::OPERATORS,
+    gather::OPERATORS,
+    join::OPERATORS,
+    normalise::OPERATORS,
+    pad::OPERATORS,
+    products::OPERATORS,
+    reduce::OPERATORS,
+    reshape::OPERATORS,
+    scatter::OPERATORS,
+    slice::OPERATORS,
+    windows::OPERATORS,
+];
+
+/// By their numbers in ONNX.
+const KINDS: [&str; 8] = ["", "float", "int", "string", "tensor", "graph", "floats", "ints"];
+
+/// The node's operator, or all that is unsupported about it.
+pub fn find(node: &proto::Node) -> std::result::Result<Operator, Vec<String>> {
+    if !onnx::is_standard(&node.domain) {
+        return Err(vec![format!(
+            "operators of the domain {} are not supported",
+            quoted(&node.domain)
+        )]);
+    }
+    let row = FAMILIES
+        .iter()
+        .copied()
+        .flatten()
+        .find(|row| row.0.split(' ').any(|name| name == node.op_type));
+    let &(_, supported, operator) =
+        row.ok_or_else(|| vec!["the operator is not supported".to_owned()])?;
+    let faults: Vec<_> =
+        node.attribute.iter().filter_map(|attribute| fault_of(attribute, supported)).collect();
+    if faults.is_empty() { Ok(operator) } else { Err(faults) }
+}
+
+fn fault_of(attribute: &proto::Attribute, supported: &str) -> Option<String> {
+    let (name, kind) = (quoted(&attribute.name), KINDS.get(attribute.kind as usize).copied());
+    let mut rules =
+        supported.split(' ').filter_map(|entry| Some(entry.split_at(entry.find([':', '='])?)));
+    let Some((_, rule)) = rules.find(|rule| rule.0 == attribute.name) else {
+        return Some(format!("attribute {name} is not supported"));
+    };
+    let value = match (rule.split_at(1), kind) {
+        ((":", wanted), _) => {
+            return (kind != Some(wanted))
+                .then(|| format!("attribute {name} should be of the kind `{wanted}`"));
+        }
+        (_, Some("int")) => attribute.i.to_string(),
+        _ => String::from_utf8_lossy(&attribute.s).into_owned(),
+    };
+    let is_listed = rule[1..]
+        .split('|')
+        .any(|listed| listed == value && (kind == Some("int")) == listed.parse::<i64>().is_ok());
+    (!is_listed).then(|| format!("attribute {name} = {} is not supported", quoted(&value)))
+}
+
+fn one(tensor: Tensor) -> Outputs {
+    Ok(vec![tensor.into()])
+}
+
+/// An axis that may count from the end.
+fn axis(number: i64, rank: usize) -> Result<usize> {
+    match usize::try_from(if number < 0 { number + rank as i64 } else { number }) {
+        Ok(axis) if axis < rank => Ok(axis),
+        _ => fail!("there is no axis {number} among {rank}"),
+    }
+}
+
+fn distinct_axes(numbers: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let axes = numbers.iter().map(|&number| axis(number, rank)).collect::<Result<Vec<_>>>()?;
+    require!(
+        (0..axes.len()).all(|n| !axes[..n].contains(&axes[n])),
+        "its axes {numbers:?} repeat one"
+    );
+    Ok(axes)
+}
+
+fn require_rank(tensor: &Tensor, ranks: impl std::ops::RangeBounds<usize>) -> Result<()> {
+    require!(
+        ranks.contains(&tensor.rank()),
+        "an input of shape {} has the wrong rank",
+        shown(&tensor.shape())
+    );
+    Ok(())
+}
+
+/// The element of a tensor that has only one.
+fn scalar(builder: &mut Builder, tensor: &Tensor) -> Result<Expr> {
+    require!(
+        tensor.shape().iter().all(|size| size.is(1)),
+        "an input of shape {} should be a scalar",
+        shown(&tensor.shape())
+    );
+    Ok(builder.view(tensor).at(&vec![Expr::size(0); tensor.rank()]))
+}
+
+#[cfg(test)]
+#[test]
+fn the_manual_lists_every_operator() {
+    let manual = include_str!("../../import.md");
+    let words: Vec<_> = manual.split(|letter: char| !letter.is_alphanumeric()).collect();
+    let names = FAMILIES.iter().copied().flatten().flat_map(|row| row.0.split(' '));
+    assert_eq!(names.filter(|name| !words.contains(name)).collect::<Vec<_>>(), [""; 0]);
+}

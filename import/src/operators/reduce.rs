@@ -1,0 +1,122 @@
+//! Folds and running sums along axes.
+
+use super::{Outputs, Row, axis, distinct_axes, one, require_rank};
+use crate::element::Element;
+use crate::error::{fail, require};
+use crate::formula::{Affine, Expr, Index, Kind, Tensor, indices, positions};
+use crate::size::Size;
+use crate::translate::{Builder, Node};
+
+pub const OPERATORS: &[Row] = &[
+    (
+        "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceLogSumExp ReduceLogSum ReduceSumSquare ReduceL1 ReduceL2",
+        "axes:ints keepdims:int noop_with_empty_axes:int",
+        reduce,
+    ),
+    ("GlobalAveragePool GlobalMaxPool", "", global_pool),
+    ("ArgMax ArgMin", "axis:int keepdims:int select_last_index:int", search),
+    ("CumSum", "exclusive:int reverse:int", running_sum),
+];
+
+/// `fold` of the elements along some axes, which stay with size 1 if they are `kept`.
+pub fn folded(
+    x: &Tensor,
+    along: &[usize],
+    is_kept: bool,
+    fold: impl FnOnce(Expr, &[Index]) -> Expr,
+) -> Tensor {
+    let all = indices(&x.shape());
+    let over: Vec<_> =
+        (0..x.rank()).filter(|axis| along.contains(axis)).map(|axis| all[axis].clone()).collect();
+    let axes = all.iter().filter(|index| is_kept || !over.contains(index));
+    let axes =
+        axes.map(|index| if over.contains(index) { Index::new(&1.into()) } else { index.clone() });
+    Tensor::new(axes.collect(), fold(x.at(&positions(&all)), &over))
+}
+
+/// A form of the language that keeps its index, which must be stored.
+pub fn scanned(builder: &mut Builder, x: &Tensor, name: &'static str, along: usize) -> Tensor {
+    let axes = indices(&x.shape());
+    let body =
+        Expr::new(Kind::Scan(name, axes[along].clone()), [x.at(&positions(&axes))], x.element());
+    builder.store(&Tensor::new(axes, body), &[])
+}
+
+fn fold(name: &str, x: Expr, over: &[Index]) -> Expr {
+    let (element, count) = (x.element, Size::product(over.iter().map(Index::size)));
+    let [least, greatest] = element.extremes().map(|number| Expr::number(number, element));
+    // Integers go through a float for what only floats can do.
+    let real = x.cast(if element.is_float() { element } else { Element::F64 });
+    match name {
+        "Max" | "LogSumExp" if count.is(0) => least,
+        "Min" if count.is(0) => greatest,
+        "Prod" if count.is(0) => x.like(1.0),
+        "Mean" if count.is(0) => x.like(f64::NAN),
+        "Max" => x.reduce(if element == Element::Bool { "any" } else { "max" }, over),
+        "Min" => x.reduce(if element == Element::Bool { "all" } else { "min" }, over),
+        "Prod" => x.reduce("prod", over),
+        "Mean" => real.reduce("mean", over).cast(element),
+        "LogSumExp" => real.reduce("logsumexp", over).cast(element),
+        "LogSum" => real.sum(over).call("ln").cast(element),
+        "SumSquare" => x.call("square").sum(over),
+        "L1" => x.call("abs").sum(over),
+        "L2" => {
+            real.cast(real.element.widened()).call("square").sum(over).call("sqrt").cast(element)
+        }
+        _ => x.sum(over),
+    }
+}
+
+fn reduce(_: &mut Builder, node: &Node<'_>) -> Outputs {
+    let name = &node.operator()["Reduce".len()..];
+    let x = if matches!(name, "Max" | "Min") { node.input(0)? } else { node.numbers(0)? };
+    let mut along = distinct_axes(&node.constants(1, "axes")?.unwrap_or_default(), x.rank())?;
+    if along.is_empty() && !node.is_set("noop_with_empty_axes") {
+        along.extend(0..x.rank());
+    }
+    one(folded(x, &along, node.integer("keepdims", 1) != 0, |x, over| fold(name, x, over)))
+}
+
+fn global_pool(_: &mut Builder, node: &Node<'_>) -> Outputs {
+    let (x, name) =
+        (node.floats(0)?, if node.operator() == "GlobalMaxPool" { "Max" } else { "Mean" });
+    require_rank(x, 2..)?;
+    one(folded(x, &(2..x.rank()).collect::<Vec<_>>(), true, |x, over| fold(name, x, over)))
+}
+
+fn reversed(builder: &mut Builder, x: &Tensor, along: usize) -> Tensor {
+    builder.view(x).sliced(along, &(x.size(along) - 1), -1, x.size(along))
+}
+
+fn search(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let (x, reducer) =
+        (node.numbers(0)?, if node.operator() == "ArgMax" { "argmax" } else { "argmin" });
+    let (along, is_kept) =
+        (axis(node.integer("axis", 0), x.rank())?, node.integer("keepdims", 1) != 0);
+    require!(!x.size(along).is(0), "it searches an empty axis");
+    one(match node.is_set("select_last_index") {
+        true => folded(&reversed(builder, x, along), &[along], is_kept, |term, over| {
+            Expr::size(x.size(along) - 1) - term.reduce(reducer, over)
+        }),
+        false => folded(x, &[along], is_kept, |term, over| term.reduce(reducer, over)),
+    })
+}
+
+fn running_sum(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let mut x = node.numbers(0)?.clone();
+    let Some(&[number]) = node.constants(1, "axis")?.as_deref() else { fail!("it needs one axis") };
+    let along = axis(number, x.rank())?;
+    if x.shape().iter().any(|size| size.is(0)) {
+        return one(x);
+    } else if node.is_set("reverse") {
+        x = reversed(builder, &x, along);
+    }
+    if node.is_set("exclusive") {
+        let earlier = builder
+            .stored_along(&x, &[along])
+            .along(along, x.size(along), |index| Affine::from(-1).plus(1, index).into());
+        x = earlier.map(|term| term.with("pad", 0.0));
+    }
+    let sums = scanned(builder, &x, "cumsum", along);
+    one(if node.is_set("reverse") { reversed(builder, &sums, along) } else { sums })
+}

@@ -1,0 +1,106 @@
+//! A translated model: statements over variables, which still have the graph's names.
+
+use std::rc::Rc;
+
+use crate::element::Element;
+use crate::formula::{Expr, Index, Kind, Source};
+use crate::onnx::Data;
+use crate::size::Size;
+
+#[derive(Default)]
+pub struct Program {
+    /// The names of the inputs' run-time sizes; empty for those that have none.
+    pub symbols: Vec<String>,
+    /// Each after all that it reads.
+    pub variables: Vec<Variable>,
+    pub outputs: Vec<usize>,
+}
+
+pub struct Variable {
+    pub name: Rc<str>,
+    pub element: Element,
+    pub shape: Vec<Size>,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    Input,
+    Weight(Rc<Data>),
+    Statement(Box<Statement>),
+    /// Nothing needs it.
+    Unused,
+}
+
+/// `let name[axes] = body;`, and perhaps one write into it.
+pub struct Statement {
+    /// For each axis, the indices that it merges.
+    pub axes: Vec<Vec<Index>>,
+    pub body: Expr,
+    pub write: Option<Write>,
+}
+
+pub struct Write {
+    pub indices: Vec<Index>,
+    /// A read of the statement's own variable.
+    pub target: Expr,
+    pub operator: &'static str,
+    pub value: Expr,
+}
+
+impl Statement {
+    pub fn parts(&self) -> impl Iterator<Item = &Expr> {
+        let written =
+            self.write.iter().flat_map(|write| write.target.arguments.iter().chain([&write.value]));
+        std::iter::once(&self.body).chain(written).flat_map(Expr::parts)
+    }
+
+    pub fn reads(&self) -> impl Iterator<Item = usize> {
+        self.parts().filter_map(|part| match part.kind {
+            Kind::Read(Source::Variable(variable)) => Some(variable),
+            _ => None,
+        })
+    }
+}
+
+impl Program {
+    pub fn statement(&self, variable: usize) -> Option<&Statement> {
+        if let Origin::Statement(statement) = &self.variables[variable].origin {
+            Some(statement)
+        } else {
+            None
+        }
+    }
+
+    /// Each weight, with its key in the safetensors file.
+    pub fn weights(&self) -> impl Iterator<Item = (usize, String, &Data)> {
+        self.variables.iter().enumerate().filter_map(|(number, variable)| {
+            let Origin::Weight(data) = &variable.origin else { return None };
+            // The format reserves one name. This lengthens it and all that it could then become.
+            let is_reserved = variable
+                .name
+                .strip_prefix("__metadata__")
+                .is_some_and(|rest| rest.chars().all(|c| c == '_'));
+            Some((
+                number,
+                format!("{}{}", variable.name, if is_reserved { "_" } else { "" }),
+                &**data,
+            ))
+        })
+    }
+
+    /// Drops the statements and the weights that no output needs.
+    pub fn prune(&mut self) {
+        let mut is_needed = vec![false; self.variables.len()];
+        self.outputs.iter().for_each(|&output| is_needed[output] = true);
+        for (number, variable) in self.variables.iter_mut().enumerate().rev() {
+            match &variable.origin {
+                Origin::Input => {}
+                _ if !is_needed[number] => variable.origin = Origin::Unused,
+                Origin::Statement(statement) => {
+                    statement.reads().for_each(|read| is_needed[read] = true)
+                }
+                _ => {}
+            }
+        }
+    }
+}

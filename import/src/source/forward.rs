@@ -1,0 +1,148 @@
+//! Prints the method `forward`.
+
+use std::collections::BTreeSet;
+
+use super::Module;
+use super::blocks::{self, Block};
+use super::statement::Printer;
+use super::wrap::{LOOSE, listed, wrapped};
+
+const INDENT: usize = 8;
+
+/// One item as it is, and several as a tuple.
+fn tuple(before: &str, items: &[String], after: &str, indent: usize) -> String {
+    match items {
+        [only] => wrapped(&format!("{before}{only}{after}"), indent),
+        _ => listed(&format!("{before}("), items, &format!("){after}"), indent),
+    }
+}
+
+impl Module<'_> {
+    pub(super) fn forward(&self) -> String {
+        let checks = self.checks();
+        let blocks = blocks::cut(self.program);
+        let body: Vec<_> = blocks
+            .iter()
+            .enumerate()
+            .map(|(n, block)| self.block(block, n + 1 == blocks.len()))
+            .collect();
+        let (measures, measured) = self.measures();
+
+        let statements = blocks
+            .iter()
+            .flat_map(|block| &block.statements)
+            .filter_map(|&n| self.program.statement(n));
+        let read: BTreeSet<_> = statements
+            .flat_map(|statement| statement.reads())
+            .chain(measured)
+            .chain(checks.iter().map(|check| check.0))
+            .collect();
+        let parameters = self.inputs().map(|input| {
+            format!(
+                "{}{}:{LOOSE}&{}",
+                if read.contains(&input) { "" } else { "_" },
+                self.names.variables[input],
+                self.type_of(input)
+            )
+        });
+        let parameters: String = ["&self".to_owned()]
+            .into_iter()
+            .chain(parameters)
+            .map(|text| wrapped(&(text + ","), INDENT))
+            .collect();
+        let types: Vec<_> =
+            self.program.outputs.iter().map(|&output| self.type_of(output)).collect();
+        let results = match &self.names_of(&self.program.outputs)[..] {
+            [only] => wrapped(&format!("{only}.try_into_dims()"), INDENT),
+            all => tuple(
+                "Ok(",
+                &all.iter().map(|name| format!("{name}.try_into_dims()?")).collect::<Vec<_>>(),
+                ")",
+                INDENT,
+            ),
+        };
+        let checks: String = checks.into_iter().map(|check| check.1).collect();
+        let preamble = Some(measures + &checks).filter(|text| !text.is_empty());
+        let body = preamble.into_iter().chain(body).collect::<Vec<_>>().join("\n");
+        let returned = tuple(") -> Result<", &types, ", Error> {", 4);
+        format!(
+            "    /// Runs the model.\n    pub fn forward(\n{parameters}{returned}{body}{results}    }}\n"
+        )
+    }
+
+    fn names_of(&self, variables: &[usize]) -> Vec<String> {
+        variables.iter().map(|&variable| self.names.variables[variable].clone()).collect()
+    }
+
+    fn symbols_of(&self, input: usize) -> impl Iterator<Item = Option<usize>> {
+        self.program.variables[input].shape.iter().map(|size| size.symbol())
+    }
+
+    /// For each input that repeats a run-time size, a view that fails unless they agree.
+    fn checks(&self) -> Vec<(usize, String)> {
+        let mut seen = BTreeSet::new();
+        let repeating = self.inputs().filter(|&input| {
+            self.symbols_of(input).flatten().filter(|&symbol| !seen.insert(symbol)).count() > 0
+        });
+        let checks = repeating.map(|input| {
+            let mut printer = Printer::new(self);
+            let lines = [printer.check(input)];
+            (input, invocation(&wrapped("try_view! {", INDENT), &printer, &lines, ""))
+        });
+        checks.collect()
+    }
+
+    /// Binds each run-time size that has been used, and gives the inputs that they come from.
+    fn measures(&self) -> (String, Vec<usize>) {
+        let (mut wanted, mut text, mut measured) =
+            (self.sizes.used.take(), String::new(), Vec::new());
+        for input in self.inputs() {
+            let names = self.symbols_of(input).map(|symbol| {
+                symbol
+                    .filter(|symbol| wanted.remove(symbol))
+                    .map_or("_", |symbol| &self.names.sizes[symbol])
+            });
+            let names: Vec<_> = names.collect();
+            if names.iter().any(|&name| name != "_") {
+                let (names, name) =
+                    (names.join(&format!(",{LOOSE}")), &self.names.variables[input]);
+                text += &wrapped(
+                    &format!("let [{names}] ={LOOSE}{name}.shape().map(|size| size as i64);"),
+                    INDENT,
+                );
+                measured.push(input);
+            }
+        }
+        (text, measured)
+    }
+
+    fn block(&self, Block { statements, results, finished }: &Block, is_last: bool) -> String {
+        let (mut printer, results) = (Printer::new(self), self.names_of(results));
+        let own = || statements.iter().filter_map(|&n| Some((n, self.program.statement(n)?)));
+        let lines: Vec<_> =
+            own().flat_map(|(n, statement)| printer.statement(n, statement)).collect();
+        let mut text = invocation(
+            &tuple("let ", &results, " = try_tensor! {", INDENT),
+            &printer,
+            &lines,
+            &tuple("", &results, "", INDENT + 4),
+        );
+        // A block that reads no tensor runs on the CPU.
+        if own().flat_map(|(_, statement)| statement.reads()).all(|read| statements.contains(&read))
+        {
+            text.extend(results.iter().map(|name| {
+                wrapped(&format!("let {name} ={LOOSE}{name}.try_to_device(&self.device)?;"), INDENT)
+            }));
+        }
+        if !finished.is_empty() && !is_last {
+            text += &tuple("drop(", &self.names_of(finished), ");", INDENT);
+        }
+        text
+    }
+}
+
+fn invocation(opening: &str, printer: &Printer<'_>, lines: &[String], results: &str) -> String {
+    let lines: String =
+        printer.header().iter().chain(lines).map(|line| wrapped(line, INDENT + 4)).collect();
+    format!("{opening}{lines}{results}{}", wrapped("}?;", INDENT))
+}

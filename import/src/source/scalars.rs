@@ -1,0 +1,80 @@
+//! Numbers and sizes, as text.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use crate::element::{Element, Number};
+use crate::size::{Factor, Size};
+
+/// A literal of the language. Unless its neighbours give it a type, it states its own.
+pub fn literal(number: Number, element: Element, is_typed: bool) -> String {
+    let value = number.float();
+    let digits = match element {
+        Element::Bool => return (value != 0.0).to_string(),
+        _ if !element.is_float() => number.integer().to_string(),
+        _ if value.is_nan() => return format!("(f32::NAN as {element})"),
+        _ if value.is_infinite() => {
+            let infinity = if value < 0.0 { "-INF" } else { "INF" };
+            return if is_typed {
+                infinity.to_owned()
+            } else {
+                format!("({infinity} as {element})")
+            };
+        }
+        Element::F64 => format!("{value:?}"),
+        // The macro reads an `f64`, and then rounds again.
+        _ => Some(format!("{:?}", value as f32))
+            .filter(|short| short.parse().map(|back: f64| back as f32) == Ok(value as f32))
+            .unwrap_or_else(|| format!("{value:?}")),
+    };
+    if is_typed { digits } else { format!("{digits}_{element}") }
+}
+
+/// Writes sizes as Rust expressions of type `i64`, and notes the symbols in them.
+pub struct Sizes<'a> {
+    pub names: &'a [String],
+    pub used: RefCell<BTreeSet<usize>>,
+}
+
+impl Sizes<'_> {
+    pub fn rust(&self, size: &Size) -> String {
+        let mut text = String::new();
+        for (factors, coefficient) in size.terms() {
+            let sign = [["", "-"], [" + ", " - "]][usize::from(!text.is_empty())]
+                [usize::from(coefficient < 0)];
+            let count =
+                Some(coefficient.unsigned_abs()).filter(|&count| count != 1 || factors.is_empty());
+            let parts: Vec<_> = count
+                .iter()
+                .map(u64::to_string)
+                .chain(factors.iter().map(|factor| self.factor(factor)))
+                .collect();
+            text += &format!("{sign}{}", parts.join(" * "));
+        }
+        if text.is_empty() { "0".to_owned() } else { text }
+    }
+
+    fn factor(&self, factor: &Factor) -> String {
+        let arguments: Vec<_> = factor.arguments().iter().map(|size| self.rust(size)).collect();
+        let arguments = arguments.join(", ");
+        match factor {
+            Factor::Symbol(symbol) => {
+                self.used.borrow_mut().insert(*symbol);
+                self.names[*symbol].clone()
+            }
+            Factor::Least(_) => format!("i64::min({arguments})"),
+            Factor::Greatest(_) => format!("i64::max({arguments})"),
+            Factor::Quotient(sides) if sides[1].constant().is_some_and(|divisor| divisor > 0) => {
+                format!("i64::div_euclid({arguments})")
+            }
+            // A divisor of 0 comes from an empty tensor.
+            Factor::Quotient(_) => format!("i64::checked_div_euclid({arguments}).unwrap_or(0)"),
+            Factor::Overflow => unreachable!("translation refuses it"),
+        }
+    }
+
+    /// As a header or a position takes it.
+    pub fn braced(&self, size: &Size) -> String {
+        size.constant().map_or_else(|| format!("{{{}}}", self.rust(size)), |size| size.to_string())
+    }
+}

@@ -1,0 +1,298 @@
+//! Turns formulas into statements, and makes shapes agree.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use crate::element::Element;
+use crate::error::{Result, fail, require};
+use crate::formula::{Affine, Expr, Index, Kind, Source, Tensor, indices, positions};
+use crate::program::{Origin, Program, Statement, Variable, Write};
+use crate::size::{Factor, Size};
+
+const MOST_AXES: usize = 12;
+
+pub struct Builder {
+    pub(super) program: Program,
+    /// For the statements of the node at hand.
+    pub(super) name: Rc<str>,
+    /// The symbols that have proved equal to an earlier one or to a constant.
+    equalities: HashMap<usize, Size>,
+    /// Whether every statement since the last asking is within the language's limits.
+    is_sound: bool,
+}
+
+/// A shape for a message, with `?` for each run-time size.
+pub fn shown(shape: &[Size]) -> String {
+    let sizes: Vec<_> = shape
+        .iter()
+        .map(|size| size.constant().map_or("?".to_owned(), |size| size.to_string()))
+        .collect();
+    format!("[{}]", sizes.join(", "))
+}
+
+fn is_sound(axes: &[Index], body: &Expr) -> bool {
+    let fixed =
+        axes.iter().map(Index::size).filter(|size| size.constant().is_some_and(|size| size != 0));
+    let is_sound = |part: &Expr| {
+        part.affine().is_none_or(|at| {
+            at.offset.is_sound()
+                && at.terms.iter().all(|(index, step)| index.size().is_sound() && step.is_sound())
+        })
+    };
+    axes.iter().all(|axis| axis.size().is_sound())
+        && (Size::product(fixed) * 16).is_sound()
+        && body.parts().into_iter().all(is_sound)
+}
+
+impl Builder {
+    pub(super) fn new(equalities: HashMap<usize, Size>) -> Self {
+        Self { program: Program::default(), name: "".into(), equalities, is_sound: true }
+    }
+
+    pub(super) fn finish(self) -> (Program, HashMap<usize, Size>) {
+        (self.program, self.equalities)
+    }
+
+    pub(super) fn is_sound(&mut self) -> bool {
+        std::mem::replace(&mut self.is_sound, true)
+    }
+
+    pub(super) fn require_sound(&self, tensor: &Tensor) -> Result<()> {
+        let (rank, shape) = (tensor.rank(), tensor.shape());
+        require!(rank <= MOST_AXES, "it has {rank} axes, and a tensor has at most {MOST_AXES}");
+        require!(
+            shape.iter().all(|size| size.constant().is_none_or(|size| size >= 0)),
+            "its shape would be {}",
+            shown(&shape)
+        );
+        require!(is_sound(&tensor.axes, &tensor.body), "its sizes overflow");
+        Ok(())
+    }
+
+    /// The run-time size of this name, or a new one for no name.
+    pub(super) fn symbol(&mut self, name: &str) -> Size {
+        let symbols = &mut self.program.symbols;
+        let number = symbols
+            .iter()
+            .position(|known| known == name && !name.is_empty())
+            .unwrap_or_else(|| {
+                symbols.push(name.to_owned());
+                symbols.len() - 1
+            });
+        self.resolved(&Factor::Symbol(number).into())
+    }
+
+    fn resolved(&self, size: &Size) -> Size {
+        std::iter::successors(Some(size), |size| self.equalities.get(&size.symbol()?))
+            .last()
+            .unwrap_or(size)
+            .clone()
+    }
+
+    pub(super) fn declare(
+        &mut self,
+        name: Rc<str>,
+        element: Element,
+        shape: &[Size],
+        origin: Origin,
+    ) -> Tensor {
+        self.program.variables.push(Variable {
+            name: name.clone(),
+            element,
+            shape: shape.to_vec(),
+            origin,
+        });
+        Tensor {
+            name: Some(name),
+            ..Tensor::of(Source::Variable(self.program.variables.len() - 1), element, shape)
+        }
+    }
+
+    /// Adds a statement, and gives its variable and the whole of it.
+    pub(super) fn define(
+        &mut self,
+        axes: Vec<Vec<Index>>,
+        body: Expr,
+        name: Option<Rc<str>>,
+    ) -> (usize, Tensor) {
+        self.is_sound &= axes.len() <= MOST_AXES && is_sound(&axes.concat(), &body);
+        let shape: Vec<_> =
+            axes.iter().map(|axis| Size::product(axis.iter().map(Index::size))).collect();
+        let (name, element) = (name.unwrap_or_else(|| self.name.clone()), body.element);
+        let statement = Origin::Statement(Box::new(Statement { axes, body, write: None }));
+        (self.program.variables.len(), self.declare(name, element, &shape, statement))
+    }
+
+    /// A view of the same elements. What is stored has the `kept` axes, and those that it varies along.
+    pub fn store(&mut self, tensor: &Tensor, kept: &[usize]) -> Tensor {
+        if let Some(entries) = tensor.entries().filter(|_| kept.is_empty()) {
+            return Tensor {
+                name: tensor.name.clone(),
+                ..Tensor::table(entries, tensor.element(), &tensor.shape())
+            };
+        }
+        let is_bound = |axis: &Index| matches!(&tensor.body.kind, Kind::Scan(_, along) | Kind::Cat(along, _) if along == axis);
+        let is_stored = |(n, axis): &(usize, &Index)| {
+            kept.contains(n) || is_bound(axis) || !axis.size().is(1) && tensor.body.mentions(axis)
+        };
+        let stored: Vec<_> = tensor
+            .axes
+            .iter()
+            .enumerate()
+            .filter(is_stored)
+            .map(|(_, axis)| axis.clone())
+            .collect();
+        let dropped: Vec<_> =
+            tensor.axes.iter().filter(|axis| !stored.contains(axis)).cloned().collect();
+        let body = tensor.body.substituted(&dropped, &vec![Expr::size(0); dropped.len()]);
+        let (_, whole) = self.define(
+            stored.iter().map(|axis| vec![axis.clone()]).collect(),
+            body,
+            tensor.name.clone(),
+        );
+        let at: Vec<_> = stored.iter().map(|axis| Affine::alone(axis).into()).collect();
+        Tensor { name: whole.name.clone(), ..Tensor::new(tensor.axes.clone(), whole.at(&at)) }
+    }
+
+    /// Stores a step of the node at hand, under a name for its part in it.
+    pub fn derive(&mut self, part: &str, tensor: &Tensor) -> Tensor {
+        let name = format!("{}_{part}", self.name.trim_end_matches("_output_0"));
+        self.store(&Tensor { name: Some(name.into()), ..tensor.clone() }, &[])
+    }
+
+    /// A form of the tensor that is cheap to read many times, and at any position.
+    pub fn view(&mut self, tensor: &Tensor) -> Tensor {
+        if tensor.is_view() { tensor.clone() } else { self.store(tensor, &[]) }
+    }
+
+    /// A view whose ends along these axes are those of what is stored, as padding and gathering need.
+    pub fn stored_along(&mut self, tensor: &Tensor, axes: &[usize]) -> Tensor {
+        let view =
+            if tensor.entries().is_some() { self.store(tensor, &[]) } else { tensor.clone() };
+        if view.is_stored_along(axes.iter().copied()) {
+            view
+        } else if axes.is_empty() {
+            self.view(&view)
+        } else {
+            self.store(&view, axes)
+        }
+    }
+
+    /// Stores a tensor with each group of its axes merged into one.
+    pub fn merge(&mut self, tensor: &Tensor, groups: &[std::ops::Range<usize>]) -> Tensor {
+        let axes = indices(&tensor.shape());
+        let merged = groups.iter().map(|group| {
+            let long: Vec<_> =
+                axes[group.clone()].iter().filter(|axis| !axis.size().is(1)).cloned().collect();
+            if long.is_empty() { vec![Index::new(&1.into())] } else { long }
+        });
+        self.define(merged.collect(), tensor.at(&positions(&axes)), None).1
+    }
+
+    /// A copy of `base` after `base[at] operator value`, for every tuple of the `indices`.
+    pub fn scatter(
+        &mut self,
+        base: &Tensor,
+        indices: &[Index],
+        at: &[Expr],
+        operator: &'static str,
+        value: Expr,
+    ) -> Tensor {
+        let (variable, whole) = self.define(
+            base.axes.iter().map(|axis| vec![axis.clone()]).collect(),
+            base.body.clone(),
+            None,
+        );
+        let write = Write { indices: indices.to_vec(), target: whole.at(at), operator, value };
+        if let Origin::Statement(statement) = &mut self.program.variables[variable].origin {
+            statement.write =
+                Some(write).filter(|_| indices.iter().all(|index| !index.size().is(0)));
+        }
+        whole
+    }
+
+    /// The one size that two must be, or nothing if they cannot agree.
+    pub fn agreed(&mut self, a: &Size, b: &Size) -> Option<Size> {
+        // A constant says the most, and a named size more than one that is computed.
+        let rank = |size: &Size| match size.symbol() {
+            Some(symbol) => (1 + usize::from(self.program.symbols[symbol].is_empty()), symbol),
+            None => (if size.constant().is_some() { 0 } else { 3 }, 0),
+        };
+        let mut sizes = [self.resolved(a), self.resolved(b)];
+        sizes.sort_by_key(rank);
+        let [kept, other] = sizes;
+        if kept != other
+            && let Some(symbol) = other.symbol()
+        {
+            self.equalities.insert(symbol, kept.clone());
+        }
+        (kept == other || other.constant().is_none()).then_some(kept)
+    }
+
+    /// The tensor with one axis of this size, which a statement checks if only run time can tell.
+    pub fn resized(&mut self, tensor: &Tensor, axis: usize, size: &Size) -> Result<Tensor> {
+        if tensor.size(axis) == size {
+            return Ok(tensor.clone());
+        } else if self.agreed(tensor.size(axis), size).is_none() {
+            fail!(
+                "axis {axis} of a tensor of shape {} should have size {}",
+                shown(&tensor.shape()),
+                shown(std::slice::from_ref(size)).trim_matches(['[', ']'])
+            );
+        }
+        let stored = self.stored_along(tensor, &[axis]);
+        let renamed = stored.along(axis, size, |index| Affine::alone(index).into());
+        Ok(self.store(&Tensor { name: stored.name, ..renamed }, &[axis]))
+    }
+
+    /// The shape to which ONNX broadcasts these. A run-time size never stretches.
+    pub fn common_shape(&mut self, shapes: &[Vec<Size>]) -> Result<Vec<Size>> {
+        let mut common = vec![Size::from(1); shapes.iter().map(Vec::len).max().unwrap_or(0)];
+        for (n, shape) in shapes.iter().enumerate() {
+            for (so_far, size) in
+                common.iter_mut().rev().zip(shape.iter().rev()).filter(|(_, size)| !size.is(1))
+            {
+                let Some(agreed) =
+                    (if so_far.is(1) { Some(size.clone()) } else { self.agreed(so_far, size) })
+                else {
+                    fail!(
+                        "the shapes {} do not broadcast",
+                        shapes[..=n]
+                            .iter()
+                            .map(|shape| shown(shape))
+                            .collect::<Vec<_>>()
+                            .join(" and ")
+                    );
+                };
+                *so_far = agreed;
+            }
+        }
+        Ok(common)
+    }
+
+    /// The tensor, ready for `broadcast_at` on indices of this shape.
+    pub fn fitted(&mut self, tensor: &Tensor, shape: &[Size]) -> Result<Tensor> {
+        let Some(skipped) = shape.len().checked_sub(tensor.rank()) else {
+            fail!("the shape {} does not broadcast to {}", shown(&tensor.shape()), shown(shape));
+        };
+        let mut long = (0..tensor.rank()).filter(|&axis| !tensor.size(axis).is(1));
+        long.try_fold(tensor.clone(), |tensor, axis| {
+            self.resized(&tensor, axis, &shape[skipped + axis])
+        })
+    }
+
+    /// A function of the tensors' elements, after broadcasting.
+    pub fn zip(
+        &mut self,
+        tensors: &[&Tensor],
+        function: impl FnOnce(&[Expr]) -> Expr,
+    ) -> Result<Tensor> {
+        let shape =
+            self.common_shape(&tensors.iter().map(|tensor| tensor.shape()).collect::<Vec<_>>())?;
+        let fitted =
+            tensors.iter().map(|tensor| self.fitted(tensor, &shape)).collect::<Result<Vec<_>>>()?;
+        Ok(Tensor::from_fn(&shape, |at| {
+            function(&fitted.iter().map(|tensor| tensor.broadcast_at(&at)).collect::<Vec<_>>())
+        }))
+    }
+}

@@ -1,0 +1,165 @@
+//! Takes a graph's nodes in turn, and gathers every fault among them.
+
+mod builder;
+mod node;
+mod signature;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+pub use self::builder::{Builder, shown};
+pub use self::node::Node;
+use crate::error::{Error, Result, fail, quoted, require};
+use crate::formula::Tensor;
+use crate::onnx::{Data, Graph, proto};
+use crate::operators;
+use crate::program::Program;
+use crate::size::Size;
+
+/// A formula with more parts gets a statement of its own.
+const MOST_PARTS: usize = 32;
+
+#[derive(Clone)]
+pub struct Value {
+    pub tensor: Tensor,
+    /// If it is a constant.
+    pub data: Option<Rc<Data>>,
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self { tensor, data: None }
+    }
+}
+
+struct Translation<'g> {
+    graph: &'g Graph,
+    builder: Builder,
+    /// A value is absent if a fault is in its way.
+    values: HashMap<&'g str, Value>,
+    /// How often each value's elements are read.
+    uses: HashMap<&'g str, usize>,
+    faults: Vec<String>,
+}
+
+pub fn translate(graph: &Graph) -> Result<Program> {
+    let read = |tensor: &proto::Tensor| {
+        Data::read(tensor, &graph.path)
+            .map(Rc::new)
+            .map_err(|error| format!("initializer {}: {error}", quoted(&tensor.name)))
+    };
+    let initializers: Vec<_> = graph.initializers.iter().map(read).collect();
+    // What the nodes show about the inputs' sizes changes their types, and so needs another pass.
+    let mut equalities = HashMap::new();
+    loop {
+        let mut translation = Translation::new(graph, equalities.clone());
+        translation.run(&initializers);
+        let Translation { builder, faults, .. } = translation;
+        let (mut program, found) = builder.finish();
+        if found.len() > equalities.len() {
+            equalities = found;
+            continue;
+        }
+        match &faults[..] {
+            [] => program.prune(),
+            [only] => fail!("{only}"),
+            _ => fail!("it has {} faults:\n  {}", faults.len(), faults.join("\n  ")),
+        }
+        return Ok(program);
+    }
+}
+
+impl<'g> Translation<'g> {
+    fn new(graph: &'g Graph, equalities: HashMap<usize, Size>) -> Self {
+        let reading =
+            graph.nodes.iter().filter(|node| !matches!(&node.op_type[..], "Shape" | "Size"));
+        let mut uses = HashMap::new();
+        for name in reading
+            .flat_map(|node| &node.input)
+            .chain(graph.outputs.iter().map(|output| &output.name))
+        {
+            *uses.entry(name.as_str()).or_default() += 1;
+        }
+        Self {
+            graph,
+            builder: Builder::new(equalities),
+            values: HashMap::new(),
+            uses,
+            faults: Vec::new(),
+        }
+    }
+
+    fn run(&mut self, initializers: &[std::result::Result<Rc<Data>, String>]) {
+        let graph = self.graph;
+        for input in &graph.inputs {
+            let outcome = self
+                .builder
+                .input(input)
+                .map(|tensor| drop(self.values.insert(&input.name, tensor.into())));
+            self.note(outcome, || format!("input {}", quoted(&input.name)));
+        }
+        for (proto::Tensor { name, .. }, data) in graph.initializers.iter().zip(initializers) {
+            match data {
+                Ok(data) => {
+                    let outcome = self
+                        .builder
+                        .constant(name, data.clone())
+                        .map(|value| drop(self.values.insert(name, value)));
+                    self.note(outcome, || format!("initializer {}", quoted(name)));
+                }
+                Err(fault) => self.faults.push(fault.clone()),
+            }
+        }
+        for node in &graph.nodes {
+            let context = || format!("{} in {}", quoted(&node.op_type), node.label());
+            match operators::find(node) {
+                Ok(operator) => {
+                    let outcome = self.node(node, operator);
+                    self.note(outcome, context);
+                }
+                Err(faults) => {
+                    faults.into_iter().for_each(|fault| self.note(Err(Error::new(fault)), context))
+                }
+            }
+        }
+        for output in &graph.outputs {
+            let Some(value) = self.values.get(output.name.as_str()) else { continue };
+            let outcome = self.builder.output(output, &value.tensor);
+            self.note(outcome, || format!("output {}", quoted(&output.name)));
+        }
+    }
+
+    fn note(&mut self, outcome: Result<()>, context: impl FnOnce() -> String) {
+        self.faults.extend(outcome.err().map(|error| error.within(context()).to_string()));
+    }
+
+    fn node(&mut self, proto: &'g proto::Node, operator: operators::Operator) -> Result<()> {
+        let inputs = proto.input.iter().map(|name| match name.is_empty() {
+            true => Some(None),
+            false => self.values.get(name.as_str()).cloned().map(Some),
+        });
+        let Some(inputs) = inputs.collect() else { return Ok(()) };
+        self.builder.name = proto.output.first().map_or("", String::as_str).into();
+        let node = Node { proto, inputs, graph: self.graph, asked: 0.into() };
+        let results = operator(&mut self.builder, &node)?;
+        require!(
+            node.inputs.iter().skip(node.asked.get()).all(Option::is_none),
+            "it has too many inputs"
+        );
+        for (n, name) in proto.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let Some(Value { tensor, data }) = results.get(n).cloned() else {
+                fail!("output {n} is not supported")
+            };
+            self.builder.require_sound(&tensor)?;
+            let mut tensor = Tensor { name: Some(name.as_str().into()), ..tensor };
+            let is_repeated =
+                self.uses.get(name.as_str()).is_some_and(|&uses| uses > 1) && !tensor.is_view();
+            if is_repeated || tensor.body.parts().len() > MOST_PARTS || tensor.entries().is_some() {
+                tensor = self.builder.store(&tensor, &[]);
+            }
+            require!(self.builder.is_sound(), "its sizes overflow, or it needs too many axes");
+            self.values.insert(name, Value { tensor, data });
+        }
+        Ok(())
+    }
+}
