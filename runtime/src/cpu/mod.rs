@@ -89,6 +89,8 @@ struct Block {
     accumulates: bool,
     /// Whether the second side comes from beyond the core's own caches.
     streams: bool,
+    /// How much further ahead a streaming tile prefetches after each step.
+    drift: i64,
 }
 
 impl Block {

@@ -102,6 +102,7 @@ fn block(product: &Product, ranges: &[Range], accumulates: bool, worker: &Worker
             .as_ref()
             .map_or(std::ptr::null(), |steps| steps.as_ptr()),
         streams: product.streamed_depth.is_some(),
+        drift: 0,
         second: Slot {
             ahead: step.wrapping_mul(product.streamed_depth.unwrap_or(PREFETCHED_STEPS) as i64),
             ..worker.slot(second, ranges, step, unit)

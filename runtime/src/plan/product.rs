@@ -25,8 +25,9 @@ const BLOCK_BYTES: usize = 224 << 10;
 const PACKED_ROWS: usize = 48;
 /// Up to this many rows, packing the second side costs more than it saves.
 pub const FEW_ROWS: usize = 24;
-/// How many rows of an unpacked second side are streamed at once.
+/// How many rows of an unpacked second side are streamed at once, and how much if they are whole.
 const STREAMED_DEPTH: usize = 64;
+const SWEPT_BYTES: usize = 24 << 10;
 /// The packed blocks that a worker keeps from tile to tile, for one product and for a kernel.
 const KEPT_BYTES: usize = 4 << 20;
 const ALL_KEPT_BYTES: usize = 10 << 20;
@@ -176,10 +177,18 @@ impl Assembler<'_> {
         });
 
         let streams = second.as_ref().is_some_and(|access| !is_compact(access));
+        let is_contiguous = second
+            .as_ref()
+            .is_some_and(|access| depth.stride(&access.strides) == (width * unit) as i64);
+        let streamed_rows = if is_contiguous {
+            (SWEPT_BYTES / (width * unit)).clamp(STREAMED_DEPTH / 4, STREAMED_DEPTH)
+        } else {
+            STREAMED_DEPTH
+        };
         let depth_step = even_step(
             &depth,
             lengths,
-            if streams { STREAMED_DEPTH } else { DEPTH * 4 / unit.max(4) },
+            if streams { streamed_rows } else { DEPTH * 4 / unit.max(4) },
             8,
         );
         let stepped =

@@ -3,9 +3,10 @@
 use indicial_ir::TensorId;
 use smallvec::SmallVec;
 
+use super::product::FEW_ROWS;
 use super::{Facts, Planner};
 use crate::graph::{
-    Action, ExprId, Fold, Home, Kind, Positions, Ranges, Stage, ValueId, VarSet, ranges_of,
+    Action, ExprId, Fold, Home, Kind, Positions, Ranges, Stage, ValueId, Var, VarSet, ranges_of,
 };
 
 /// The most terms that one float sum adds: along lanes, down columns, and in a blocked product.
@@ -17,6 +18,9 @@ const SUMMED_IN_PRODUCT: usize = 1 << 16;
 /// least `SHORTEST_PART` terms.
 const SHARED_POINTS: usize = 1 << 17;
 const SHORTEST_PART: usize = 1 << 12;
+/// The matrices that threads share by depth. Shares of longer rows are long enough as they are.
+const STREAMED_ROW_BYTES: std::ops::Range<usize> = 1 << 10..14 << 10;
+const STREAMED_MATRIX_BYTES: usize = 1 << 19;
 /// Below this much work, a kernel of its own costs more than hoisting saves.
 const HOISTED_WORK: usize = 1 << 12;
 /// A variable with fewer values cannot fill a vector.
@@ -72,7 +76,10 @@ impl Planner<'_> {
         let (kept, folded) =
             (stage.volume_of(stage.kept_vars()), stage.vars().without(stage.kept_vars()));
         let terms = stage.volume_of(folded);
-        if terms <= SUMMED_DOWN_COLUMNS {
+        if let Some((var, parts)) = self.streamed_parts(stage).filter(|_| may_share) {
+            self.split_fold(id, var, terms / parts, true);
+            return true;
+        } else if terms <= SUMMED_DOWN_COLUMNS {
             return false;
         }
         let sides = self.product_sides(stage);
@@ -120,13 +127,46 @@ impl Planner<'_> {
         let keeps_whole =
             !is_product && inner >= shortest && kept.saturating_mul(stage.extents[var]) <= 1 << 20;
         let chunk = if keeps_whole { 1 } else { (limit / inner).max(1) };
+        self.split_fold(id, var, chunk, is_product && is_small);
+        true
+    }
+
+    fn split_fold(&mut self, id: ValueId, var: Var, chunk: usize, is_shared_out: bool) {
         let first_part = self.facts.len();
         self.graph.split_fold(id, var, chunk);
         self.add_facts();
-        if is_product && is_small {
-            self.facts[first_part].is_shared_out = true;
+        if let Some(facts) = self.facts.get_mut(first_part) {
+            facts.is_shared_out = is_shared_out;
         }
-        true
+    }
+
+    /// For a few rows times a large row-major matrix: its depth, and into how many parts to cut that.
+    /// Threads stream whole rows half as fast again as they do their shares of each row.
+    fn streamed_parts(&self, stage: &Stage) -> Option<(Var, usize)> {
+        let (sides, depth) = (self.product_sides(stage)?, stage.kept);
+        [sides, [sides[1], sides[0]]].into_iter().find_map(|sides @ [few, matrix]| {
+            let ((value, at), exprs) = (self.as_plain_load(matrix)?, &self.graph.exprs);
+            let (motion, lanes) = (
+                self.motion(value, at, stage.extents.len()),
+                exprs[matrix].vars & stage.kept_vars(),
+            );
+            let (rows, row_bytes) = (
+                stage.volume_of(stage.kept_vars().without(lanes)),
+                stage.volume_of(lanes) * motion.unit as usize,
+            );
+            let parts = self.threads.min(stage.extents[depth] / (8 * rows));
+            let is_matrix = stage.extents.len() == depth + 1
+                && (exprs[few].vars & lanes).is_empty()
+                && motion.strides[depth] == row_bytes as isize;
+            let is_streamed = STREAMED_ROW_BYTES.contains(&row_bytes)
+                && row_bytes * stage.extents[depth] >= STREAMED_MATRIX_BYTES;
+            (is_matrix
+                && is_streamed
+                && rows <= FEW_ROWS
+                && parts > 1
+                && self.is_real_sum_of_products(stage, sides))
+            .then_some((depth, parts))
+        })
     }
 
     fn hoist(&mut self, id: ValueId) {

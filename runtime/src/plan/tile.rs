@@ -306,7 +306,13 @@ impl Planner<'_> {
         // Splitting the lanes first means that no two threads pack the same panel.
         let panels = match () {
             // The second side may stream as it lies, which needs long runs.
-            () if stage.volume_of(a.without(b)) <= FEW_ROWS => 8,
+            () if stage.volume_of(a.without(b)) <= FEW_ROWS => {
+                if self.facts(member.value).is_shared_out {
+                    stage.volume_of(b.without(a))
+                } else {
+                    8
+                }
+            }
             () if self.is_read_in_place(stage, sides) => 3,
             () => 6,
         };

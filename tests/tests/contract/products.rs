@@ -33,6 +33,16 @@ fn convolutions_read_their_windows_in_place() {
 }
 
 #[test]
+fn threads_share_a_streamed_matrix_by_its_rows() {
+    let w = Array2::from_shape_fn([701, 333], |(i, o)| digit(i + 997 * o));
+    for (rows, threads) in [(2, 1), (5, 2), (16, 3), (24, 4)] {
+        let x = Array2::from_shape_fn([rows, 701], |(b, i)| digit(31 * b + i));
+        let found = in_pool(threads, || tensor!([b, o] = relu(x[b, i] * w[i, o])));
+        assert_eq!(found.into_ndarray(), x.dot(&w).mapv(|y| y.max(0.0)));
+    }
+}
+
+#[test]
 fn few_rows_meet_weights_of_any_layout() {
     let (inputs, outputs) = (301, 530);
     for w in layouts(inputs, outputs, |i, o| digit(i + 997 * o)) {

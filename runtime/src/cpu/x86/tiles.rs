@@ -18,6 +18,7 @@ use crate::plan::program::{Leaf, Operation, Sink};
 
 const MOST_ROWS: usize = 12;
 const MOST_VECTORS: usize = 4;
+const LINE: usize = 64;
 
 const BLOCK: Register = Register::RDI;
 const DEPTH: Register = Register::RCX;
@@ -47,13 +48,24 @@ enum Variant {
     Usual,
     /// It takes the first side's steps from a table.
     Uneven,
-    /// It prefetches far ahead, and so only as near as the second-level cache.
-    Streamed,
+    /// It prefetches this many lines of each step far ahead, and so only into the second-level cache.
+    Streamed(usize),
     /// It folds with a plain `min` or `max`.
     NanFree,
 }
 
-const VARIANTS: usize = 4;
+const VARIANTS: usize = 3 + MOST_VECTORS;
+
+impl Variant {
+    fn number(self) -> usize {
+        match self {
+            Self::Usual => 0,
+            Self::Uneven => 1,
+            Self::NanFree => 2,
+            Self::Streamed(lines) => 2 + lines,
+        }
+    }
+}
 
 pub struct Tiles {
     nan_test: Option<NanTest>,
@@ -113,7 +125,7 @@ impl Tiles {
     }
 
     fn function(&self, shape: Shape) -> Option<Function> {
-        let size = (shape.variant as usize * MOST_ROWS + shape.rows - 1) * MOST_VECTORS
+        let size = (shape.variant.number() * MOST_ROWS + shape.rows - 1) * MOST_VECTORS
             + shape.vectors
             - 1;
         let entry = &self.functions[2 * size + usize::from(shape.has_tail)];
@@ -136,19 +148,24 @@ impl Tiles {
                 return true;
             }
         }
-        let variant = match &self.nan_test {
-            _ if !block.uneven_steps.is_null() => Variant::Uneven,
-            _ if block.streams => Variant::Streamed,
-            // SAFETY: as the caller promises; the steps are even.
-            Some(test) if unsafe { test.rules_out_nan(block) } => Variant::NanFree,
-            _ => Variant::Usual,
-        };
         let width = self.target.lanes();
         let (vectors, has_tail) = (block.lanes.div_ceil(width), !block.lanes.is_multiple_of(width));
         // Even shares, so that no tile is left too narrow or too short to hide its latency.
         let panels = Shares::new(vectors, self.widest);
         let bands =
             Shares::new(block.rows, self.heights[usize::from(has_tail)][panels.largest() - 1]);
+        // The bands share the prefetching, so that memory is busy during all of them.
+        let lines = (panels.largest() * self.target.vector_bytes()).div_ceil(LINE);
+        let variant = match &self.nan_test {
+            _ if !block.uneven_steps.is_null() => Variant::Uneven,
+            _ if block.streams => Variant::Streamed(lines.div_ceil(bands.count)),
+            // SAFETY: as the caller promises; the steps are even.
+            Some(test) if unsafe { test.rules_out_nan(block) } => Variant::NanFree,
+            _ => Variant::Usual,
+        };
+        // Memory is fastest when it is asked for in order, which whole rows allow.
+        let is_contiguous = matches!(variant, Variant::Streamed(_))
+            && block.second.row == block.second.lane * block.lanes as i64;
         let mut functions = [[None; 3]; 2];
         for (rows, functions) in [bands.largest(), bands.size].into_iter().zip(&mut functions) {
             let shapes = [
@@ -165,23 +182,40 @@ impl Tiles {
                 *function = Some(found);
             }
         }
-        for (is_short, band) in bands.iter() {
-            for (is_narrow, panel) in panels.iter() {
-                let (lane, kind) = (
-                    panel.start * width,
-                    usize::from(is_narrow) + usize::from(has_tail && panel.end == vectors),
-                );
-                let tile = Block {
-                    first: block.first.moved(band.start, 0),
-                    second: block.second.moved(0, lane),
-                    output: block.output.moved(band.start, lane),
-                    ..*block
-                };
-                let function = functions[usize::from(is_short)][kind]
-                    .expect("each shape in use was emitted above");
-                // SAFETY: the tile has the function's shape, and is inside the block.
-                unsafe { function(&tile, constants.as_ptr()) };
+        let (bytes, mut swept) = (self.target.vector_bytes(), 0);
+        let mut run = |(number, (is_short, band)): (usize, (bool, Range)),
+                       (is_narrow, panel): (bool, Range)| {
+            let (lane, kind) = (
+                panel.start * width,
+                usize::from(is_narrow) + usize::from(has_tail && panel.end == vectors),
+            );
+            let mut tile = Block {
+                first: block.first.moved(band.start, 0),
+                second: block.second.moved(0, lane),
+                output: block.output.moved(band.start, lane),
+                ..*block
+            };
+            if is_contiguous {
+                let pace = (panel.len() * bytes).div_ceil(bands.count);
+                tile.second.ahead += swept as i64 - (panel.start * bytes) as i64;
+                (tile.drift, swept) = (pace as i64 - block.second.row, swept + pace * block.depth);
+            } else if block.streams {
+                tile.second.ahead += (number * lines / bands.count * LINE) as i64;
             }
+            let function = functions[usize::from(is_short)][kind]
+                .expect("each shape in use was emitted above");
+            // SAFETY: the tile has the function's shape, and is inside the block.
+            unsafe { function(&tile, constants.as_ptr()) };
+        };
+        if is_contiguous {
+            panels
+                .iter()
+                .for_each(|panel| bands.iter().enumerate().for_each(|band| run(band, panel)));
+        } else {
+            bands
+                .iter()
+                .enumerate()
+                .for_each(|band| panels.iter().for_each(|panel| run(band, panel)));
         }
         true
     }
@@ -261,7 +295,7 @@ impl Tiles {
             code.set_tail();
         }
         Self::point_at(&mut code, offset_of!(Block, output), shape.rows);
-        for ((row, vector), _) in cells().filter(|((_, vector), _)| vector * bytes % 64 == 0) {
+        for ((row, vector), _) in cells().filter(|((_, vector), _)| vector * bytes % LINE == 0) {
             emit!(
                 code,
                 Code::Prefetcht0_m8,
@@ -286,15 +320,16 @@ impl Tiles {
             emit!(code, Code::Mov_r64_rm64, register, memory(BLOCK, field));
         }
         let top = code.here();
-        let prefetch = if shape.variant == Variant::Streamed {
-            Code::Prefetcht1_m8
-        } else {
-            Code::Prefetcht0_m8
+        let (prefetch, span) = match shape.variant {
+            Variant::Streamed(lines) => (Code::Prefetcht1_m8, lines * LINE),
+            _ => (Code::Prefetcht0_m8, shape.vectors * bytes),
         };
-        for offset in (0..shape.vectors * bytes).step_by(64) {
+        for offset in (0..span).step_by(LINE) {
             emit!(code, prefetch, indexed(SECOND, AHEAD, 1, offset as i64));
         }
-        if shape.variant == Variant::Uneven {
+        if let Variant::Streamed(_) = shape.variant {
+            emit!(code, Code::Add_r64_rm64, AHEAD, memory(BLOCK, offset_of!(Block, drift)));
+        } else if shape.variant == Variant::Uneven {
             emit!(code, Code::Mov_r64_rm64, FIRST_STEP, memory(UNEVEN_STEPS, 0));
             emit!(code, Code::Add_rm64_imm8, UNEVEN_STEPS, size_of::<i64>() as i32);
         }

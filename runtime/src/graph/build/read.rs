@@ -210,8 +210,7 @@ impl Builder<'_> {
                 .fold(VarSet::EMPTY, |vars, &coordinate| vars | exprs[coordinate].vars),
         );
         let elements = hull.iter().fold(1usize, |count, axis| count.saturating_mul(axis.1));
-        (elements <= visits / 2 && fill.is_none_or(|fill| exprs[fill].vars.is_empty()))
-            .then_some(hull)
+        (elements < visits && fill.is_none_or(|fill| exprs[fill].vars.is_empty())).then_some(hull)
     }
 
     fn extended_read(
