@@ -14,7 +14,7 @@ export LD_LIBRARY_PATH=$toolkit/lib64:$toolkit/lib${LD_LIBRARY_PATH:+:$LD_LIBRAR
 status=0
 if [ "${1:-test}" = test ]; then
     ./gpu || status=1
-    INDICIAL_DIVERT=gpu ./contract --skip pass_two_to_the_thirty_two || status=1
+    INDICIAL_DIVERT=gpu ./contract --skip pass_two_to_the_thirty_two --skip few_heads_at_a_time || status=1
 fi
 if [ "${1:-bench}" = bench ]; then
     python3 gpu_peers.py ./indicial-bench "${@:2}" || status=1

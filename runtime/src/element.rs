@@ -132,25 +132,3 @@ macro_rules! with_element {
     };
 }
 pub(crate) use with_element;
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn half_conversions_match_the_half_crate() {
-        for bits in 0..=u16::MAX {
-            let half = f16::from_bits(bits);
-            if half.is_nan() {
-                assert!(widen_half(half).is_nan() && narrow_half(half.to_f32()).is_nan());
-                continue;
-            }
-            assert_eq!(widen_half(half).to_bits(), half.to_f32().to_bits());
-            let next = f16::from_bits(bits + 1).to_f32();
-            let tie = if next.is_finite() { (half.to_f32() + next) / 2.0 } else { 65520.0 };
-            for value in [half.to_f32(), tie, tie.next_up(), tie.next_down(), half.to_f32() * 1e9] {
-                assert_eq!(narrow_half(value).to_bits(), f16::from_f32(value).to_bits(), "{value}");
-            }
-        }
-    }
-}

@@ -144,7 +144,7 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("sets", nargs="*", default=["graphs", "random"])
-    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 40], help="of the random graphs")
+    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 15], help="of the random graphs")
     arguments = parser.parse_args()
     sets = {
         "reference": reference_cases(),

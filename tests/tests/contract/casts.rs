@@ -82,3 +82,20 @@ fn halves_are_rounded_once() {
     let x = [(1_i32 << 30) + (1 << 22) + 1];
     assert_eq!(cast::<_, bf16>(&x)[0].to_f64(), f64::from((1 << 30) + (1 << 23)));
 }
+
+#[test]
+fn every_half_converts_as_in_the_half_crate() {
+    let (nans, halves): (Vec<_>, Vec<_>) =
+        (0..=u16::MAX).map(f16::from_bits).partition(|half| half.is_nan());
+    assert!(cast::<f32, f16>(&cast(&nans)).iter().all(|half| half.is_nan()));
+    let mut values = Vec::new();
+    for (&half, wide) in halves.iter().zip(cast::<f16, f32>(&halves)) {
+        assert_eq!(wide.to_bits(), half.to_f32().to_bits());
+        let next = f16::from_bits(half.to_bits() + 1).to_f32();
+        let tie = if next.is_finite() { (wide + next) / 2.0 } else { 65520.0 };
+        values.extend([wide, tie, tie.next_up(), tie.next_down(), wide * 1e9]);
+    }
+    for (&value, narrow) in values.iter().zip(cast::<f32, f16>(&values)) {
+        assert_eq!(narrow.to_bits(), f16::from_f32(value).to_bits(), "{value}");
+    }
+}

@@ -3,6 +3,7 @@
 //! The tests of the language itself run on a GPU with `INDICIAL_DIVERT` set.
 
 mod failures;
+mod imported;
 mod kernels;
 #[cfg(feature = "cuda")]
 mod nvrtc;
