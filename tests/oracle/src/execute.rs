@@ -143,17 +143,13 @@ impl<T: Convert> Laid for Strided<T> {
         let (whole, start) = (self.whole(), self.memory.start.addr());
         let (offset, strides) =
             (whole.as_ptr().addr().wrapping_sub(start) / size_of::<T>(), whole.strides().to_vec());
-        if self.on_gpu.is_some() {
-            let all = self.on_gpu.as_mut().expect("it is there").as_writable_operand().0;
-            all.within_buffer(
-                if self.shape.contains(&0) { 0 } else { offset },
-                &self.shape,
-                &strides,
-            )
-        } else if self.is_written {
-            Input::of_array_mut(&mut self.array)
-        } else {
-            Input::of_view(&self.whole())
+        match self {
+            Self { on_gpu: Some(all), shape, .. } => {
+                let offset = if shape.contains(&0) { 0 } else { offset };
+                all.as_writable_operand().0.within_buffer(offset, shape, &strides)
+            }
+            Self { is_written: true, array, .. } => Input::of_array_mut(array),
+            _ => Input::of_view(&self.whole()),
         }
     }
 

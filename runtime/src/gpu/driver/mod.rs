@@ -78,7 +78,8 @@ fn caught<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
 /// Each GPU in order of preference, or why a back end or a device is of no use.
 pub(super) fn cards() -> impl Iterator<Item = Result<&'static Card, Error>> {
     type Found = &'static Outcome<Vec<Candidate>>;
-    let back_ends: [(&str, Option<fn() -> Found>); 2] = [
+    type Search = fn() -> Found;
+    let back_ends: [(&str, Option<Search>); 2] = [
         #[cfg(feature = "cuda")]
         ("CUDA", Some(|| &cuda::CANDIDATES)),
         #[cfg(not(feature = "cuda"))]

@@ -54,7 +54,8 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
     let [heads, links] =
         [span, batch].map(|length| planner.scratch(group.root, ElementType::U32, length));
     let chains = Chains { heads, links, batch, operator };
-    let phases: [(_, for<'k> fn(&Chains, &Emitter<'k>, Val<'k>, Val<'k>)); 3] =
+    type Phase = for<'k> fn(&Chains, &Emitter<'k>, Val<'k>, Val<'k>);
+    let phases: [(_, Phase); 3] =
         [("unchain", Chains::clear), ("chain", Chains::link), ("scatter", Chains::apply)];
     let launches = phases.into_iter().map(|(name, phase)| {
         launch(planner, group, &[heads, links], |emitter| {
