@@ -21,6 +21,8 @@ pub enum Factor {
     Greatest(Rc<[Size; 2]>),
     /// Rounded down, by a positive divisor.
     Quotient(Rc<[Size; 2]>),
+    /// Of that quotient, by a constant.
+    Remainder(Rc<[Size; 2]>),
     /// Stands for what grew too large, and spreads as NaN does.
     Overflow,
 }
@@ -28,7 +30,10 @@ pub enum Factor {
 impl Factor {
     pub fn arguments(&self) -> &[Size] {
         match self {
-            Self::Least(sides) | Self::Greatest(sides) | Self::Quotient(sides) => &sides[..],
+            Self::Least(sides)
+            | Self::Greatest(sides)
+            | Self::Quotient(sides)
+            | Self::Remainder(sides) => &sides[..],
             Self::Symbol(_) | Self::Overflow => &[],
         }
     }

@@ -3,7 +3,7 @@
 
 use super::{Expr, Index, Kind, Source, Table, Tensor, positions};
 use crate::element::{Element, Number};
-use crate::size::Size;
+use crate::size::{Factor, Size};
 
 /// Enough for the pads of a tensor of the greatest rank.
 const MOST_ENTRIES: usize = 32;
@@ -145,6 +145,9 @@ fn apply(name: &str, arguments: &[Size]) -> Option<Size> {
             _ if b.is_natural() && !b.is(0) => a.at_least(0).over(b) - (-a).at_least(0).over(b),
             _ => return None,
         },
+        ("%", [a, b]) if a.constant().is_none() && a.is_natural() && b.constant() > Some(0) => {
+            Factor::Remainder([a.clone(), b.clone()].into()).into()
+        }
         ("%", [a, b]) => a - b * apply("/", arguments)?,
         ("min", [a, b]) => a.at_most(b),
         ("max" | "||", [a, b]) => a.at_least(b),

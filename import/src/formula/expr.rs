@@ -148,7 +148,11 @@ impl Expr {
 
     /// `self` where `test` holds, and else `other`.
     pub fn or_else(&self, test: Self, other: impl Operand) -> Self {
-        Self::new(Kind::If, [test, self.clone(), other.beside(self)], self.element)
+        let other = other.beside(self);
+        match (self.element, self.literal(), other.literal()) {
+            (Element::Bool, Some(Number::Integer(1)), Some(Number::Integer(0))) => test,
+            _ => Self::new(Kind::If, [test, self.clone(), other], self.element),
+        }
     }
 
     pub fn cast(&self, element: Element) -> Self {

@@ -89,13 +89,10 @@ impl Names {
                 names.claim(shortened(&words(&name).to_snake_case(), "value"), "_");
         }
         for symbol in &program.symbols {
-            let size = names.claim(shortened(&words(symbol).to_snake_case(), "size"), "_");
-            let dim = (!symbol.is_empty()).then(|| {
-                names.claim(
-                    shortened(&words(symbol).to_snake_case(), "size").to_upper_camel_case(),
-                    "",
-                )
-            });
+            let name = shortened(&words(symbol).to_snake_case(), "size");
+            let dim = (!symbol.is_empty()).then(|| names.claim(name.to_upper_camel_case(), ""));
+            // A letter is left for the index.
+            let size = names.claim(if name.len() == 1 { name + "_size" } else { name }, "_");
             names.sizes.push(size);
             names.dims.push(dim);
         }

@@ -69,6 +69,7 @@ impl Sizes<'_> {
             }
             // A divisor of 0 comes from an empty tensor.
             Factor::Quotient(_) => format!("i64::checked_div_euclid({arguments}).unwrap_or(0)"),
+            Factor::Remainder(_) => format!("i64::rem_euclid({arguments})"),
             Factor::Overflow => unreachable!("translation refuses it"),
         }
     }

@@ -33,7 +33,7 @@ pub(super) fn for_each_block(
 }
 
 /// Computes the box `needed`. Blocks are cut from the whole `tile`, so that the same ones recur
-/// whatever a guard leaves out.
+/// whatever a guard leaves out. A carried product adds to its output.
 ///
 /// # Safety
 ///
@@ -42,6 +42,7 @@ pub(super) unsafe fn run(
     product: &Product,
     tile: &[Range],
     needed: &[Range],
+    is_carried: bool,
     worker: &mut Worker<'_>,
 ) {
     let [first, second] = &product.sides;
@@ -53,8 +54,8 @@ pub(super) unsafe fn run(
         if part.iter().any(|range| range.is_empty()) {
             return;
         }
-        let accumulates =
-            (product.kept..part.len()).any(|var| part[var].start != needed[var].start);
+        let accumulates = is_carried
+            || (product.kept..part.len()).any(|var| part[var].start != needed[var].start);
         // SAFETY: each box is inside the tile, and no larger than the block that its buffer holds.
         unsafe {
             match &second.packing {

@@ -137,7 +137,7 @@ unsafe fn run_kernel(kernel: &Kernel, worker: &mut Worker<'_>) {
     worker.registers = worker.scratch.wrapping_add(kernel.registers);
     worker.packed.clear();
     // SAFETY: as the caller promises.
-    (0..kernel.tiles).for_each(|tile| unsafe { run_tile(kernel, tile, worker) });
+    (0..kernel.tiles).for_each(|tile| unsafe { run_tiles(kernel, tile, worker) });
 }
 
 /// The tiles that one worker starts with. Others take from them when they run out.
@@ -194,10 +194,18 @@ unsafe fn run_shared(kernel: &Kernel, caller: &Worker<'_>) {
                 Some(queue.next.fetch_add(1, Ordering::Relaxed)).filter(|&tile| tile < queue.end)
             {
                 // SAFETY: each tile is taken once, and this worker's scratch is its own.
-                unsafe { run_tile(kernel, tile, &mut worker) };
+                unsafe { run_tiles(kernel, tile, &mut worker) };
             }
         }
     });
+}
+
+#[inline]
+unsafe fn run_tiles(kernel: &Kernel, run: usize, worker: &mut Worker<'_>) {
+    for turn in 0..kernel.turns {
+        // SAFETY: as the caller promises.
+        unsafe { run_tile(kernel, run * kernel.turns + turn, worker) };
+    }
 }
 
 #[inline]
@@ -245,10 +253,16 @@ unsafe fn run_step(step: &Step, ranges: &[Range], worker: &mut Worker<'_>) {
     });
     let needed = narrowed.as_deref().unwrap_or(ranges);
     let is_skipped = narrowed.is_some() && needed.iter().any(|range| range.is_empty());
-    let is_overwritten = matches!(&step.work, Work::Product(product) if !is_skipped && needed[..product.kept] == ranges[..product.kept]);
+    let is_ready = match (step.carried, &step.work) {
+        (Some(var), _) => ranges[var].start > 0,
+        (_, Work::Product(product)) => {
+            !is_skipped && needed[..product.kept] == ranges[..product.kept]
+        }
+        _ => false,
+    };
     // SAFETY: both boxes are inside the tile.
     unsafe {
-        if let Some(clear) = step.clear.as_ref().filter(|_| !is_overwritten) {
+        if let Some(clear) = step.clear.as_ref().filter(|_| !is_ready) {
             let mut reached = Ranges::from_slice(ranges);
             step.reach.iter().for_each(|reach| reach.narrow(&mut reached));
             nest::run(clear, &reached, worker);
@@ -256,7 +270,9 @@ unsafe fn run_step(step: &Step, ranges: &[Range], worker: &mut Worker<'_>) {
         match &step.work {
             _ if is_skipped => {}
             Work::Nests(nests) => nests.iter().for_each(|piece| nest::run(piece, needed, worker)),
-            Work::Product(product) => product::run(product, ranges, needed, worker),
+            Work::Product(product) => {
+                product::run(product, ranges, needed, step.carried.is_some(), worker)
+            }
             Work::Scan { scan, along, lane, input, output } => {
                 scan::run(*scan, *along, *lane, [input, output], needed, worker)
             }

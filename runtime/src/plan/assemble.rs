@@ -264,11 +264,13 @@ impl<'p> Assembler<'p> {
         }
         let axes: SmallVec<[_; 4]> =
             group.tile_order.iter().map(|&var| (extents[var], group.tile[var])).collect();
-        let tiles = axes.iter().map(|(extent, size)| extent.div_ceil(*size)).product();
+        let tiles: usize = axes.iter().map(|(extent, size)| extent.div_ceil(*size)).product();
+        let turns = group.carried.map_or(1, |var| extents[var].div_ceil(group.tile[var]));
         let registers = self.reserve(self.register_bytes);
         Kernel {
             axes,
-            tiles,
+            tiles: tiles / turns,
+            turns,
             workers: group.workers,
             steps,
             worker_bytes: self.worker_bytes,
@@ -360,8 +362,11 @@ impl<'p> Assembler<'p> {
         };
         // A product overwrites its output, unless a guard makes it skip some that is read.
         let leaves_gaps = guard.is_some() && !self.planner.facts(id).skips_unread;
+        let carried = self.planner.carried_by(group, member);
         let clear = match stage.action {
-            Action::Fold(fold) if leaves_gaps || !matches!(work, Work::Product(_)) => {
+            Action::Fold(fold)
+                if leaves_gaps || carried.is_some() || !matches!(work, Work::Product(_)) =>
+            {
                 Some(self.clearing(&request, Scalar::number(lane, fold.identity(lane))))
             }
             _ => self
@@ -377,6 +382,7 @@ impl<'p> Assembler<'p> {
             guard,
             clear,
             reach: None,
+            carried,
             work,
         }
     }

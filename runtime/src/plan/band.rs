@@ -12,6 +12,9 @@ use crate::graph::{Action, Home, ValueId, Var};
 /// What the sliced temporaries of a band aim to take together.
 const SLICE_BYTES: usize = 8 << 20;
 
+/// For each value of a band, its axis along a variable, if it has one.
+pub type Axes = FxHashMap<ValueId, Option<usize>>;
+
 pub struct Band {
     /// The numbers of its groups.
     pub groups: std::ops::Range<usize>,
@@ -54,17 +57,16 @@ impl Planner<'_> {
     /// The band that slices `huge`, and each group's turn and variable, from the `first` on.
     fn band_from(&self, first: usize, var: Var, huge: ValueId) -> Option<(Band, Vec<(Turn, Var)>)> {
         let extent = self.graph.stage(self.groups[first].root()).extents[var];
-        // For each value of the band, its axis along the variable, if it has just one.
-        let mut axes: FxHashMap<ValueId, Option<usize>> = FxHashMap::default();
+        let mut axes = Axes::default();
         let (mut turns, mut late, mut least) = (Vec::new(), Vec::new(), 1);
         let mut awaited = self.facts(huge).readers.to_vec();
         for group in &self.groups[first..] {
             if awaited.is_empty() {
                 break;
-            } else if matches!(
-                self.graph.stage(group.root()).action,
-                Action::Update(..) | Action::Check(_)
-            ) {
+            } else if matches!(self.graph.value(group.root()).home, Home::Version(_))
+                || matches!(self.graph.stage(group.root()).action, Action::Check(_))
+            {
+                // Nothing may move across a write or a check.
                 return None;
             }
             let inputs =
@@ -85,15 +87,9 @@ impl Planner<'_> {
             };
             if let (Turn::Within, own) = turn {
                 least = least.max(self.least_slice(group, own));
-                for member in group.members.iter().filter(|member| member.is_stored) {
-                    let mut target = self.graph.stage(member.value).target.iter();
-                    let axis = target
-                        .position(|&at| self.graph.exprs.as_var(at) == Some(member.vars[own]));
-                    axes.insert(member.value, axis);
-                    if self.bytes(member.value) > HUGE_BYTES {
-                        awaited.extend(&self.facts(member.value).readers);
-                    }
-                }
+                self.note_axes(group, own, &mut axes);
+                let huge = group.stored().filter(|&id| self.bytes(id) > HUGE_BYTES);
+                awaited.extend(huge.flat_map(|id| &self.facts(id).readers));
             } else if turn.0 == Turn::After {
                 late.extend(group.stored());
             }
@@ -110,10 +106,7 @@ impl Planner<'_> {
         };
         let is_private = |id: &ValueId| {
             self.graph.value(*id).home == Home::Temporary
-                && self
-                    .order
-                    .iter()
-                    .all(|&other| self.graph.value(other).home != Home::Version(*id))
+                && !self.is_updated(*id)
                 && self
                     .facts(*id)
                     .readers
@@ -135,8 +128,16 @@ impl Planner<'_> {
             .then_some((band, turns))
     }
 
+    pub(super) fn note_axes(&self, group: &Group, var: Var, axes: &mut Axes) {
+        for member in group.members.iter().filter(|member| member.is_stored) {
+            let mut target = self.graph.stage(member.value).target.iter();
+            let axis = target.position(|&at| self.graph.exprs.as_var(at) == Some(member.vars[var]));
+            axes.insert(member.value, axis);
+        }
+    }
+
     /// Whether a group takes the values of a band only at its own variable `var`.
-    fn follows(&self, group: &Group, var: Var, axes: &FxHashMap<ValueId, Option<usize>>) -> bool {
+    pub(super) fn follows(&self, group: &Group, var: Var, axes: &Axes) -> bool {
         group.members.iter().all(|member| {
             self.graph.loads(&self.graph.stage(member.value).roots()).all(|(value, at)| {
                 let is_own =
@@ -166,6 +167,10 @@ impl Planner<'_> {
             (group.sliced, group.tile[*var]) = (Some(*var), band.size);
         }
         self.groups.splice(first..first, moved.into_iter().map(|(group, _)| group));
+        if let Some(merged) = self.merged(&band) {
+            self.groups.splice(band.groups.clone(), [merged]);
+            return band.groups.start + 1;
+        }
         self.bands.push(band);
         self.bands[self.bands.len() - 1].groups.end
     }

@@ -30,7 +30,7 @@ impl Plan {
 
 impl Planner<'_> {
     fn describe_kernel(&self, plan: &Explanation<'_>, group: &Group, kernel: &Kernel) -> String {
-        let mut text = counted(kernel.tiles, "tile");
+        let mut text = counted(kernel.tiles * kernel.turns, "tile");
         let _ = write!(
             text,
             " of {:?} on {}",

@@ -16,7 +16,7 @@ use crate::graph::{Action, Home, Stage, ValueId, Var, VarSet, ranges_of};
 const SMALL_POINTS: usize = 1 << 14;
 /// The scratch of the least tile: usually, and to avoid storing something larger than `HUGE_BYTES`.
 const LEAST_TILE_BYTES: usize = 1 << 20;
-const STRAINED_TILE_BYTES: usize = 8 << 20;
+pub const STRAINED_TILE_BYTES: usize = 8 << 20;
 pub const HUGE_BYTES: usize = 16 << 20;
 /// A side of a product up to this size stays in cache from tile to tile.
 const CACHED_SIDE_BYTES: usize = 1 << 20;
@@ -33,6 +33,8 @@ pub struct Group {
     pub workers: usize,
     /// The variable that its band slices.
     pub sliced: Option<Var>,
+    /// The outer variable that some members fold, and whose tiles one thread takes in order.
+    pub carried: Option<Var>,
 }
 
 pub struct Member {
@@ -58,7 +60,7 @@ impl Group {
     }
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     pub(super) fn group(&mut self) {
         // The points of the largest stage that a value comes from: what fusing it can reach.
         let mut weights = vec![0; self.facts.len()];
@@ -106,16 +108,15 @@ impl Planner<'_> {
             tile_order: SmallVec::new(),
             workers: 1,
             sliced: None,
+            carried: None,
         });
         self.groups.len() - 1
     }
 
     fn try_join(&mut self, id: ValueId, number: usize, is_stored: bool, weight: usize) -> bool {
         let (group, value) = (&self.groups[number], self.graph.value(id));
-        let is_updated =
-            self.order.iter().any(|&other| self.graph.value(other).home == Home::Version(id));
         if matches!(value.home, Home::Version(_))
-            || is_updated
+            || self.is_updated(id)
             || self.facts(id).is_shared_out
             || !self.can_wait_for(id, group.root())
         {
@@ -206,10 +207,10 @@ impl Planner<'_> {
 
     /// The members whose tiles should stay in cache, whether or not they are stored.
     pub(super) fn scratch_values<'g>(
-        &self,
+        &'g self,
         group: &'g Group,
-    ) -> impl Iterator<Item = &'g Member> + use<'g> {
-        group.members.iter().skip(1)
+    ) -> impl Iterator<Item = &'g Member> + use<'g, 'a> {
+        group.members.iter().skip(1).filter(|member| self.carried_by(group, member).is_none())
     }
 
     /// A member that is written straight into a large result, which the root then finishes in

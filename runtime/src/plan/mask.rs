@@ -82,7 +82,9 @@ impl Planner<'_> {
 
     /// Where this is negative, no tile of any reader reaches, and so a fill is not needed.
     pub(super) fn reach(&self, id: ValueId, groups: &[Group]) -> Option<Affine> {
-        let guard = self.demand(id).filter(|guard| Some(guard) == self.facts(id).guard.as_ref())?;
+        let guard = self
+            .demand(id)
+            .filter(|guard| Some(guard) == self.facts(id).guard.as_ref() && !self.is_updated(id))?;
         let overshoots = self.facts(id).readers.iter().map(|&reader| {
             let (group, member) = groups
                 .iter()

@@ -6,7 +6,7 @@
 //!    shares the transposing of an operand.
 //! 2. `layout` picks the axis order of temporaries and the two sides of each product.
 //! 3. `group` fuses values into kernels that share their outer loops, and `band` slices what
-//!    is huge and passes between kernels.
+//!    is huge and passes between kernels, unless `merge` can make them one.
 //! 4. `mask` finds the index conditions outside which a stage need not run.
 //! 5. `tile` sizes each kernel's tiles, and so its per-thread scratch.
 //! 6. `assemble` places buffers and turns each stage into `nest`s or a blocked `product`.
@@ -19,6 +19,7 @@ mod layout;
 mod leaf;
 mod loops;
 mod mask;
+mod merge;
 mod nest;
 mod product;
 pub(crate) mod program;
@@ -124,6 +125,11 @@ impl<'a> Planner<'a> {
 
     fn facts(&self, id: ValueId) -> &Facts {
         &self.facts[id.get()]
+    }
+
+    /// Whether a later statement writes into its memory.
+    fn is_updated(&self, id: ValueId) -> bool {
+        self.order.iter().any(|&other| self.graph.value(other).home == Home::Version(id))
     }
 
     /// The size of a value stored whole.

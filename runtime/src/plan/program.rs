@@ -5,8 +5,8 @@
 //! 1. Each affine position of an [`Access`] is on its axis throughout its nest's domain, and
 //!    every other position is clamped to its axis.
 //! 2. A scratch value is accessed only inside the current tile, and a sliced one inside the slice.
-//! 3. Different tiles of a kernel write different elements, and read none that the kernel writes
-//!    for another tile.
+//! 3. Different runs of tiles write different elements, and read none that the kernel writes
+//!    for another run.
 
 use std::sync::Arc;
 
@@ -64,7 +64,9 @@ pub(crate) enum Place {
 pub(crate) struct Kernel {
     /// The extent and the tile size of each tiled loop, from the slowest; in a band, within a slice.
     pub axes: SmallVec<[(usize, usize); 4]>,
+    /// How many runs of tiles there are, and how many tiles of the last loop make up each, in order.
     pub tiles: usize,
+    pub turns: usize,
     pub workers: usize,
     pub steps: Vec<Step>,
     pub worker_bytes: usize,
@@ -86,6 +88,8 @@ pub(crate) struct Step {
     pub clear: Option<Nest>,
     /// Points at which this is negative need not be filled.
     pub reach: Option<Affine>,
+    /// A folded variable that is tiled: its first tile clears the output, and every tile adds to it.
+    pub carried: Option<Var>,
     pub work: Work,
 }
 

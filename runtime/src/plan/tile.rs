@@ -71,9 +71,12 @@ impl Planner<'_> {
                 (cycles / TILE_CYCLES).min(TILES_PER_WORKER * workers)
             };
             let count = |tile: &[usize]| {
-                order.iter().fold(1usize, |count, &var| {
-                    count.saturating_mul(extents[var].div_ceil(tile[var]))
-                })
+                order
+                    .iter()
+                    .filter(|&&var| Some(var) != group.carried)
+                    .fold(1usize, |count, &var| {
+                        count.saturating_mul(extents[var].div_ceil(tile[var]))
+                    })
             };
 
             let mut tile = group.tile.clone();
@@ -95,9 +98,9 @@ impl Planner<'_> {
                             && guard.is_some_and(|guard| guard.vars().contains(member.vars[var]))
                     };
                     let least = if group.members.iter().any(is_masked) { MASKED_PARTS } else { 1 };
+                    let is_shared = Some(var) != group.carried;
                     while bytes(&tile) > scratch
-                        || count(&tile) < wanted
-                        || is_uneven(&tile)
+                        || is_shared && (count(&tile) < wanted || is_uneven(&tile))
                         || parts < least
                     {
                         parts += parts.div_ceil(if parts < 8 { 8 } else { 3 });
@@ -119,7 +122,7 @@ impl Planner<'_> {
             }
             let workers = workers.min(count(&tile));
             order.retain(|var| tile[*var] < root.extents[*var]);
-            order.sort_by_key(|&var| Some(var) != group.sliced);
+            order.sort_by_key(|&var| (Some(var) != group.sliced, Some(var) == group.carried));
             let group = &mut self.groups[number];
             (group.tile, group.tile_order, group.workers) = (tile, order, workers);
         }

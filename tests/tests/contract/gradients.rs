@@ -283,8 +283,16 @@ fn a_strided_padded_convolution_is_blocked_both_ways() {
 
 #[test]
 fn the_scores_of_attention_exist_for_a_few_heads_at_a_time() {
+    // These plan as one kernel, and as kernels that take turns.
+    for (width, threads) in [(64, 1), (64, 2), (64, 5), (24, 1), (24, 3)] {
+        check_attention(width, threads);
+    }
+}
+
+fn check_attention(width: usize, threads: usize) {
     let mut random = fastrand::Rng::with_seed(1);
-    let [q, k, v] = [0, 1, 2].map(|_| Array3::from_shape_fn((17, 530, 24), |_| random.f32() - 0.5));
+    let [q, k, v] =
+        [0, 1, 2].map(|_| Array3::from_shape_fn((17, 530, width), |_| random.f32() - 0.5));
     macro_rules! gradients {
         ($run:ident, $heads:expr) => {{
             let [q, k, v] = [&q, &k, &v].map(|all| all.slice(s![$heads, .., ..]));
@@ -295,20 +303,18 @@ fn the_scores_of_attention_exist_for_a_few_heads_at_a_time() {
             }
         }};
     }
-    for threads in [1, 3] {
-        let (plan, all) = in_pool(threads, || (gradients!(explain, ..), gradients!(tensor, ..)));
-        assert!(plan.scratch_bytes() < 17 * 530 * 530 * 4, "{plan}");
-        let mut loss = 0.0;
-        for head in 0..17 {
-            let one = gradients!(tensor, head..=head);
-            for (all, one) in [(&all.0, one.0), (&all.1, one.1), (&all.2, one.2)] {
-                let wanted: Vec<f64> = one.to_vec().into_iter().map(f64::from).collect();
-                assert_near(&tensor!([s, d] = all[{ head }, s, d]).to_vec(), &wanted, 1e-5);
-            }
-            loss += f64::from(one.3.item());
+    let (plan, all) = in_pool(threads, || (gradients!(explain, ..), gradients!(tensor, ..)));
+    assert!(plan.scratch_bytes() < 17 * 530 * 530 * 4, "{plan}");
+    let mut loss = 0.0;
+    for head in 0..17 {
+        let one = gradients!(tensor, head..=head);
+        for (all, one) in [(&all.0, one.0), (&all.1, one.1), (&all.2, one.2)] {
+            let wanted: Vec<f64> = one.to_vec().into_iter().map(f64::from).collect();
+            assert_near(&tensor!([s, d] = all[{ head }, s, d]).to_vec(), &wanted, 1e-5);
         }
-        assert_near(&[all.3.item()], &[loss], 1e-5);
+        loss += f64::from(one.3.item());
     }
+    assert_near(&[all.3.item()], &[loss], 1e-5);
 }
 
 #[test]

@@ -89,3 +89,18 @@ fn explaining_runs_nothing() {
     assert_eq!(explain!(y[i] = {never}(y[i]);).kernels(), 1);
     assert_eq!(y, [1.0; 3]);
 }
+
+#[test]
+fn a_masked_local_that_is_written_later_is_whole() {
+    let a = ndarray::Array2::<f32>::ones((600, 600));
+    let (first, total) = indicial::tensor! {
+        let dirty[i, j] = exp(a[i, j]) + sum[k](a[k, j]);
+        let first = sum[i](max[j](dirty[i, j]) - max[k](dirty[k, i]));
+        let mut t[i, j] = if j <= i { a[i, j] + first } else { 0 };
+        let rows[i] = sum[j](t[i, j]);
+        t[i, j] += rows[i];
+        let total = max[i](t[i, 599] - rows[i]) + min[i](t[i, 599] - rows[i]);
+        (first, total)
+    };
+    assert_eq!((first.item(), total.item()), (0.0, 1.0));
+}
