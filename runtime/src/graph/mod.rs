@@ -273,6 +273,27 @@ impl Graph {
         self.define(ranges, Action::Map, VarSet::EMPTY, body, element, statement)
     }
 
+    /// A temporary that holds `body`, with its axes in the order of the largest tensor that it reads.
+    pub fn store_as_read(&mut self, ranges: &[Range], body: ExprId, statement: TensorId) -> ExprId {
+        let exprs = &self.exprs;
+        let largest = self
+            .loads(&[body])
+            .max_by_key(|load| self.value(load.0).shape.iter().product::<usize>());
+        let mut order: Vec<Var> = exprs[body].vars.iter().collect();
+        order.sort_by_key(|&var| {
+            largest.and_then(|(_, at)| at.iter().position(|&at| exprs[at].vars.contains(var)))
+        });
+        let own: Ranges = order.iter().map(|&var| ranges[var]).collect();
+        let mut renamed: Positions = smallvec::smallvec![body; ranges.len()];
+        for (new, &old) in order.iter().enumerate() {
+            renamed[old] = self.exprs.var(new, &own);
+        }
+        let body = self.exprs.substitute(body, &renamed, &own);
+        let copy = self.store(&own, body, statement);
+        let back: Positions = order.iter().map(|&var| self.exprs.var(var, ranges)).collect();
+        self.exprs.substitute(copy, &back, ranges)
+    }
+
     /// A temporary that holds `body` folded along `folded`.
     pub fn fold(
         &mut self,

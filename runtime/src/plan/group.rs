@@ -257,8 +257,15 @@ impl<'a> Planner<'a> {
                 && !(other.without(whole) & tiled).is_empty();
             let has_tiles =
                 batches >= 2 * self.threads || stage.volume_of(tiled) >= 48 * self.threads;
+            // A first side that runs down its rows is transposed anew for each tile.
+            let is_turned = whole == a
+                && self.motions(&sides[..1], stage.extents.len()).any(|motion| {
+                    (motion.vars() & stage.kept_vars()).iter().any(|var| motion.is_contiguous(var))
+                });
             !is_reread
-                || has_tiles && (bytes / batches <= CACHED_SIDE_BYTES || saved_bytes / 4 > bytes)
+                || has_tiles
+                    && (bytes / batches <= CACHED_SIDE_BYTES && !is_turned
+                        || saved_bytes / 4 > bytes)
         })
     }
 }

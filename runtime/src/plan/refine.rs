@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use super::product::FEW_ROWS;
 use super::{Facts, Planner};
 use crate::graph::{
-    Action, ExprId, Fold, Home, Kind, Positions, Ranges, Stage, ValueId, Var, VarSet, ranges_of,
+    Action, ExprId, Fold, Graph, Home, Kind, Positions, Ranges, Stage, ValueId, Var, VarSet,
+    ranges_of,
 };
 
 /// The most terms that one float sum adds: along lanes, down columns, and in a blocked product.
@@ -203,7 +204,9 @@ impl Planner<'_> {
         let context =
             if is_side && self.is_worth_packing(id, hoisting.stage) { expr.vars } else { context };
         let result = if self.is_worth_storing(id, context, hoisting) {
-            self.graph.store(&hoisting.ranges, id, hoisting.statement)
+            // A side is transposed, if at all, as it is packed.
+            let store = if is_side && expr.cost > 0 { Graph::store_as_read } else { Graph::store };
+            store(&mut self.graph, &hoisting.ranges, id, hoisting.statement)
         } else {
             let (is_load, old) =
                 (matches!(expr.kind, Kind::Load(..)), Positions::from_slice(expr.kind.children()));

@@ -290,32 +290,11 @@ impl Builder<'_> {
             at.push((*var, Affine { offset: value.offset - least as i64, ..value.clone() }));
         }
         let padded = self.changed(factor, &shifts, before);
-        let (copy, spans) =
-            (self.stored_as_read(padded), std::mem::replace(&mut self.ranges, outer));
+        let (copy, spans) = (
+            self.graph.store_as_read(&self.ranges, padded, self.statement),
+            std::mem::replace(&mut self.ranges, outer),
+        );
         self.changed(copy, &at, &spans)
-    }
-
-    /// A temporary that holds `body`, with its axes in the order of the largest tensor that it reads.
-    fn stored_as_read(&mut self, body: ExprId) -> ExprId {
-        let exprs = &self.graph.exprs;
-        let largest = self
-            .graph
-            .loads(&[body])
-            .max_by_key(|load| self.graph.value(load.0).shape.iter().product::<usize>());
-        let mut order: Vec<Var> = exprs[body].vars.iter().collect();
-        order.sort_by_key(|&var| {
-            largest.and_then(|(_, at)| at.iter().position(|&at| exprs[at].vars.contains(var)))
-        });
-        let own: Ranges = order.iter().map(|&var| self.ranges[var]).collect();
-        let mut renamed: Positions = smallvec::smallvec![body; self.ranges.len()];
-        for (new, &old) in order.iter().enumerate() {
-            renamed[old] = self.graph.exprs.var(new, &own);
-        }
-        let body = self.graph.exprs.substitute(body, &renamed, &own);
-        let copy = self.graph.store(&own, body, self.statement);
-        let back: Positions =
-            order.iter().map(|&var| self.graph.exprs.var(var, &self.ranges)).collect();
-        self.graph.exprs.substitute(copy, &back, &self.ranges)
     }
 
     /// `sum`, with each pivot standing for `stride * q + phase`.
