@@ -97,6 +97,8 @@ def random_cases(seeds: range) -> Iterator[Case]:
             more = candidate(draw, name, shapes[0])
             found = shapes_in_runs([*lines, *more, f"y = Identity ({name})"])
             is_modest = all(0 < np.prod(shape) < 3000 and len(shape) < 7 for shape in found)
+            # Such a slice can have a run-time size that is always 1, which `stretches` cannot see.
+            is_modest &= not (len(more) > 1 and "Slice" in more[1] and any(1 in s for s in found))
             if found and is_modest and not stretches(" ".join(more), shapes):
                 lines += more
                 shapes = [run | {name: shape} for run, shape in zip(shapes, found, strict=True)]

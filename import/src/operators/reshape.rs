@@ -171,8 +171,14 @@ fn transpose(_: &mut Builder, node: &Node<'_>) -> Outputs {
 }
 
 fn expand(builder: &mut Builder, node: &Node<'_>) -> Outputs {
-    let x = builder.view(node.input(0)?);
-    let shape = builder.common_shape(&[x.shape(), node.required_sizes(1, "sizes")?])?;
+    let (mut x, wanted) = (builder.view(node.input(0)?), node.required_sizes(1, "sizes")?);
+    let shape = builder.common_shape(&[x.shape(), wanted.clone()])?;
+    // Where the tensor's own size prevails, the wanted one must still be the same.
+    for (axis, size) in (0..x.rank()).rev().zip(wanted.iter().rev()) {
+        if !size.is(1) && !x.size(axis).is(1) {
+            x = builder.resized(&x, axis, size)?;
+        }
+    }
     let x = builder.fitted(&x, &shape)?;
     one(Tensor::from_fn(&shape, |at| x.broadcast_at(&at)))
 }

@@ -242,7 +242,14 @@ impl Builder {
         }
         let stored = self.stored_along(tensor, &[axis]);
         let renamed = stored.along(axis, size, |index| Affine::alone(index).into());
-        Ok(self.store(&Tensor { name: stored.name, ..renamed }, &[axis]))
+        let checked = self.store(&Tensor { name: stored.name, ..renamed }, &[axis]);
+        // A computed size must not carry a dim's name, which could then clash with another.
+        let drops_name = tensor.size(axis).symbol().is_some() && size.symbol().is_none();
+        Ok(if drops_name {
+            checked.along(axis, size, |index| Affine::from(0).plus(1, index).into())
+        } else {
+            checked
+        })
     }
 
     /// The shape to which ONNX broadcasts these. A run-time size never stretches.
