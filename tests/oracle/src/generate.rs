@@ -47,10 +47,10 @@ pub struct Generator<'a> {
 
 /// Forms whose rounding errors are not tracked, which finite differences do not need.
 const UNTRACKED: [&str; 8] = [
-    "(# / (2 + sin(@)))",
-    "pow(2 + sin(#), tanh(@))",
-    "atan2(#, 2 + cos(@))",
-    "(# % (2 + sin(@)))",
+    "(# / (2 + tanh(@)))",
+    "pow(2 + tanh(#), tanh(@))",
+    "atan2(#, 2 + erf(@))",
+    "(# % (2 + tanh(@)))",
     "clamp(#, -1.1, abs(@))",
     "(square(#) + floor(0.3 + @))",
     "pow(#, 3)",
@@ -59,7 +59,7 @@ const UNTRACKED: [&str; 8] = [
 
 /// A factor that stays finite however often it is applied.
 pub fn near_one(text: &str) -> String {
-    format!("(1 + 0.125 * sin({text}))")
+    format!("(1 + 0.125 * tanh({text}))")
 }
 
 fn epsilon(element: ElementType) -> f64 {
