@@ -6,7 +6,7 @@ use crate::element::{Element, Number};
 use crate::size::{Factor, Size};
 
 /// Enough for the pads of a tensor of the greatest rank.
-const MOST_ENTRIES: usize = 32;
+pub const MOST_ENTRIES: usize = 32;
 
 /// The value of each index, the innermost binding last.
 type Scope = Vec<(Index, i64)>;

@@ -10,6 +10,7 @@ mod expr;
 use std::rc::Rc;
 
 pub use self::affine::{Affine, Index};
+pub use self::evaluate::MOST_ENTRIES;
 pub use self::expr::{Expr, Kind, Source, Table};
 use crate::element::Element;
 use crate::size::Size;
@@ -66,6 +67,21 @@ impl Tensor {
 
     pub fn rank(&self) -> usize {
         self.axes.len()
+    }
+
+    /// Whether it is known to have no element.
+    pub fn is_empty(&self) -> bool {
+        self.axes.iter().any(|axis| axis.size().is(0))
+    }
+
+    /// Takes position 0 on the axes that are dropped.
+    pub fn without(&self, is_dropped: impl Fn(usize) -> bool) -> Self {
+        let (dropped, kept): (Vec<_>, Vec<_>) =
+            (0..self.rank()).partition(|&axis| is_dropped(axis));
+        let [dropped, axes] = [dropped, kept]
+            .map(|axes| axes.iter().map(|&axis| self.axes[axis].clone()).collect::<Vec<_>>());
+        let body = self.body.substituted(&dropped, &vec![Expr::size(0); dropped.len()]);
+        Self { axes, body, name: self.name.clone() }
     }
 
     pub fn size(&self, axis: usize) -> &Size {

@@ -41,9 +41,7 @@ impl Ids {
 
     /// Fails if an id is known to be outside an axis of this size.
     pub fn check(&self, size: &Size) -> Result<()> {
-        let (Some(size), false) =
-            (size.constant(), self.tensor.shape().iter().any(|size| size.is(0)))
-        else {
+        let (Some(size), false) = (size.constant(), self.tensor.is_empty()) else {
             return Ok(());
         };
         require!(size > 0, "it indexes an empty axis");

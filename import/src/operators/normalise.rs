@@ -28,7 +28,7 @@ fn softmax(builder: &mut Builder, node: &Node<'_>) -> Outputs {
             })
         }
     };
-    if x.shape().iter().any(|size| size.is(0)) {
+    if x.is_empty() {
         return one(x.clone());
     } else if !is_old || along + 1 == x.rank() {
         return one(apply(builder, x, along));

@@ -46,7 +46,7 @@ fn pad(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         }
         Some(_) => x.body.like(0.0),
     };
-    if x.shape().iter().any(|size| size.is(0)) {
+    if x.is_empty() {
         require!(
             edge.is_none() || shape.iter().any(|size| size.is(0)),
             "an empty tensor has no edge to repeat"

@@ -106,7 +106,7 @@ fn running_sum(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let mut x = node.numbers(0)?.clone();
     let Some(&[number]) = node.constants(1, "axis")?.as_deref() else { fail!("it needs one axis") };
     let along = axis(number, x.rank())?;
-    if x.shape().iter().any(|size| size.is(0)) {
+    if x.is_empty() {
         return one(x);
     } else if node.is_set("reverse") {
         x = reversed(builder, &x, along);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Outputs, Row, axis, distinct_axes, one, require_rank};
 use crate::error::{Result, fail, require};
-use crate::formula::{Affine, Expr, Tensor, indices};
+use crate::formula::{Affine, Tensor, indices};
 use crate::size::Size;
 use crate::translate::{Builder, Node, shown};
 
@@ -82,18 +82,7 @@ pub fn reshaped(builder: &mut Builder, x: &Tensor, shape: &[Size]) -> Result<Ten
 }
 
 fn without_ones(x: &Tensor) -> Tensor {
-    without(x, |axis| x.size(axis).is(1))
-}
-
-/// Takes position 0 on the axes that are dropped.
-fn without(x: &Tensor, is_dropped: impl Fn(usize) -> bool) -> Tensor {
-    let (dropped, kept): (Vec<_>, Vec<_>) = (0..x.rank()).partition(|&axis| is_dropped(axis));
-    let [dropped, kept] = [dropped, kept]
-        .map(|axes| axes.iter().map(|&axis| x.axes[axis].clone()).collect::<Vec<_>>());
-    Tensor {
-        name: x.name.clone(),
-        ..Tensor::new(kept, x.body.substituted(&dropped, &vec![Expr::size(0); dropped.len()]))
-    }
+    x.without(|axis| x.size(axis).is(1))
 }
 
 fn reshape(builder: &mut Builder, node: &Node<'_>) -> Outputs {
@@ -145,7 +134,7 @@ fn squeeze(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     for &axis in &axes {
         x = builder.resized(&x, axis, &1.into())?;
     }
-    one(without(&x, |axis| axes.contains(&axis)))
+    one(x.without(|axis| axes.contains(&axis)))
 }
 
 fn unsqueeze(_: &mut Builder, node: &Node<'_>) -> Outputs {

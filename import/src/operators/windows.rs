@@ -126,8 +126,7 @@ impl Window {
             .chain(self.slides.iter().map(|slide| slide.position.clone().into()))
             .collect();
         let read = self.input.at(&at);
-        let is_padded = self.slides.iter().any(|slide| slide.leaves)
-            && self.input.shape().iter().all(|size| !size.is(0));
+        let is_padded = self.slides.iter().any(|slide| slide.leaves) && !self.input.is_empty();
         if is_padded { read.with("pad", Expr::number(fill, read.element)) } else { read }
     }
 }

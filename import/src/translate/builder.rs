@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use indicial_ir::limits::RANK;
+
 use crate::element::Element;
 use crate::error::{Result, fail, require};
 use crate::formula::{Affine, Expr, Index, Kind, Source, Tensor, indices, positions};
 use crate::program::{Origin, Program, Statement, Variable, Write};
 use crate::size::{Factor, Size};
-
-const MOST_AXES: usize = 12;
 
 pub struct Builder {
     pub(super) program: Program,
@@ -59,7 +59,7 @@ impl Builder {
 
     pub(super) fn require_sound(&self, tensor: &Tensor) -> Result<()> {
         let (rank, shape) = (tensor.rank(), tensor.shape());
-        require!(rank <= MOST_AXES, "it has {rank} axes, and a tensor has at most {MOST_AXES}");
+        require!(rank <= RANK, "it has {rank} axes, and a tensor has at most {RANK}");
         require!(
             shape.iter().all(|size| size.constant().is_none_or(|size| size >= 0)),
             "its shape would be {}",
@@ -109,13 +109,13 @@ impl Builder {
     }
 
     /// Adds a statement, and gives its variable and the whole of it.
-    pub(super) fn define(
+    fn define(
         &mut self,
         axes: Vec<Vec<Index>>,
         body: Expr,
         name: Option<Rc<str>>,
     ) -> (usize, Tensor) {
-        self.is_sound &= axes.len() <= MOST_AXES && is_sound(&axes.concat(), &body);
+        self.is_sound &= axes.len() <= RANK && is_sound(&axes.concat(), &body);
         let shape: Vec<_> =
             axes.iter().map(|axis| Size::product(axis.iter().map(Index::size))).collect();
         let (name, element) = (name.unwrap_or_else(|| self.name.clone()), body.element);
@@ -123,34 +123,38 @@ impl Builder {
         (self.program.variables.len(), self.declare(name, element, &shape, statement))
     }
 
+    /// As `define`, with an axis for each of the tensor's.
+    pub(super) fn define_whole(
+        &mut self,
+        tensor: &Tensor,
+        name: Option<Rc<str>>,
+    ) -> (usize, Tensor) {
+        self.define(
+            tensor.axes.iter().map(|axis| vec![axis.clone()]).collect(),
+            tensor.body.clone(),
+            name,
+        )
+    }
+
     /// A view of the same elements. What is stored has the `kept` axes, and those that it varies along.
     pub fn store(&mut self, tensor: &Tensor, kept: &[usize]) -> Tensor {
-        if let Some(entries) = tensor.entries().filter(|_| kept.is_empty()) {
+        if kept.is_empty()
+            && let Some(entries) = tensor.entries()
+        {
             return Tensor {
                 name: tensor.name.clone(),
                 ..Tensor::table(entries, tensor.element(), &tensor.shape())
             };
         }
         let is_bound = |axis: &Index| matches!(&tensor.body.kind, Kind::Scan(_, along) | Kind::Cat(along, _) if along == axis);
-        let is_stored = |(n, axis): &(usize, &Index)| {
-            kept.contains(n) || is_bound(axis) || !axis.size().is(1) && tensor.body.mentions(axis)
-        };
-        let stored: Vec<_> = tensor
-            .axes
-            .iter()
-            .enumerate()
-            .filter(is_stored)
-            .map(|(_, axis)| axis.clone())
-            .collect();
-        let dropped: Vec<_> =
-            tensor.axes.iter().filter(|axis| !stored.contains(axis)).cloned().collect();
-        let body = tensor.body.substituted(&dropped, &vec![Expr::size(0); dropped.len()]);
-        let (_, whole) = self.define(
-            stored.iter().map(|axis| vec![axis.clone()]).collect(),
-            body,
-            tensor.name.clone(),
-        );
-        let at: Vec<_> = stored.iter().map(|axis| Affine::alone(axis).into()).collect();
+        let stored = tensor.without(|n| {
+            let axis = &tensor.axes[n];
+            !(kept.contains(&n)
+                || is_bound(axis)
+                || !axis.size().is(1) && tensor.body.mentions(axis))
+        });
+        let (_, whole) = self.define_whole(&stored, tensor.name.clone());
+        let at: Vec<_> = stored.axes.iter().map(|axis| Affine::alone(axis).into()).collect();
         Tensor { name: whole.name.clone(), ..Tensor::new(tensor.axes.clone(), whole.at(&at)) }
     }
 
@@ -198,11 +202,7 @@ impl Builder {
         operator: &'static str,
         value: Expr,
     ) -> Tensor {
-        let (variable, whole) = self.define(
-            base.axes.iter().map(|axis| vec![axis.clone()]).collect(),
-            base.body.clone(),
-            None,
-        );
+        let (variable, whole) = self.define_whole(base, None);
         let write = Write { indices: indices.to_vec(), target: whole.at(at), operator, value };
         if let Origin::Statement(statement) = &mut self.program.variables[variable].origin {
             statement.write =

@@ -5,13 +5,10 @@ use std::rc::Rc;
 use super::{Builder, Value};
 use crate::element::{Element, Number};
 use crate::error::{Result, fail, require};
-use crate::formula::{Expr, Kind, Source, Tensor};
+use crate::formula::{Expr, Kind, MOST_ENTRIES, Source, Tensor};
 use crate::onnx::{Data, proto};
 use crate::program::Origin;
 use crate::size::Size;
-
-/// Up to this many integers are written in the source, where shape arithmetic can use them.
-const MOST_INLINE: usize = 32;
 
 fn tensor_type(info: &proto::ValueInfo) -> Option<&proto::TensorType> {
     info.kind.as_ref()?.tensor_type.as_ref()
@@ -45,13 +42,14 @@ impl Builder {
                 None
             }
         };
-        let entries = data.numbers().map(entry).take(MOST_INLINE + 1).collect::<Option<Vec<_>>>();
+        let entries = data.numbers().map(entry).take(MOST_ENTRIES + 1).collect::<Option<Vec<_>>>();
         let tensor = match (data.numbers().len(), entries) {
             (0 | 1, _) => {
                 let only = data.numbers().next().unwrap_or(Number::Integer(0));
                 Tensor::from_fn(&shape, |_| Expr::number(only, element))
             }
-            (..=MOST_INLINE, Some(entries)) => Tensor::table(entries, element, &shape),
+            // A few integers are written in the source, where shape arithmetic can use them.
+            (..=MOST_ENTRIES, Some(entries)) => Tensor::table(entries, element, &shape),
             _ => self.declare(name.into(), element, &shape, Origin::Weight(data.clone())),
         };
         self.require_sound(&tensor)?;
@@ -90,14 +88,7 @@ impl Builder {
         };
         let variable = match tensor.body.kind {
             Kind::Read(Source::Variable(variable)) if is_whole(variable) => variable,
-            _ => {
-                self.define(
-                    tensor.axes.iter().map(|axis| vec![axis.clone()]).collect(),
-                    tensor.body.clone(),
-                    None,
-                )
-                .0
-            }
+            _ => self.define_whole(tensor, None).0,
         };
         self.program.variables[variable].name = info.name.as_str().into();
         self.program.outputs.push(variable);
