@@ -89,7 +89,6 @@ fn a_failure_leaves_earlier_output_whole() {
     assert!(contents(&folder.path("out")) == before);
 }
 
-#[cfg(feature = "cli")]
 #[test]
 fn the_command_reports_success_and_failure() {
     let folder = Folder::of(attention());

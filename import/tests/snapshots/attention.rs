@@ -12,7 +12,7 @@ dims! {
 
 /// The model's weights, on a device.
 #[rustfmt::skip]
-#[allow(clippy::type_complexity)]
+#[allow(dead_code, clippy::type_complexity)]
 pub struct Model<D: Device = Cpu> {
     device: D,
     projection: Tensor<(Fixed<1>, Fixed<6>), f32, D>,
@@ -46,11 +46,6 @@ impl<D: Device> Model<D> {
             y
         }?;
         y.try_into_dims()
-    }
-
-    /// Where the weights are, and so where the inputs must be.
-    pub fn device(&self) -> &D {
-        &self.device
     }
 
     /// Copies the model to a device, and panics with the error's text if that fails.

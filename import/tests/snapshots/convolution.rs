@@ -13,7 +13,7 @@ dims! {
 
 /// The model's weights, on a device.
 #[rustfmt::skip]
-#[allow(clippy::type_complexity)]
+#[allow(dead_code, clippy::type_complexity)]
 pub struct Model<D: Device = Cpu> {
     device: D,
     filters: Tensor<(Fixed<2>, Fixed<1>, Fixed<3>, Fixed<3>), f32, D>,
@@ -53,11 +53,6 @@ impl<D: Device> Model<D> {
             features
         }?;
         features.try_into_dims()
-    }
-
-    /// Where the weights are, and so where the inputs must be.
-    pub fn device(&self) -> &D {
-        &self.device
     }
 
     /// Copies the model to a device, and panics with the error's text if that fails.

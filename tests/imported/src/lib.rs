@@ -84,9 +84,10 @@ macro_rules! case {
         #[test]
         #[allow(unused_parens, reason = "one output is no tuple")]
         fn $name() {
-            let model = $name::Model::load($weights).unwrap().to_device(&device());
+            let device = device();
+            let model = $name::Model::load($weights).unwrap().to_device(&device);
             for run in runs($folder) {
-                $(let $input = run.get(stringify!($input)).unwrap().to_device(model.device());)*
+                $(let $input = run.get(stringify!($input)).unwrap().to_device(&device);)*
                 if let Some(($($output),*)) = outputs(&run, || model.forward($(&$input),*)) {
                     $(compare(&$output.to_cpu(), &run, stringify!($output));)*
                 }
