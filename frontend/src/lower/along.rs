@@ -9,6 +9,7 @@ use syn::Result;
 
 use super::Lowering;
 use super::expression::Built;
+use super::gradient::unmerged;
 use super::scope::Met;
 use super::typing::Typing;
 use crate::checked::{DimTerm, TypeTerm};
@@ -147,7 +148,7 @@ impl Lowering {
 
     /// Names `body` as a tensor over its free indices, and returns the way to read it.
     fn step(&mut self, along: Along, body: NodeId) -> Op {
-        let axes: Vec<_> = self.free_in(body).into_iter().map(|index| vec![index]).collect();
+        let axes = unmerged(&self.free_in(body));
         let positions = self.exact_positions(&axes);
         let tensor = self.push_tensor(Tensor::Local {
             name: along.name().to_owned(),

@@ -18,6 +18,7 @@ use indicial_ir::{AffineId, Class, NodeId, Op, Tensor, TensorId, limits};
 use syn::{Error, Result};
 
 use self::reverse::Reverse;
+pub use self::tensors::unmerged;
 use super::operands::counted;
 use super::{Lowering, Variable};
 use crate::parse::too_many;
