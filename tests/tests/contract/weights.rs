@@ -104,9 +104,7 @@ fn a_header_that_contradicts_itself_is_an_error() {
         r#""dtype":"F31","shape":[2],"data_offsets":[0,8]"#,
         r#""dtype":"F8_E5M2","shape":[8],"data_offsets":[0,8]"#,
     ] {
-        let header = format!(r#"{{"w":{{{entry}}}}}"#);
-        let length = (header.len() as u64).to_le_bytes();
-        fs::write(&path, [&length[..], header.as_bytes(), &[0; 8]].concat()).unwrap();
+        write_raw(&path, &format!(r#"{{"w":{{{entry}}}}}"#), &[0; 8]);
         assert_fails(Weights::open(&path).and_then(|file| file.any("w")), &["model.safetensors"]);
     }
 }
@@ -117,4 +115,103 @@ fn a_conversion_rounds_once() {
     Weights::save(&path, [("w", vector(&[1.0 + 0.5_f64.powi(11) + 0.5_f64.powi(40)]))]).unwrap();
     let w = Weights::open(&path).unwrap().get::<(Dyn,), half::f16>("w").unwrap();
     assert_eq!(w[[0]].to_f64(), 1.0 + 0.5_f64.powi(10));
+}
+
+fn write_raw(path: &Path, header: &str, data: &[u8]) {
+    let length = (header.len() as u64).to_le_bytes();
+    fs::write(path, [&length[..], header.as_bytes(), data].concat()).unwrap();
+}
+
+#[test]
+fn a_file_that_is_overwritten_in_place_is_an_error() {
+    let (_folder, path) = model();
+    for _ in 0..5 {
+        let mut bytes = fs::read(&path).unwrap();
+        fs::write(&path, &bytes).unwrap();
+        let weights = Weights::open(&path).unwrap();
+        *bytes.last_mut().unwrap() += 1;
+        fs::write(&path, &bytes).unwrap();
+        assert_fails(weights.any("ids"), &["`ids`", "model.safetensors", "changed"]);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_file_that_is_renamed_or_replaced_keeps_its_tensors() {
+    let (folder, path) = model();
+    let weights = Weights::open(&path).unwrap();
+    fs::hard_link(&path, folder.path().join("previous")).unwrap();
+    Weights::save(&path, [("ids", vector(&[8]))]).unwrap();
+    fs::rename(folder.path().join("previous"), folder.path().join("older")).unwrap();
+    assert_eq!(weights.get::<(Dyn,), i32>("ids").unwrap().to_vec(), [7]);
+}
+
+#[test]
+fn a_sharded_checkpoint_opens_by_its_index() {
+    let (folder, _) = model();
+    Weights::save(folder.path().join("second.safetensors"), [("bias", vector(&[4.0_f32]))])
+        .unwrap();
+    let index = folder.path().join("model.safetensors.index.json");
+    let open = |bias: &str| {
+        let map = format!(r#"{{"w": "model.safetensors", "bias": "{bias}"}}"#);
+        let text = format!("{{\r\n\"metadata\": {{\"total_size\": 8}}, \"weight_map\": {map}}}");
+        fs::write(&index, text).unwrap();
+        Weights::open(&index)
+    };
+    let weights = open("second.safetensors").unwrap();
+    assert_eq!(weights.names(), ["bias", "w"]);
+    assert_eq!(weights.metadata()["format"], "pt");
+    assert_eq!(weights.get::<(Dyn,), f32>("w").unwrap().to_vec(), [1.5, -2.0]);
+    assert_eq!(weights.get::<(Dyn,), f64>("bias").unwrap().to_vec(), [4.0]);
+    assert_fails(weights.get::<(Dyn,), u8>("bias"), &["second.safetensors", "`bias`"]);
+    assert_fails(weights.any("ids"), &["index.json", "no tensor `ids`"]);
+
+    assert_fails(open("absent.safetensors"), &["index.json", "shard `absent.safetensors`"]);
+    assert_fails(open("model.safetensors"), &["shard `model.safetensors`", "no tensor `bias`"]);
+    assert_fails(open("../second.safetensors"), &["outside its folder"]);
+    fs::write(&index, r#"{"hidden_size": 768}"#).unwrap();
+    assert_fails(Weights::open(&index), &["index.json", "`weight_map`"]);
+    fs::write(&index, "<!DOCTYPE html>").unwrap();
+    assert_fails(Weights::open(&index), &["not the index", "starts with `<!DOCTYPE html>`"]);
+}
+
+#[test]
+fn floats_of_eight_bits_convert_and_other_types_stop_nothing() {
+    let (_folder, path) = model();
+    let header = r#"{"e4":{"dtype":"F8_E4M3","shape":[6],"data_offsets":[0,6]},
+        "e5":{"dtype":"F8_E5M2","shape":[5],"data_offsets":[6,11]},
+        "packed":{"dtype":"F4","shape":[2],"data_offsets":[11,12]},
+        "future":{"dtype":"F3_NEW","shape":[5],"data_offsets":[12,14]}}"#;
+    write_raw(
+        &path,
+        header,
+        &[0x01, 0x08, 0x38, 0xc4, 0x7e, 0x7f, 0x01, 0x3c, 0x7b, 0xfc, 0x7e, 0, 0, 0],
+    );
+    let weights = Weights::open(&path).unwrap();
+    assert!(weights.metadata().is_empty());
+    each!(T in floats {
+        let [e4, e5] = ["e4", "e5"].map(|name| weights.get::<(Dyn,), T>(name).unwrap().to_vec());
+        assert_near(&e4, &[1.0 / 512.0, 1.0 / 64.0, 1.0, -3.0, 448.0, f64::NAN], 0.0);
+        assert_near(&e5, &[1.0 / 65536.0, 1.0, 57344.0, f64::NEG_INFINITY, f64::NAN], 0.0);
+    });
+    assert_fails(weights.get::<(Dyn,), u8>("e4"), &["F8_E4M3", "`u8`"]);
+    assert_fails(weights.any("e5"), &["F8_E5M2", "`get`"]);
+    assert_fails(weights.get::<(Dyn,), f32>("packed"), &["`packed`", "F4 is not supported"]);
+    assert_fails(weights.any("future"), &["`future`", "F3_NEW is not supported"]);
+}
+
+#[test]
+fn a_file_of_another_kind_is_quoted() {
+    let (_folder, path) = model();
+    for (start, quoted) in [
+        (&b"version https://git-lfs.github.com/spec/v1\noid"[..], "`version https://git-lfs"),
+        (b"PK\x03\x04\0\0\x08\x08\0\0\0\0archive/data.pkl", r"`PK\x03\x04"),
+        (b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", r"`\x80\x02"),
+        (b"GGUF\x03\0\0\0\x23\x01\0\0", "`GGUF"),
+        (b"<!DOCTYPE html>\n<html>", "`<!DOCTYPE html>"),
+        (&[0; 64], r"`\x00"),
+    ] {
+        fs::write(&path, start).unwrap();
+        assert_fails(Weights::open(&path), &["is not a safetensors file: it starts with", quoted]);
+    }
 }
