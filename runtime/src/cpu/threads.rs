@@ -12,11 +12,47 @@ use std::time::{Duration, Instant};
 
 const LINGER: Duration = Duration::from_micros(200);
 
-/// The latest job from outside any pool, and how many have been posted.
-static POSTED: Mutex<Option<Arc<Job>>> = Mutex::new(None);
-static POSTS: AtomicUsize = AtomicUsize::new(0);
-/// The helpers of the global pool that are watching for a post, working on one, or on their way.
-static AWAKE: AtomicUsize = AtomicUsize::new(0);
+/// Where callers outside any pool post their jobs, for helpers from the global pool.
+static GLOBAL: Board = Board::new();
+
+thread_local! {
+    /// Where this thread of a pool posts its jobs, for helpers from the same pool.
+    static OWN: Arc<Board> = Arc::new(Board::new());
+}
+
+/// Helpers are sent to a board and not to a job. In a busy pool they may arrive thousands of jobs
+/// later, and one sent for each job would pile up in rayon's queue.
+struct Board {
+    latest: Mutex<Option<Arc<Job>>>,
+    posts: AtomicUsize,
+    /// The helpers that are on their way, or that will look again before they leave.
+    expected: AtomicUsize,
+}
+
+impl Board {
+    const fn new() -> Self {
+        Self { latest: Mutex::new(None), posts: AtomicUsize::new(0), expected: AtomicUsize::new(0) }
+    }
+
+    /// Posts a job, and calls `send` for each helper that it still lacks.
+    fn post(&self, job: &Arc<Job>, send: impl Fn()) {
+        *lock(&self.latest) = Some(job.clone());
+        self.posts.fetch_add(1, Ordering::SeqCst);
+        let expected = self.expected.fetch_max(job.workers - 1, Ordering::SeqCst);
+        (expected..job.workers - 1).for_each(|_| send());
+    }
+
+    fn help(&self) {
+        let job = lock(&self.latest).clone();
+        job.inspect(|job| job.help());
+    }
+
+    /// A job that was posted before this call counted on the caller.
+    fn help_and_leave(&self) {
+        self.expected.fetch_sub(1, Ordering::SeqCst);
+        self.help();
+    }
+}
 
 type Work<'a> = dyn Fn(usize) + Sync + 'a;
 
@@ -66,21 +102,15 @@ pub fn share(workers: usize, work: &Work<'_>) {
         panic: Mutex::new(None),
     });
     if rayon::current_thread_index().is_some() {
-        for _ in 1..workers {
-            let job = job.clone();
-            rayon::spawn(move || job.help());
-        }
+        // A thread that is exiting has no board, and works alone.
+        let _ = OWN.try_with(|board| {
+            board.post(&job, || {
+                let board = board.clone();
+                rayon::spawn(move || board.help_and_leave());
+            });
+        });
     } else {
-        *lock(&POSTED) = Some(job.clone());
-        POSTS.fetch_add(1, Ordering::SeqCst);
-        while AWAKE
-            .fetch_update(Ordering::SeqCst, Ordering::SeqCst, |awake| {
-                (awake + 1 < workers).then_some(awake + 1)
-            })
-            .is_ok()
-        {
-            rayon::spawn(linger);
-        }
+        GLOBAL.post(&job, || rayon::spawn(linger));
     }
 
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(0)));
@@ -100,20 +130,17 @@ pub fn share(workers: usize, work: &Work<'_>) {
 fn linger() {
     // The pool's other work must not wait for a long run of our kernels.
     const MOST_JOBS: usize = 256;
-    let mut seen = POSTS.load(Ordering::SeqCst);
+    let posts = || GLOBAL.posts.load(Ordering::SeqCst);
+    let mut seen = posts();
     for _ in 0..MOST_JOBS {
-        let job = lock(&POSTED).clone();
-        job.inspect(|job| job.help());
+        GLOBAL.help();
         let since = Instant::now();
-        while POSTS.load(Ordering::SeqCst) == seen && since.elapsed() < LINGER {
+        while posts() == seen && since.elapsed() < LINGER {
             (0..8).for_each(|_| std::hint::spin_loop());
         }
-        if std::mem::replace(&mut seen, POSTS.load(Ordering::SeqCst)) == seen {
+        if std::mem::replace(&mut seen, posts()) == seen {
             break;
         }
     }
-    AWAKE.fetch_sub(1, Ordering::SeqCst);
-    // A job posted just now counted on us.
-    let job = lock(&POSTED).clone();
-    job.inspect(|job| job.help());
+    GLOBAL.help_and_leave();
 }

@@ -1,0 +1,52 @@
+//! Memory that calls leave behind. This binary has its own allocator, and so one test.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+use indicial::{explain, tensor};
+
+static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
+
+struct Counting;
+
+// SAFETY: every call is passed on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
+        // SAFETY: as the caller promises.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE_BYTES.fetch_sub(layout.size() as isize, Relaxed);
+        // SAFETY: as the caller promises.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn calls_inside_a_busy_pool_leave_nothing_behind() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let both = Barrier::new(2);
+    let growth = pool.broadcast(|thread| {
+        let mut x = vec![0.5_f32; 1 << 16];
+        let plan = explain!(x[i] = tanh(x[i]);).to_string();
+        let mut call = |_| tensor!(x[i] = tanh(x[i]););
+        (0..10).for_each(&mut call);
+        both.wait();
+        let before = LIVE_BYTES.load(Relaxed);
+        if thread.index() == 0 {
+            (0..2000).for_each(&mut call);
+        }
+        let growth = LIVE_BYTES.load(Relaxed) - before;
+        // The other thread is kept from helping until now.
+        both.wait();
+        assert!(plan.contains("2 threads"), "{plan}");
+        growth
+    });
+    assert!(growth[0] < 2000, "{} bytes more are in use after 2000 calls", growth[0]);
+}
