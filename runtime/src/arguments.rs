@@ -50,6 +50,10 @@ pub struct Input<'a> {
     borrow: PhantomData<&'a ()>,
 }
 
+// SAFETY: it stands for a `&` or a `&mut` of elements, which are `Send` and `Sync`. It is not
+// itself `Sync`, because a block writes through a shared reference to it.
+unsafe impl Send for Input<'_> {}
+
 impl<'a> Input<'a> {
     /// # Safety
     ///
@@ -284,6 +288,9 @@ pub struct Callee<'a> {
     signature: &'static [ElementType],
     borrow: PhantomData<&'a ()>,
 }
+
+// SAFETY: it stands for a reference to a `Sync` function.
+unsafe impl Send for Callee<'_> {}
 
 impl Callee<'_> {
     pub(crate) fn signature(&self) -> &'static [ElementType] {

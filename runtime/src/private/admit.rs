@@ -30,28 +30,56 @@ pub trait Target {
 )]
 pub trait IsDim<D> {}
 
-/// The first rung.
-pub struct Candidate<T>(Refused<T>);
+/// A rung of a ladder, which dereferences to the next. Rung `N` admits an operand that is behind
+/// `N` of the user's own `Deref`s.
+pub struct Rung<const N: usize, T, Next>(T, Next);
 pub struct Refused<T>(T);
 
-impl<T> Deref for Candidate<T> {
-    type Target = Refused<T>;
+impl<const N: usize, T, Next> Deref for Rung<N, T, Next> {
+    type Target = Next;
 
-    fn deref(&self) -> &Self::Target {
-        &self.0
+    fn deref(&self) -> &Next {
+        &self.1
     }
+}
+
+macro_rules! ladder {
+    ($T:ty;) => { Refused<$T> };
+    ($T:ty; $first:literal $($later:literal)*) => { Rung<$first, $T, ladder!($T; $($later)*)> };
 }
 
 #[inline(always)]
-pub fn operand<O: ?Sized>(operand: &O) -> Candidate<&O> {
-    Candidate(Refused(operand))
+pub fn operand<O: ?Sized>(operand: &O) -> ladder!(&O; 0 1 2 3 4 5 6) {
+    let later = Rung(operand, Rung(operand, Rung(operand, Refused(operand))));
+    Rung(operand, Rung(operand, Rung(operand, Rung(operand, later))))
 }
 
-impl<'a, O: Operand + ?Sized> Candidate<&'a O> {
-    #[inline(always)]
-    pub fn checked(&self) -> (Input<'a>, Parts<O>) {
-        (O::input(self.0.0), Ty)
-    }
+/// `$Inner` is what the `$Pointer`s lead to, each being the `$Target` of the one before.
+macro_rules! rungs {
+    ($($n:literal: $Outer:ident $(-> $Target:ident)*, $Inner:ident, $($Pointer:ident)*;)*) => {$(
+        impl<'a, $Outer: ?Sized, $($Target: ?Sized + 'a,)* Next> Rung<$n, &'a $Outer, Next>
+        where
+            $($Pointer: Deref<Target = $Target>,)*
+            $Inner: Operand,
+        {
+            #[inline(always)]
+            pub fn checked(&self) -> (Input<'a>, Parts<$Inner>) {
+                let operand = self.0;
+                $(let operand = $Pointer::deref(operand);)*
+                ($Inner::input(operand), Ty)
+            }
+        }
+    )*};
+}
+
+rungs! {
+    0: A, A, ;
+    1: A -> B, B, A;
+    2: A -> B -> C, C, A B;
+    3: A -> B -> C -> D, D, A B C;
+    4: A -> B -> C -> D -> E, E, A B C D;
+    5: A -> B -> C -> D -> E -> F, F, A B C D E;
+    6: A -> B -> C -> D -> E -> F -> G, G, A B C D E F;
 }
 
 impl<'a, O: ?Sized> Refused<&'a O> {
@@ -64,11 +92,11 @@ impl<'a, O: ?Sized> Refused<&'a O> {
 }
 
 #[inline(always)]
-pub fn dim<D>() -> Candidate<Ty<D>> {
-    Candidate(Refused(Ty))
+pub fn dim<D>() -> ladder!(Ty<D>; 0) {
+    Rung(Ty, Refused(Ty))
 }
 
-impl<D: Dim> Candidate<Ty<D>> {
+impl<D: Dim, Next> Rung<0, Ty<D>, Next> {
     #[inline(always)]
     pub fn checked(&self) -> (Ty<D>, Option<usize>) {
         (Ty, D::SIZE)

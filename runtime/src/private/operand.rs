@@ -47,18 +47,7 @@ macro_rules! pointers {
     )*};
 }
 
-pointers!(
-    &O,
-    &mut O,
-    Box<O>,
-    std::rc::Rc<O>,
-    std::sync::Arc<O>,
-    std::cell::Ref<'_, O>,
-    std::cell::RefMut<'_, O>,
-    std::sync::MutexGuard<'_, O>,
-    std::sync::RwLockReadGuard<'_, O>,
-    std::sync::RwLockWriteGuard<'_, O>
-);
+pointers!(&O, &mut O, Box<O>, std::rc::Rc<O>, std::sync::Arc<O>);
 
 macro_rules! readable {
     ([$($generics:tt)*] $ty:ty => $shape:ty, $device:ty, |$this:ident| $input:expr) => {

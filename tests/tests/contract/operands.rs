@@ -164,3 +164,47 @@ fn rust_names_keep_their_hygiene() {
     let (arguments, operand0, site) = ([1, 2], 10, 100);
     assert_eq!(tensor!([i] = arguments[i] * operand0 + site).to_vec(), [110, 120]);
 }
+
+#[test]
+fn operands_behind_deref() {
+    use std::borrow::Cow;
+    use std::ops::Deref;
+    use std::sync::{Arc, LazyLock, Mutex, RwLock};
+
+    struct Wrapper<T>(T);
+    impl<T> Deref for Wrapper<T> {
+        type Target = T;
+
+        fn deref(&self) -> &T {
+            &self.0
+        }
+    }
+    static LAZY: LazyLock<Vector> = LazyLock::new(|| vector(&[1.0, 2.0]));
+    let cow: Cow<'_, [f32]> = Cow::Borrowed(&[10.0, 20.0]);
+    let (locked, shared) = (Mutex::new(vec![0.0_f32; 2]), RwLock::new(Wrapper([100.0_f32, 200.0])));
+    let deep = &&Arc::new(Wrapper(Wrapper(ndarray::array![1000.0_f32, 2000.0])));
+    let (mut out, read) = (locked.lock().unwrap(), shared.read().unwrap());
+    tensor!(out[i] = LAZY[i] + cow[i] + read[i] + deep[i];);
+    assert_eq!(tensor!([i] = out[i] + { &LAZY }[i]).to_vec(), [1112.0, 2224.0]);
+    assert_eq!(indicial::view!([i] = cow[rev(i)]).to_vec(), [20.0, 10.0]);
+}
+
+#[test]
+fn a_block_that_awaits_is_send() {
+    use std::future::ready;
+    use std::task::{Context, Poll, Waker};
+
+    async fn block(x: &[f32], y: &mut [f32]) {
+        let double = |x: f32| 2.0 * x;
+        tensor! {
+            {y}[i] = {double}({x}[i]) * {1.0_f32} + {ready(vec![1.0_f32; 2]).await}[i] * {ready(3.0_f32).await};
+        }
+    }
+    fn finish(future: impl Future<Output = ()> + Send) {
+        let mut context = Context::from_waker(Waker::noop());
+        assert_eq!(std::pin::pin!(future).poll(&mut context), Poll::Ready(()));
+    }
+    let mut y = [0.0; 2];
+    finish(block(&[1.0, 2.0], &mut y));
+    assert_eq!(y, [5.0, 7.0]);
+}
