@@ -10,6 +10,12 @@ trap 'rm -rf "$outside"' EXIT
 export CARGO_TARGET_DIR=$outside/target
 crates=(indicial-ir indicial-frontend indicial-macros indicial indicial-import)
 
+# Git on Windows checks a link out as a file that holds its path.
+if git ls-files --stage | grep '^120000'; then
+    echo "the repository must have no symbolic links" >&2
+    exit 1
+fi
+
 tree=$(cargo tree --locked -p indicial --edges normal,build --prefix none --format '{p}')
 if grep -E '^(burn|candle|cubecl|cudarc|hf-hub|hyper|reqwest|safetensors|tokenizers|tokio|ureq|wgpu)' <<<"$tree"; then
     echo "the default build must not have those crates" >&2
@@ -34,7 +40,7 @@ patches='[patch.crates-io]'
 for crate in "${crates[@]}"; do
     mkdir "$outside/$crate"
     tar -xzf "$CARGO_TARGET_DIR/package/$crate"-[0-9]*.crate -C "$outside/$crate" --strip-components=1
-    test -s "$outside/$crate/LICENSE-MIT" -a -s "$outside/$crate/LICENSE-APACHE"
+    for licence in LICENSE-MIT LICENSE-APACHE; do cmp "$licence" "$outside/$crate/$licence"; done
     [ "$crate" = indicial-import ] || patches+=$'\n'"$crate.path = \"$outside/$crate\""
 done
 run_program 'version = "*"' "$patches"

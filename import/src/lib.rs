@@ -47,5 +47,5 @@ pub fn import(model: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<(), Erro
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../import.md")]
+#[doc = include_str!("../../docs/import.md")]
 struct Manual;

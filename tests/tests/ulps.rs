@@ -7,7 +7,7 @@ use indicial_oracle::precise::{self, Precise};
 
 /// The row of the manual's table that names `function`, as ULPs in `f32` and in `f64`.
 fn stated(function: &str) -> [f64; 2] {
-    let manual = include_str!("../../docs/language.md");
+    let manual = include_str!("../../runtime/language.md");
     let table = &manual[manual.find("## Accuracy").expect("the manual has the table")..];
     let row =
         table.lines().find(|line| line.starts_with('|') && line.contains(&format!("`{function}`")));

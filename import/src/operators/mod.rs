@@ -142,7 +142,7 @@ fn scalar(builder: &mut Builder, tensor: &Tensor) -> Result<Expr> {
 #[cfg(test)]
 #[test]
 fn the_manual_lists_every_operator() {
-    let manual = include_str!("../../import.md");
+    let manual = include_str!("../../../docs/import.md");
     let words: Vec<_> = manual.split(|letter: char| !letter.is_alphanumeric()).collect();
     let names = FAMILIES.iter().copied().flatten().flat_map(|row| row.0.split(' '));
     assert_eq!(names.filter(|name| !words.contains(name)).collect::<Vec<_>>(), [""; 0]);

@@ -130,7 +130,8 @@ fn damaged_files_never_panic() {
 /// Every operator in the manual, on inputs and attributes of no particular sense.
 #[test]
 fn senseless_nodes_never_panic() {
-    let tables = include_str!("../../import.md").lines().filter(|line| line.starts_with('|'));
+    let tables =
+        include_str!("../../../docs/import.md").lines().filter(|line| line.starts_with('|'));
     let words = tables
         .flat_map(|line| line.split([' ', ',']))
         .filter(|word| word.starts_with(char::is_uppercase));

@@ -10,8 +10,23 @@ use crate::error::Result;
 /// A graphics card, reached through CUDA or wgpu. Clones are handles to the same one.
 ///
 /// It needs the feature `cuda` or `wgpu`; without either, [`Gpu::new`] gives an error.
+/// A block runs where its tensors are, and its results stay there:
 ///
-#[doc = include_str!("../../gpu.md")]
+/// ```no_run
+/// use indicial::{Dyn, Gpu, Tensor, tensor};
+///
+/// let gpu = Gpu::new()?;
+/// let x = Tensor::<(Dyn, Dyn)>::ones([64, 10]).to_device(&gpu);
+/// let p = tensor!([b, c] = softmax[c](x[b, c]));
+/// assert_eq!(p.to_cpu().shape(), [64, 10]);
+/// # Ok::<(), indicial::Error>(())
+/// ```
+///
+/// Scalars, slices and ndarray arrays may join a GPU's block, and are copied at every call. `{f}`
+/// runs only on the CPU. What a device cannot do is an [`Error`], raised before the block writes.
+///
+/// wgpu has run only on a software adapter, and CUDA has been compiled but never run. The manual's
+/// page on GPUs lists the types, limits and accuracy of each.
 #[derive(Clone)]
 pub struct Gpu {
     /// A device stays open until the process ends.
