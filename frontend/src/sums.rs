@@ -1,46 +1,55 @@
-//! Finds a statement's indices, and writes its implicit sums out as `sum[k](..)`.
+//! Writes a statement's implicit sums out as `sum[k](..)`.
 
 use indicial_ir::{Function, Reducer};
 use proc_macro2::Ident;
 use syn::{Error, Result};
 
+use crate::parse::with_index;
 use crate::syntax::{Along, Expr, Kind};
-
-/// Adds the names that `expr` uses as indices; `bracketed` if it is a position.
-pub fn collect_indices(expr: &Expr, bracketed: bool, indices: &mut Vec<Ident>) {
-    let named = match &expr.kind {
-        Kind::Name(name) if bracketed => std::slice::from_ref(name),
-        Kind::Along(_, bound, _) => bound,
-        _ => &[],
-    };
-    for name in named {
-        if !indices.contains(name) {
-            indices.push(name.clone());
-        }
-    }
-    for child in expr.kind.children() {
-        collect_indices(child, bracketed || matches!(expr.kind, Kind::Access(_)), indices);
-    }
-}
+use crate::wording::list;
 
 /// Makes the sums of a right side explicit. `left` holds the indices of the left side.
 pub fn write_out(value: &mut Expr, indices: &[Ident], left: &[Ident]) -> Result<()> {
     let mut scope = Scope { indices, bound: left.to_vec(), left: left.len() };
-    match scope.expression(value)?.free.first() {
-        None => Ok(()),
-        Some(Mention { index, product, .. }) => {
-            let product = product.as_deref().unwrap_or("..");
-            let mut message = format!(
-                "index `{index}` is not on the left, and no product repeats it; \
-                 to sum over it, write `sum[{index}]({product})`"
-            );
-            // A word, unlike a letter, is as likely to be a Rust variable.
-            if index.to_string().chars().count() > 2 {
-                message += &format!("; for a Rust variable, write `{{{index}}}`");
-            }
-            Err(Error::new(index.span(), message))
+    let free = scope.expression(value)?.free;
+    free.first().map_or(Ok(()), |first| Err(unsummed(first, &free)))
+}
+
+/// The error for an index that nothing sums, given `all` such mentions.
+fn unsummed(Mention { index, product, kept_by, .. }: &Mention, all: &[Mention]) -> Error {
+    // A sum of values alone would have nothing to take its size from.
+    let mut here =
+        all.iter().filter(|mention| mention.index == *index && mention.product == *product);
+    if here.all(|mention| mention.is_value) {
+        let message = format!(
+            "index `{index}` is not on the left, so it has no one value here; put it on the left, \
+             or the whole term in `sum[{index}](..)`; for a Rust variable, write `{{{index}}}`"
+        );
+        return Error::new(index.span(), message);
+    }
+    if let Some(name) = kept_by.map(Along::name) {
+        let message = format!("`{name}` keeps index `{index}`, so put `{index}` on the left");
+        return Error::new(index.span(), message);
+    }
+    let mut loose = Vec::new();
+    for mention in all.iter().filter(|mention| mention.product == *product) {
+        if !loose.contains(&&mention.index) {
+            loose.push(&mention.index);
         }
     }
+    let sum = format!("sum[{}]({})", list(&loose), product.as_deref().unwrap_or(".."));
+    let mut message = format!("index `{index}` is not on the left, and no product repeats it; ");
+    message += &match loose[..] {
+        [_, other] => format!("if `{other}` is the same index, spell them alike; to sum over both"),
+        [_] => "to sum over it".to_owned(),
+        _ => "to sum over all that are left over".to_owned(),
+    };
+    message += &format!(", write `{sum}`");
+    // A word, unlike a letter, is as likely to be a Rust variable.
+    if index.to_string().chars().count() > 2 {
+        message += &format!("; for a Rust variable, write `{{{index}}}`");
+    }
+    Error::new(index.span(), message)
 }
 
 /// Likewise for a position on the left of a write, and returns its free indices.
@@ -57,11 +66,13 @@ struct Mention {
     is_diagonal: bool,
     /// The text of the smallest product that holds it.
     product: Option<String>,
+    /// It is in the brackets of this form, such as `softmax`.
+    kept_by: Option<Along>,
 }
 
 impl Mention {
     fn new(index: &Ident, is_value: bool) -> Self {
-        Self { index: index.clone(), is_value, is_diagonal: false, product: None }
+        Self { index: index.clone(), is_value, is_diagonal: false, product: None, kept_by: None }
     }
 }
 
@@ -83,6 +94,12 @@ impl Uses {
     }
 }
 
+struct Factor {
+    uses: Uses,
+    divides: bool,
+    text: String,
+}
+
 struct Scope<'a> {
     indices: &'a [Ident],
     bound: Vec<Ident>,
@@ -95,6 +112,13 @@ impl Scope<'_> {
         self.indices.contains(name) && !self.bound.contains(name)
     }
 
+    /// Whether it is like `max(x[b, d], d)`, with a `d` that nothing binds.
+    fn is_reduction_as_call(&self, name: &Ident, arguments: &[Expr]) -> bool {
+        (name == "max" || name == "min")
+            && with_index(name, arguments).is_some()
+            && arguments[1].name().is_some_and(|index| self.is_unbound(index))
+    }
+
     /// Treats `expr` as a product, of one factor if need be.
     fn expression(&mut self, expr: &mut Expr) -> Result<Uses> {
         let text = expr.quoted();
@@ -102,10 +126,10 @@ impl Scope<'_> {
         self.factors(expr, &mut factors)?;
         let summed = repeated(&factors);
         for index in &summed {
-            check_summable(index, &factors, &text)?;
+            check_summable(index, &summed, &factors, &text)?;
         }
         let mut uses = Uses::default();
-        factors.into_iter().for_each(|(factor, _)| uses.add(factor));
+        factors.into_iter().for_each(|factor| uses.add(factor.uses));
         uses.free.retain(|mention| !summed.contains(&mention.index));
         for mention in &mut uses.free {
             mention.product.get_or_insert_with(|| text.clone());
@@ -117,14 +141,16 @@ impl Scope<'_> {
         Ok(uses)
     }
 
-    /// The uses of each factor, with whether it is a divisor.
-    fn factors(&mut self, expr: &mut Expr, all: &mut Vec<(Uses, bool)>) -> Result<()> {
-        if let Kind::Operator(function @ (Function::Mul | Function::Div), sides) = &mut expr.kind {
-            self.factors(&mut sides[0], all)?;
-            all.push((self.factor(&mut sides[1])?, *function == Function::Div));
-        } else {
-            all.push((self.factor(expr)?, false));
+    fn factors(&mut self, mut expr: &mut Expr, all: &mut Vec<Factor>) -> Result<()> {
+        let mut divides = false;
+        if let Kind::Operator(function @ (Function::Mul | Function::Div), _) = expr.kind {
+            let [left, right] = expr.kind.children_mut() else { unreachable!("it is binary") };
+            self.factors(left, all)?;
+            (expr, divides) = (right, function == Function::Div);
         }
+        let is_grouped = matches!(expr.kind, Kind::Parenthesised(_));
+        let text = if is_grouped { format!("({})", expr.quoted()) } else { expr.quoted() };
+        all.push(Factor { uses: self.factor(expr)?, divides, text });
         Ok(())
     }
 
@@ -133,6 +159,13 @@ impl Scope<'_> {
         match &mut expr.kind {
             Kind::Name(name) if self.is_unbound(name) => uses.free.push(Mention::new(name, true)),
             Kind::Named(name, _) if name == "len" => {}
+            Kind::Named(name, arguments) if self.is_reduction_as_call(name, arguments) => {
+                let spelling = with_index(name, arguments).unwrap_or_default();
+                let message = format!(
+                    "`{name}(a, b)` compares two values; along an index, write `{spelling}`"
+                );
+                return Err(Error::new(name.span(), message));
+            }
             Kind::Access(_) | Kind::Along(..) => return self.position(expr),
             Kind::Cast(inner, _) => return self.factor(inner),
             Kind::Operator(Function::Neg, inner) => return self.factor(&mut inner[0]),
@@ -184,7 +217,9 @@ impl Scope<'_> {
                 }
                 Some(_) => {}
                 None if along.removes_indices() => uses.removed.push(index.clone()),
-                None => uses.free.push(Mention::new(index, false)),
+                None => {
+                    uses.free.push(Mention { kept_by: Some(along), ..Mention::new(index, false) })
+                }
             }
         }
         let outer = self.bound.len();
@@ -197,12 +232,12 @@ impl Scope<'_> {
     }
 }
 
-fn repeated(factors: &[(Uses, bool)]) -> Vec<Ident> {
+fn repeated(factors: &[Factor]) -> Vec<Ident> {
     let mut repeated = Vec::new();
-    for (n, (uses, _)) in factors.iter().enumerate() {
+    for (n, Factor { uses, .. }) in factors.iter().enumerate() {
         for Mention { index, is_diagonal, .. } in &uses.free {
             let recurs =
-                || factors[n + 1..].iter().any(|(later, _)| later.mention(index).is_some());
+                || factors[n + 1..].iter().any(|later| later.uses.mention(index).is_some());
             if !repeated.contains(index) && (*is_diagonal || recurs()) {
                 repeated.push(index.clone());
             }
@@ -211,18 +246,29 @@ fn repeated(factors: &[(Uses, bool)]) -> Vec<Ident> {
     repeated
 }
 
-fn check_summable(index: &Ident, factors: &[(Uses, bool)], product: &str) -> Result<()> {
+fn check_summable(
+    index: &Ident,
+    summed: &[Ident],
+    factors: &[Factor],
+    product: &str,
+) -> Result<()> {
     let refuse = |at: &Ident, reason: &str| {
         let message = format!(
             "index `{index}` {reason}; to sum the whole product, write `sum[{index}]({product})`"
         );
         Err(Error::new(at.span(), message))
     };
-    for (uses, divides) in factors {
+    for Factor { uses, divides, .. } in factors {
         if let Some(inner) = uses.removed.iter().find(|inner| *inner == index) {
+            let remedy = match own_product(index, summed, factors) {
+                Some(own) => format!(
+                    "to keep them apart, put the other in parentheses, `({own})`, \
+                     or write `sum[{index}]({own})`"
+                ),
+                None => "rename one".to_owned(),
+            };
             let message = format!(
-                "index `{index}` is summed here, inside another sum over `{index}`; \
-                 rename one, or write a single `sum[{index}]({product})`"
+                "index `{index}` is summed here, inside another sum over `{index}`; {remedy}"
             );
             return Err(Error::new(inner.span(), message));
         }
@@ -238,6 +284,19 @@ fn check_summable(index: &Ident, factors: &[(Uses, bool)], product: &str) -> Res
         }
     }
     Ok(())
+}
+
+/// The factors in which `index` is free, if parentheses round them would change no other sum.
+fn own_product(index: &Ident, summed: &[Ident], factors: &[Factor]) -> Option<String> {
+    let (own, others): (Vec<_>, Vec<_>) =
+        factors.iter().partition(|factor| factor.uses.mention(index).is_some());
+    let count = |factors: &[&Factor], index: &Ident| {
+        factors.iter().filter(|factor| factor.uses.mention(index).is_some()).count()
+    };
+    let is_cut = |other: &Ident| count(&own, other) > 1 && count(&others, other) > 0;
+    let is_plain = |factor: &&Factor| !factor.divides && !factor.uses.removed.contains(index);
+    let texts: Vec<_> = own.iter().map(|factor| factor.text.as_str()).collect();
+    (own.iter().all(is_plain) && !summed.iter().any(is_cut)).then(|| texts.join(" * "))
 }
 
 /// Turns `a * b / c * d` into `sum[summed](a * b * d) / c`.

@@ -222,6 +222,30 @@ impl Expr {
         }
     }
 
+    /// The names that it uses as indices.
+    pub fn indices(&self) -> Vec<Ident> {
+        let mut indices = Vec::new();
+        self.collect_indices(false, &mut indices);
+        indices
+    }
+
+    /// Adds the names that it uses as indices; `bracketed` if it is a position.
+    pub fn collect_indices(&self, bracketed: bool, indices: &mut Vec<Ident>) {
+        let named = match &self.kind {
+            Kind::Name(name) if bracketed => std::slice::from_ref(name),
+            Kind::Along(_, bound, _) => bound,
+            _ => &[],
+        };
+        for name in named {
+            if !indices.contains(name) {
+                indices.push(name.clone());
+            }
+        }
+        for child in self.kind.children() {
+            child.collect_indices(bracketed || matches!(self.kind, Kind::Access(_)), indices);
+        }
+    }
+
     /// Its text, cut short enough for a message.
     pub fn quoted(&self) -> String {
         const LONGEST: usize = 48;

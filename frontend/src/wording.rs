@@ -5,13 +5,18 @@ use std::fmt::Display;
 use proc_macro2::Span;
 use syn::Error;
 
-/// The candidate that the fewest edits turn `name` into.
-pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> &'a str {
-    let distance = |candidate: &&str| {
+/// The candidate that `name` is a slip of the keyboard away from, if there is one.
+pub fn near_spelling<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let most_edits = [0, 0, 0, 1, 1, 1, 1, 1].get(name.chars().count()).copied().unwrap_or(2);
+    let ranked = candidates.into_iter().map(|candidate| {
         let shared = name.chars().zip(candidate.chars()).take_while(|(a, b)| a == b).count();
-        (strsim::damerau_levenshtein(name, candidate), std::cmp::Reverse(shared))
-    };
-    candidates.into_iter().min_by_key(distance).unwrap_or_default()
+        (strsim::damerau_levenshtein(&name, candidate), std::cmp::Reverse(shared), candidate)
+    });
+    ranked.min().filter(|(edits, ..)| *edits <= most_edits).map(|(.., candidate)| candidate)
 }
 
 /// The error for passing one of `indicial_ir::limits`.

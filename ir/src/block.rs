@@ -157,13 +157,27 @@ pub struct Node {
     pub ty: TypeId,
 }
 
+impl Node {
+    /// Bytes that equal nodes share, and no others.
+    pub fn key(&self) -> Vec<u8> {
+        self.serialize_bin()
+    }
+}
+
 /// A number or truth value as written.
 #[derive(Clone, Copy, Debug, SerBin, DeBin)]
 pub enum Literal {
     /// An integer; also `false` and `true`, as 0 and 1.
     Integer(i128),
-    /// A float.
-    Float(f64),
+    /// A float, as each type reads its digits. Rounding the `f64` again could give another `f32`.
+    Float(f64, f32),
+}
+
+impl Literal {
+    /// A float that was computed, not written.
+    pub const fn float(value: f64) -> Self {
+        Self::Float(value, value as f32)
+    }
 }
 
 /// What a node computes.
@@ -182,6 +196,9 @@ pub enum Op {
     Select { test: NodeId, yes: NodeId, no: NodeId },
     /// The argument converted to the node's type.
     Cast(NodeId),
+    /// `value`, which a gradient passes through as if it were `like`; with none, as a constant.
+    /// Only `value` is ever computed.
+    Surrogate { value: NodeId, like: Option<NodeId> },
     /// One of the caller's Rust functions.
     Call(usize, Vec<NodeId>),
     /// An element of `tensor`; `fill`, if there is one, wherever a position leaves its axis.
@@ -195,12 +212,13 @@ pub enum Op {
 }
 
 impl Op {
-    /// The nodes that it uses directly.
+    /// The nodes that it is computed from.
     pub fn children(&self) -> Vec<NodeId> {
         match self {
             Self::Literal(_) | Self::Index(_) | Self::Len(_) => Vec::new(),
             Self::Map(_, arguments) | Self::Call(_, arguments) => arguments.clone(),
             Self::Select { test, yes, no } => vec![*test, *yes, *no],
+            Self::Surrogate { value, .. } => vec![*value],
             Self::Cast(body) | Self::Reduce { body, .. } | Self::Scan { body, .. } => vec![*body],
             Self::Read { positions, fill, .. } => {
                 positions.iter().filter_map(Position::gathered).chain(*fill).collect()

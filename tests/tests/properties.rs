@@ -5,7 +5,9 @@
 use std::ops::Range;
 
 use indicial::Gpu;
-use indicial_oracle::{Verdict, compare, compare_gradient, require_agreement};
+use indicial_oracle::{
+    Verdict, compare, compare_drifting_sum, compare_gradient, compare_sum, require_agreement,
+};
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
 
@@ -60,4 +62,39 @@ fn small_gradients_match_central_differences() {
 #[test]
 fn large_gradients_match_central_differences() {
     check(compare_gradient, 30_000, 10_000..10_100);
+}
+
+#[test]
+fn short_sums_are_accurate() {
+    check(compare_sum, 1500, 0..600);
+}
+
+#[test]
+fn large_sums_are_accurate() {
+    check(compare_sum, 30_000, 10_000..10_200);
+}
+
+#[test]
+fn sums_are_accurate_when_planned_as_if_huge() {
+    check_shrunk(compare_sum, 4000, 30_000..30_200, |seed| 10 + seed as u32 % 11);
+}
+
+/// The tolerance is of use only if it fails an executor that rounds after each term.
+#[test]
+fn large_sums_that_drift_are_caught() {
+    let mut reports = (10_000..10_200).filter_map(|seed| compare_drifting_sum(seed, 30_000).err());
+    let mut uncaught = vec![
+        ("cumsum", "`f32` element"),
+        ("cumsum", "`f64` element"),
+        ("y[ids[n]]", "`f32` element"),
+        ("y[ids[n]]", "`f64` element"),
+        ("y[ids[n]", "`bf16` element"),
+        ("y[ids[n]", "`f16` element"),
+        ("y[n + k] +=", "f16` element"),
+        ("grad(", "`f32` element"),
+    ];
+    while let Some(report) = reports.next().filter(|_| !uncaught.is_empty()) {
+        uncaught.retain(|(form, element)| !(report.contains(form) && report.contains(element)));
+    }
+    assert_eq!(uncaught, []);
 }

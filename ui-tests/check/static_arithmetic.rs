@@ -65,4 +65,8 @@ fn viewed(x: &Tensor<(Model,)>) {
     view!(<h = 5> [h, d] = x[(h, d)]);
 }
 
+fn stencil_of_one_shape(hz: &mut [[f32; 4]; 4], ex: &[[f32; 4]; 4]) {
+    tensor!(hz[i, j] -= ex[i, j + 1] - ex[i, j];);
+}
+
 fn main() {}

@@ -90,4 +90,44 @@ fn call_without_arguments() {
     tensor!([i] = x[i] * {f}());
 }
 
+fn reducer_that_we_lack() {
+    tensor!([i] = topk[j](x[i, j]));
+}
+
+fn function_that_we_lack() {
+    tensor!([i] = detach(x[i]));
+}
+
+fn one_letter_from_another_function() {
+    tensor!([i] = asinh(x[i]));
+}
+
+fn function_of_the_users() {
+    tensor!([i] = wiggle(x[i]));
+}
+
+fn function_that_is_a_form() {
+    tensor!([i] = where(x[i] > 0, x[i], 0));
+}
+
+fn reducer_from_numpy() {
+    tensor!([i] = concatenate[i](x[i], y[i]));
+}
+
+fn function_with_indices() {
+    tensor!([] = abs[i](x[i]));
+}
+
+fn reducer_as_a_method() {
+    tensor!([b] = x[b, d].sum(d));
+}
+
+fn max_with_a_keyword() {
+    tensor!([b] = max(x[b, d], dim = 1));
+}
+
+fn random_numbers() {
+    tensor!([i] = x[i] + {rand}());
+}
+
 fn main() {}

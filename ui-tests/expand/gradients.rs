@@ -38,4 +38,12 @@ fn wrong_rank() {
     tensor!(let loss = x[i, j] * x[i, j]; [i] = grad(loss, x)[i]);
 }
 
+fn by_a_struct() {
+    tensor!(let l = p.w[i] * x[i]; grad(l, p));
+}
+
+fn ninth_derivative() {
+    tensor!(let y = 1 / (1 + x * x); grad(grad(grad(grad(grad(grad(grad(grad(grad(y, x), x), x), x), x), x), x), x), x));
+}
+
 fn main() {}

@@ -50,4 +50,16 @@ fn variable_as_a_position() {
     tensor!([j] = x[row, j]);
 }
 
+fn gate_without_parentheses() {
+    tensor!([f] = silu(x[m] * g[f, m]) * x[m] * u[f, m]);
+}
+
+fn value_outside_its_sum() {
+    tensor!([] = x[k] * y[k] + k as f32);
+}
+
+fn max_with_an_axis() {
+    tensor!([b] = max(x[b, d], d));
+}
+
 fn main() {}

@@ -246,3 +246,24 @@ fn a_literal_may_have_the_suffix_of_a_half() {
     let slopes = tensor! { let loss = mean[i](square(1.5bf16 * y[i])); grad(loss, y) };
     assert_eq!(slopes.to_vec(), [bf16::from_f32(2.25); 2]);
 }
+
+/// What the messages of `expand/` suggest.
+#[test]
+fn suggested_spellings() {
+    struct Layer {
+        w: [f32; 2],
+    }
+    let (x, g, ps) = ([1.0_f32, 2.0], [[1.0_f32; 2]], [Layer { w: [3.0, 4.0] }]);
+    let (p, rand) = (&ps[0], || 0.5_f32);
+    assert_eq!(tensor!([f] = relu(x[m] * g[f, m]) * (x[m] * g[f, m])).to_vec(), [9.0]);
+    assert_eq!(tensor!([f] = relu(x[m] * g[f, m]) * sum[m](x[m] * g[f, m])).to_vec(), [9.0]);
+    assert_eq!(tensor!(let l = p.w[i] * x[i]; grad(l, p.w)).to_vec(), x);
+    assert_eq!(tensor!([i] = { ps[0].w }[i] + { rand() }).to_vec(), [3.5, 4.5]);
+    assert_eq!(tensor!(<k = 3> [] = sum[k](k)).item(), 3);
+
+    let (mut hz, ex) = (ndarray::Array2::<f32>::zeros((1, 3)), ndarray::array![[1.0, 3.0, 7.0]]);
+    let error = indicial::try_tensor!(hz[i, j] -= ex[i, j + 1] - ex[i, j];).unwrap_err();
+    assert!(error.to_string().contains("write `j + 0` for `j` in `hz`"), "{error}");
+    tensor!(hz[i, j + 0] -= ex[i, j + 1] - ex[i, j];);
+    assert_eq!(hz, ndarray::array![[-2.0, -4.0, 0.0]]);
+}

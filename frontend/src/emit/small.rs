@@ -195,10 +195,10 @@ impl Loops<'_> {
         }
         Some(match &self.checked.block.node(id).op {
             Op::Literal(Literal::Integer(value)) => quote!(T::integer(#value)),
-            Op::Literal(Literal::Float(value)) => {
-                let bits = value.to_bits();
+            Op::Literal(Literal::Float(double, single)) => {
+                let (double, single) = (double.to_bits(), single.to_bits());
                 self.needs_float = true;
-                quote!(T::float(#bits))
+                quote!(T::float(#double, #single))
             }
             Op::Map(function, arguments) => {
                 let arguments = arguments

@@ -44,7 +44,7 @@ impl Lowering {
             }
             Along::Scan(scan) => (Op::Scan { scan, along: over[0], body }, scan == Scan::Argsort),
             _ => {
-                let (body, ty) = self.settle_alone(value)?;
+                let (body, ty) = self.settle_argument(value)?;
                 let node = self.softmax_family(along, &over, body, ty);
                 return Ok(self.build(Op::Cast(node), Typing::Typed(ty)));
             }
@@ -120,7 +120,7 @@ impl Lowering {
         let test = map(self, IsFinite, &[largest]);
         let shift = push(self, Op::Select { test, yes: largest, no: zero });
         // The result does not depend on the shift.
-        self.gradients.constants.push(shift);
+        let shift = push(self, Op::Surrogate { value: shift, like: None });
         let shift = self.step(along, shift);
         let shift = push(self, shift);
         let x = push(self, input);
@@ -129,14 +129,17 @@ impl Lowering {
         let power = self.step(along, power);
         let term = push(self, power.clone());
         let total = reduce(self, Reducer::Sum, term);
+        // The total is 0 only where the whole row is `-INF`. Dividing by 1 there gives weights
+        // of 0, in the result or in its gradient.
+        let is_empty = map(self, Eq, &[total, zero]);
+        let total = push(self, Op::Select { test: is_empty, yes: one, no: total });
+        self.gradients.unbranched.push(total);
         if along == Along::LogSumExp {
+            let nothing = push(self, Op::Literal(Literal::float(f64::NEG_INFINITY)));
+            let shift = push(self, Op::Select { test: is_empty, yes: nothing, no: shift });
             let log = map(self, Ln, &[total]);
             return map(self, Add, &[log, shift]);
         }
-        // The total is 0 only where the whole row is `-INF`.
-        let test = map(self, Eq, &[total, zero]);
-        let total = push(self, Op::Select { test, yes: one, no: total });
-        self.gradients.unbranched.push(total);
         if along == Along::LogSoftmax {
             let log = map(self, Ln, &[total]);
             return map(self, Sub, &[shifted, log]);

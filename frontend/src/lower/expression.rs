@@ -8,24 +8,13 @@ use super::position::Purpose;
 use super::typing::{Need, Open, Typing, Value};
 use super::{Lowering, Variable};
 use crate::checked::{FIRST, Question, TypeTerm};
-use crate::syntax::{Access, Along, Expr, Kind, Rust};
-use crate::wording::{counted, nearest, too_many};
+use crate::syntax::{Access, Expr, Kind, Rust};
+use crate::wording::{counted, too_many};
 
 /// A node and its typing, before it is given its text.
 pub type Built = (NodeId, Typing);
 
-/// Names that other libraries use, each with ours.
-const SYNONYMS: [(&str, &str); 9] = [
-    ("log", "ln"),
-    ("log1p", "ln_1p"),
-    ("expm1", "exp_m1"),
-    ("powi", "pow"),
-    ("powf", "pow"),
-    ("signum", "sign"),
-    ("maximum", "max"),
-    ("minimum", "min"),
-    ("clip", "clamp"),
-];
+const CONSTANTS: [(&str, f64); 2] = [("INF", f64::INFINITY), ("PI", std::f64::consts::PI)];
 
 impl Lowering {
     pub(super) fn expression(&mut self, expr: &Expr) -> Result<Value> {
@@ -83,7 +72,7 @@ impl Lowering {
         span: Span,
     ) -> Result<Built> {
         let class =
-            if matches!(literal, Literal::Float(_)) { Class::Fractional } else { Class::Number };
+            if matches!(literal, Literal::Float(..)) { Class::Fractional } else { Class::Number };
         let Some(element) = suffix else {
             let need = Need { class, subject: format!("`{text}`"), span };
             return Ok(self.build(
@@ -94,7 +83,7 @@ impl Lowering {
         let ty = self.fixed(element);
         match literal {
             Literal::Integer(integer) => self.require_room(ty, integer, span)?,
-            Literal::Float(_) => self.require_class(ty, class, "a fraction", text, span)?,
+            Literal::Float(..) => self.require_class(ty, class, "a fraction", text, span)?,
         }
         Ok(self.build(Op::Literal(literal), Typing::Typed(ty)))
     }
@@ -114,9 +103,8 @@ impl Lowering {
             }
             return Ok(self.read_whole(&variable));
         }
-        let constants = [("INF", f64::INFINITY), ("PI", std::f64::consts::PI)];
-        if let Some((text, value)) = constants.into_iter().find(|(text, _)| name == text) {
-            return self.literal(Literal::Float(value), None, text, name.span());
+        if let Some((text, value)) = CONSTANTS.into_iter().find(|(text, _)| name == text) {
+            return self.literal(Literal::float(value), None, text, name.span());
         }
         self.rust_scalar(&Rust::of_name(name))
     }
@@ -164,7 +152,7 @@ impl Lowering {
         {
             let negative = match *literal {
                 Literal::Integer(integer) => Literal::Integer(-integer),
-                Literal::Float(float) => Literal::Float(-float),
+                Literal::Float(double, single) => Literal::Float(-double, -single),
             };
             return self.literal(negative, *suffix, &format!("-{text}"), span);
         }
@@ -208,7 +196,7 @@ impl Lowering {
         }
         let typing = match (function, &joint.typing) {
             (Function::Complex, _) => {
-                let (_, part) = self.settle_alone(joint)?;
+                let (_, part) = self.settle_argument(joint)?;
                 Typing::Typed(self.ty(TypeTerm::Complex(part)))
             }
             (Function::Abs | Function::Re | Function::Im, Typing::Typed(ty))
@@ -227,9 +215,7 @@ impl Lowering {
         if let Some(&function) = Function::ALL.iter().find(|function| function.name() == text) {
             if arguments.len() != function.arity() {
                 let takes = counted(function.arity(), "argument", "arguments");
-                let reducer = matches!(function, Function::Min | Function::Max)
-                    .then(|| format!("; along an index, write `{name}[k](..)`"));
-                return fail(format!("`{name}` takes {takes}{}", reducer.unwrap_or_default()));
+                return fail(format!("`{name}` takes {takes}"));
             }
             let values = self.expressions(arguments)?;
             return self.map(function, values);
@@ -254,22 +240,7 @@ impl Lowering {
             ("wrap" | "reflect", _) => {
                 fail(format!("`{name}` takes a whole position: `x[{name}(i + 1)]`"))
             }
-            _ if Along::all().any(|along| along.name() == text) => {
-                fail(format!("`{name}` needs its index: `{name}[k](..)`"))
-            }
-            _ => {
-                let names =
-                    Function::ALL.iter().map(|function| function.name()).chain(["len", "pad"]);
-                let synonym =
-                    SYNONYMS.iter().find(|(theirs, _)| *theirs == text).map(|pair| pair.1);
-                let guess = synonym.unwrap_or_else(|| {
-                    nearest(&text, names.filter(|name| name.starts_with(char::is_alphabetic)))
-                });
-                fail(format!(
-                    "unknown function `{name}`; did you mean `{guess}`? \
-                     Call a Rust function as `{{{name}}}(..)`"
-                ))
-            }
+            _ => unreachable!("the parser admits only built-ins"),
         }
     }
 
@@ -294,10 +265,13 @@ impl Lowering {
 
     fn call(&mut self, callee: &Rust, arguments: &[Expr]) -> Result<Built> {
         if arguments.is_empty() {
-            return Err(Error::new(
-                callee.span,
-                "a call per element needs arguments; to call it once, write `{f()}`",
-            ));
+            let (tokens, is_closure) = (&callee.spelling, callee.spelling.contains('|'));
+            let once = if is_closure { format!("({tokens})()") } else { format!("{tokens}()") };
+            let message = format!(
+                "`{callee}()` has no arguments, and so no one value for each element; \
+                 fill a tensor first, with `Tensor::from_fn`, or call it once as `{{{once}}}`"
+            );
+            return Err(Error::new(callee.span, message));
         } else if arguments.len() > limits::CALL_ARGUMENTS {
             return Err(too_many(callee.span, "a call", limits::CALL_ARGUMENTS, "arguments"));
         }
@@ -315,7 +289,10 @@ impl Lowering {
     }
 
     fn cast(&mut self, inner: &Expr, target: &Rust) -> Result<Built> {
+        let is_lone = self.is_made_of_literals(inner);
+        let outer = std::mem::replace(&mut self.scope.is_cast_literal, is_lone);
         let value = self.expression(inner)?;
+        self.scope.is_cast_literal = outer;
         let text = value.text.clone();
         let (node, from) = self.settle_or(value, ElementType::F64)?;
         let primitive = ElementType::ALL.into_iter().find(|element| {
@@ -338,8 +315,28 @@ impl Lowering {
         Ok(self.build(Op::Cast(node), Typing::Typed(to)))
     }
 
+    /// Whether only literals with no suffix, `INF` and `PI` bear on its type.
+    fn is_made_of_literals(&self, expr: &Expr) -> bool {
+        let all = |parts: &[Expr]| parts.iter().all(|part| self.is_made_of_literals(part));
+        match &expr.kind {
+            Kind::Literal(_, suffix, _) => suffix.is_none(),
+            Kind::Name(name) => {
+                CONSTANTS.iter().any(|(text, _)| name == text)
+                    && !self.scope.names.contains(name)
+                    && self.locals.iter().all(|local| local.name != *name)
+            }
+            Kind::If(parts) => all(&parts[1..]),
+            Kind::Parenthesised(_) | Kind::Operator(..) | Kind::Named(..) | Kind::Along(..) => {
+                all(expr.kind.children())
+            }
+            _ => false,
+        }
+    }
+
     fn conditional(&mut self, [test, yes, no]: &[Expr; 3]) -> Result<Built> {
+        let outer = std::mem::take(&mut self.scope.is_cast_literal);
         let mut test = self.expression(test)?;
+        self.scope.is_cast_literal = outer;
         self.need(&mut test, Class::Bool, "`if`")?;
         let branches = vec![self.expression(yes)?, self.expression(no)?];
         let (nodes, typing) = self.unify(branches)?;

@@ -142,7 +142,7 @@ impl Lowering {
         }
         self.derive_gradients(&value)?;
         let mut names = left.clone();
-        sums::collect_indices(&value, false, &mut names);
+        value.collect_indices(false, &mut names);
         self.open_statement(names)?;
         sums::write_out(&mut value, &self.scope.names, &left)?;
         // Only now does the sum in `x[i, i]` show.
@@ -204,9 +204,9 @@ impl Lowering {
         target.positions.iter().chain([&value]).try_for_each(|expr| self.derive_gradients(expr))?;
         let mut names = Vec::new();
         for position in &target.positions {
-            sums::collect_indices(position, true, &mut names);
+            position.collect_indices(true, &mut names);
         }
-        sums::collect_indices(&value, false, &mut names);
+        value.collect_indices(false, &mut names);
         self.open_statement(names)?;
         let mut left: Vec<Ident> = Vec::new();
         for position in &mut target.positions {

@@ -7,7 +7,7 @@ use proc_macro2::Span;
 
 use super::Lowering;
 use super::linear::Constant;
-use super::scope::{Form, Met, Usage};
+use super::scope::{Form, IndexState, Met, Usage};
 use super::sizing::Derivation;
 use crate::wording::list;
 
@@ -34,7 +34,7 @@ impl Lowering {
                     let names = list(parts.iter().map(|&part| self.scope.name(part)));
                     self.agree_with_product(&names, product, usage.axis.span, &usage.axis);
                 }
-                Form::Window => self.keep_in_range(usage, &is_windowed),
+                Form::Window => self.keep_in_range(usage, &usages, &is_windowed),
             }
         }
         for (index, reducer, span) in std::mem::take(&mut self.scope.never_empty) {
@@ -166,7 +166,12 @@ impl Lowering {
 
     /// A position that is never evaluated, because one of its indices is empty, may be anywhere;
     /// but an index cannot shrink to nothing to excuse a position below 0.
-    fn keep_in_range(&mut self, usage: &Usage, is_windowed: &dyn Fn(IndexId) -> bool) {
+    fn keep_in_range(
+        &mut self,
+        usage: &Usage,
+        all: &[Usage],
+        is_windowed: &dyn Fn(IndexId) -> bool,
+    ) {
         let sizes: Vec<_> = self.out.block.indices.iter().map(|index| index.size).collect();
         let (least, greatest) = self
             .range_of(usage, None, &|index| Some(sizes[index.get()]))
@@ -208,9 +213,28 @@ impl Lowering {
                 )
             };
             self.sizes.require(below, span, message, &arguments);
-            let message =
-                format!("position `{text}` {verb} #, past the end of {axis}, which has size #");
+            let remedy = self.how_to_stop_short(usage, all).unwrap_or_default();
+            let message = format!(
+                "position `{text}` {verb} #, past the end of {axis}, which has size #{remedy}"
+            );
             self.sizes.require(above, span, message, &[greatest, usage.length()]);
         }
+    }
+
+    /// If the one index of a position gets its size from axes where it stands alone: what to write.
+    fn how_to_stop_short(&self, usage: &Usage, all: &[Usage]) -> Option<String> {
+        let &[(index, _)] = &usage.linear.terms[..] else { return None };
+        let alone = all.iter().filter(|other| other.form == Form::Alone { index, bare: true });
+        let mut places: Vec<_> = alone.map(|other| other.axis.source.place.as_str()).collect();
+        let IndexState { name, met, .. } = &self.scope.states[index.get() - self.scope.first];
+        let has_other_size = met.len() > places.len();
+        places.dedup();
+        (!places.is_empty() && !has_other_size).then(|| {
+            format!(
+                "; to stop short, write `{name} + 0` for `{name}` {}, \
+                 or use `pad`, `wrap` or `clamp` here",
+                places.join(" and ")
+            )
+        })
     }
 }

@@ -94,6 +94,8 @@ pub struct Scope {
     pub never_empty: Vec<(IndexId, &'static str, Span)>,
     /// Whether the expression being lowered is inside brackets.
     pub bracketed: bool,
+    /// Whether it is part of a cast's argument that is made of literals alone.
+    pub is_cast_literal: bool,
 }
 
 impl Scope {

@@ -87,13 +87,15 @@ impl Lowering {
             .or_else(|| self.scope.indices().find(|&index| solution.get(index).is_none()));
         if let Some(index) = unsized_index {
             let name = self.scope.name(index);
-            return Err(Error::new(
-                name.span(),
-                format!(
-                    "nothing gives index `{name}` a size; \
-                     add a header such as `<{name} = 3>` or `<{name} = {{n}}>`"
-                ),
-            ));
+            let remedy = match self.header.is_empty() {
+                true => {
+                    format!("start the block with a header, `<{name} = 3>` or `<{name} = {{n}}>`")
+                }
+                false => format!("add `{name} = 3` or `{name} = {{n}}` to the header"),
+            };
+            let message =
+                format!("nothing gives index `{name}` a size in this statement; {remedy}");
+            return Err(Error::new(name.span(), message));
         }
         for (index, size) in self.scope.indices().zip(solution.sizes.into_iter().flatten()) {
             self.out.block.indices[index.get()].size = size;

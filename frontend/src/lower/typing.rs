@@ -238,6 +238,12 @@ impl Lowering {
         self.settle_or(value, ElementType::F32)
     }
 
+    /// Types the argument of a built-in that needs its type at once, as `complex` does.
+    pub(super) fn settle_argument(&mut self, value: Value) -> Result<(NodeId, TypeId)> {
+        let float = if self.scope.is_cast_literal { ElementType::F64 } else { ElementType::F32 };
+        self.settle_or(value, float)
+    }
+
     /// Makes all `values` one type. A mismatch is blamed on the later value.
     pub(super) fn unify(&mut self, values: Vec<Value>) -> Result<(Vec<NodeId>, Typing)> {
         let nodes = values.iter().map(|value| value.node).collect();

@@ -28,6 +28,15 @@ impl Cursor {
         self.tokens.get(self.next + ahead)
     }
 
+    pub fn position(&self) -> usize {
+        self.next
+    }
+
+    /// The tokens from an earlier position to the end.
+    pub fn from(&self, position: usize) -> &[TokenTree] {
+        &self.tokens[position..]
+    }
+
     pub fn is_empty(&self) -> bool {
         self.peek(0).is_none()
     }

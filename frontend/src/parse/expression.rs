@@ -4,9 +4,9 @@ use indicial_ir::{ElementType, Function, Literal, limits};
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenTree};
 use syn::{Error, Result};
 
-use super::{Parser, cursor::Cursor, gradient, rust, too_deep};
+use super::{Parser, cursor::Cursor, gradient, names, rust, slips, too_deep};
 use crate::syntax::{Access, Along, Expr, Kind, Rust, Whole};
-use crate::wording::{nearest, too_many};
+use crate::wording::too_many;
 
 const COMPARISON: u8 = 3;
 
@@ -116,9 +116,7 @@ impl Parser {
                     "an element has no fields; to call a function, add `()`",
                 ));
             };
-            let span = name.span();
-            let arguments = std::iter::once(expr).chain(self.list(&group)?).collect();
-            expr = node(Kind::Named(name, arguments), span)?;
+            expr = self.call(name, Some(expr), &group)?;
         }
         if let Some(group) = cursor.group_at(0, Delimiter::Bracket) {
             let message = "only a name, a field path or braces can be indexed, all axes at once: \
@@ -141,7 +139,8 @@ impl Parser {
             Some(TokenTree::Group(group)) => self.grouped(cursor, &group),
             Some(TokenTree::Ident(_)) if gradient::is_next(cursor) => {
                 let Whole { tensor, gradient } = self.whole(cursor, "a gradient")?;
-                let (positions, brackets) = self.positions(cursor)?.unwrap_or((Vec::new(), span));
+                let (positions, brackets) =
+                    self.positions(cursor, &tensor)?.unwrap_or((Vec::new(), span));
                 node(Kind::Access(Access { tensor, gradient, positions, brackets }), span)
             }
             Some(TokenTree::Ident(_)) => self.named(cursor),
@@ -216,7 +215,7 @@ impl Parser {
                 );
                 return Err(Error::new(span, message));
             };
-            return node(Kind::Named(name, self.list(&arguments)?), span);
+            return self.call(name, None, &arguments);
         }
         if let Some(name) = path.name() {
             if let Some(indices) = cursor.group_at(0, Delimiter::Bracket).cloned()
@@ -235,18 +234,35 @@ impl Parser {
         self.scalar_or_access(cursor, path)
     }
 
+    /// `name(..)`, or `receiver.name(..)`.
+    fn call(&mut self, name: Ident, receiver: Option<Expr>, group: &Group) -> Result<Expr> {
+        let arguments: Result<Vec<_>> =
+            self.list(group).map(|rest| receiver.into_iter().chain(rest).collect());
+        names::check_function(&name, arguments.as_deref().ok(), group)?;
+        let span = name.span();
+        node(Kind::Named(name, arguments?), span)
+    }
+
     fn scalar_or_access(&mut self, cursor: &mut Cursor, rust: Rust) -> Result<Expr> {
         let span = rust.span;
-        let Some((positions, brackets)) = self.positions(cursor)? else {
+        let Some((positions, brackets)) = self.positions(cursor, &rust)? else {
             return node(rust.name().map_or(Kind::Scalar(rust), Kind::Name), span);
         };
         node(Kind::Access(Access { tensor: rust, gradient: None, positions, brackets }), span)
     }
 
     /// What is in the brackets that come next, if any do.
-    fn positions(&mut self, cursor: &mut Cursor) -> Result<Option<(Vec<Expr>, Span)>> {
+    fn positions(
+        &mut self,
+        cursor: &mut Cursor,
+        tensor: &Rust,
+    ) -> Result<Option<(Vec<Expr>, Span)>> {
         let Some(group) = cursor.group(Delimiter::Bracket) else { return Ok(None) };
-        let positions = self.list(&group)?;
+        if let Some(slip) = slips::field_of_element(&tensor.spelling, &group, cursor) {
+            return Err(slip);
+        }
+        let positions = (self.list(&group))
+            .map_err(|error| slips::in_positions(&tensor.to_string(), &group).unwrap_or(error))?;
         if positions.len() > limits::RANK {
             return Err(too_many(group.span(), "a tensor", limits::RANK, "axes"));
         }
@@ -254,13 +270,7 @@ impl Parser {
     }
 
     fn along(&mut self, name: &Ident, brackets: &Group, parentheses: &Group) -> Result<Expr> {
-        let Some(along) = Along::all().find(|along| name == along.name()) else {
-            let guess = nearest(&name.to_string(), Along::all().map(Along::name));
-            return Err(Error::new(
-                name.span(),
-                format!("unknown reducer `{name}`; did you mean `{guess}`?"),
-            ));
-        };
+        let along = names::along(name)?;
         let indices = Cursor::items(brackets, |cursor| cursor.ident("an index"))?;
         let takes_one = matches!(along, Along::Scan(_) | Along::Cat)
             || matches!(along, Along::Reduce(reducer) if reducer.is_search());
@@ -288,10 +298,10 @@ fn literal(token: proc_macro2::Literal) -> Result<Expr> {
         syn::Lit::Int(integer) => Literal::Integer(integer.base10_parse().map_err(|_| {
             Error::new(span, "this number is too large for any integer; write it as a float")
         })?),
-        syn::Lit::Float(float) => Literal::Float(float.base10_parse()?),
+        syn::Lit::Float(float) => Literal::Float(float.base10_parse()?, float.base10_parse()?),
         _ => return Err(Error::new(span, "expected a number")),
     };
-    if matches!(value, Literal::Float(float) if float.is_infinite()) {
+    if matches!(value, Literal::Float(float, _) if float.is_infinite()) {
         return Err(Error::new(span, "this number is too large for any float; infinity is `INF`"));
     }
     let suffix = ElementType::ALL.into_iter().find(|element| element.name() == parsed.suffix());

@@ -3,13 +3,16 @@
 mod cursor;
 mod expression;
 mod gradient;
+mod names;
 mod rust;
+mod slips;
 
 use indicial_ir::{Function, limits};
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use syn::{Error, Result};
 
 use self::cursor::Cursor;
+pub use self::names::with_index;
 use crate::syntax::{
     Access, Annotation, Axis, Declaration, Definition, Expr, Kind, Program, Rust, Statement, Tail,
 };
@@ -29,21 +32,13 @@ pub fn parse(block: TokenStream) -> Result<Program> {
     let header = if cursor.eat("<") { parser.header(cursor)? } else { Vec::new() };
     let mut statements = Vec::new();
     while !cursor.is_empty() {
-        if let Some(tail) = parser.tail(cursor)? {
-            if cursor.at(";") {
-                let message =
-                    "the result comes last, with no `;`; name an earlier tensor with `let`";
-                return Err(Error::new(cursor.span(), message));
+        let start = cursor.position();
+        match parser.statement_or_tail(cursor, &mut statements) {
+            Ok(None) => {}
+            Ok(Some(tail)) => return Ok(Program { header, statements, tail }),
+            Err(error) => {
+                return Err(slips::in_statement(cursor.from(start), &statements).unwrap_or(error));
             }
-            cursor.finish("an operator")?;
-            return Ok(Program { header, statements, tail });
-        }
-        if statements.len() == limits::STATEMENTS {
-            return Err(too_many(cursor.span(), "a block", limits::STATEMENTS, "statements"));
-        }
-        statements.push(parser.statement(cursor)?);
-        if !cursor.eat(";") {
-            cursor.finish("an operator or `;`")?;
         }
     }
     Ok(Program { header, statements, tail: Tail::Nothing })
@@ -116,6 +111,30 @@ impl Parser {
                 ))
             }
         }
+    }
+
+    /// Adds a statement to the others, or gives what the block ends with.
+    fn statement_or_tail(
+        &mut self,
+        cursor: &mut Cursor,
+        statements: &mut Vec<Statement>,
+    ) -> Result<Option<Tail>> {
+        if let Some(tail) = self.tail(cursor)? {
+            if cursor.at(";") {
+                let message =
+                    "the result comes last, with no `;`; name an earlier tensor with `let`";
+                return Err(Error::new(cursor.span(), message));
+            }
+            return cursor.finish("an operator").map(|()| Some(tail));
+        }
+        if statements.len() == limits::STATEMENTS {
+            return Err(too_many(cursor.span(), "a block", limits::STATEMENTS, "statements"));
+        }
+        statements.push(self.statement(cursor)?);
+        if !cursor.eat(";") {
+            cursor.finish("an operator or `;`")?;
+        }
+        Ok(None)
     }
 
     fn tail(&mut self, cursor: &mut Cursor) -> Result<Option<Tail>> {

@@ -9,6 +9,7 @@ use super::product::for_each_block;
 use super::program::Access;
 use super::schedule::Worker;
 use crate::graph::{Lane, Range, Var};
+use crate::math::two_sum;
 
 /// How many neighbouring lines are summed together, so that memory is read in order.
 const LINES: usize = 256;
@@ -63,11 +64,11 @@ pub(super) unsafe fn run(
         // SAFETY: the lines are inside `ranges`, and each arm names the lane's type.
         unsafe {
             match (scan, lane) {
-                (Scan::Cumsum, Lane::F32) => lines.sum::<f32>(|a, b| a + b),
-                (Scan::Cumsum, Lane::F64) => lines.sum::<f64>(|a, b| a + b),
-                (Scan::Cumsum, Lane::C32) => lines.sum::<Complex<f32>>(|a, b| a + b),
-                (Scan::Cumsum, Lane::C64) => lines.sum::<Complex<f64>>(|a, b| a + b),
-                (Scan::Cumsum, Lane::I64 | Lane::U64) => lines.sum(i64::wrapping_add),
+                (Scan::Cumsum, Lane::F32) => lines.sum::<f64>(),
+                (Scan::Cumsum, Lane::F64) => lines.sum::<Compensated>(),
+                (Scan::Cumsum, Lane::C32) => lines.sum::<Complex<f64>>(),
+                (Scan::Cumsum, Lane::C64) => lines.sum::<Complex<Compensated>>(),
+                (Scan::Cumsum, Lane::I64 | Lane::U64) => lines.sum::<i64>(),
                 (Scan::Argsort, Lane::F32) => {
                     lines.sort(keys, |value: f32| float_key(value.into()))
                 }
@@ -94,6 +95,67 @@ fn float_key(value: f64) -> u64 {
     }
 }
 
+/// A running sum that is more precise than its terms, so that a long one neither drifts nor stalls.
+trait Total: Copy {
+    type Term;
+    /// Adding a term to this gives that term, even if it is -0.
+    const EMPTY: Self;
+
+    /// Adds a term, and gives the sum so far.
+    fn add(&mut self, term: Self::Term) -> Self::Term;
+}
+
+impl Total for i64 {
+    type Term = Self;
+    const EMPTY: Self = 0;
+
+    #[inline(always)]
+    fn add(&mut self, term: Self) -> Self {
+        *self = self.wrapping_add(term);
+        *self
+    }
+}
+
+impl Total for f64 {
+    type Term = f32;
+    const EMPTY: Self = -0.0;
+
+    #[inline(always)]
+    fn add(&mut self, term: f32) -> f32 {
+        *self += Self::from(term);
+        *self as f32
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Compensated {
+    sum: f64,
+    lost: f64,
+}
+
+impl Total for Compensated {
+    type Term = f64;
+    const EMPTY: Self = Self { sum: -0.0, lost: 0.0 };
+
+    #[inline(always)]
+    fn add(&mut self, term: f64) -> f64 {
+        let (sum, error) = two_sum(self.sum, term);
+        *self = Self { sum, lost: self.lost + error };
+        // Once the sum is not finite, what it lost is NaN.
+        if self.lost.abs() > 0.0 { sum + self.lost } else { sum }
+    }
+}
+
+impl<T: Total> Total for Complex<T> {
+    type Term = Complex<T::Term>;
+    const EMPTY: Self = Self { re: T::EMPTY, im: T::EMPTY };
+
+    #[inline(always)]
+    fn add(&mut self, term: Self::Term) -> Self::Term {
+        Complex { re: self.re.add(term.re), im: self.im.add(term.im) }
+    }
+}
+
 struct Lines {
     from: Slot,
     to: Slot,
@@ -102,29 +164,19 @@ struct Lines {
 }
 
 impl Lines {
-    unsafe fn sum<T: Copy>(&self, add: impl Fn(T, T) -> T) {
-        let at = |slot: Slot, step: usize, line: usize| slot.moved(step, line).at.cast::<T>();
-        // SAFETY: every position is on one of the lines.
-        unsafe {
-            if self.count == 1 {
-                let mut total = at(self.from, 0, 0).read();
-                at(self.to, 0, 0).write(total);
-                for step in 1..self.length {
-                    total = add(total, at(self.from, step, 0).read());
-                    at(self.to, step, 0).write(total);
-                }
-                return;
-            }
-            (0..self.count)
-                .for_each(|line| at(self.to, 0, line).write(at(self.from, 0, line).read()));
-            for step in 1..self.length {
-                for line in 0..self.count {
-                    at(self.to, step, line).write(add(
-                        at(self.to, step - 1, line).read(),
-                        at(self.from, step, line).read(),
-                    ));
-                }
-            }
+    unsafe fn sum<T: Total>(&self) {
+        let at = |slot: Slot, step: usize, line: usize| slot.moved(step, line).at.cast::<T::Term>();
+        let advance = |total: &mut T, step: usize, line: usize| {
+            // SAFETY: every position is on one of the lines.
+            unsafe { at(self.to, step, line).write(total.add(at(self.from, step, line).read())) }
+        };
+        if self.count == 1 {
+            let mut total = T::EMPTY;
+            return (0..self.length).for_each(|step| advance(&mut total, step, 0));
+        }
+        let totals = &mut [T::EMPTY; LINES][..self.count];
+        for step in 0..self.length {
+            totals.iter_mut().enumerate().for_each(|(line, total)| advance(total, step, line));
         }
     }
 

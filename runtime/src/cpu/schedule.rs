@@ -259,7 +259,7 @@ unsafe fn run_step(step: &Step, ranges: &[Range], worker: &mut Worker<'_>) {
         }
         _ => false,
     };
-    // SAFETY: both boxes are inside the tile.
+    // SAFETY: both boxes are inside the tile, and a flag is a scalar that has been computed.
     unsafe {
         if let Some(clear) = step.clear.as_ref().filter(|_| !is_ready) {
             let mut reached = Ranges::from_slice(ranges);
@@ -267,7 +267,7 @@ unsafe fn run_step(step: &Step, ranges: &[Range], worker: &mut Worker<'_>) {
             nest::run(clear, &reached, worker);
         }
         match &step.work {
-            _ if is_skipped => {}
+            _ if is_skipped || step.flag.is_some_and(|flag| worker.bases[flag].read() == 0) => {}
             Work::Nests(nests) => nests.iter().for_each(|piece| nest::run(piece, needed, worker)),
             Work::Product(product) => {
                 product::run(product, ranges, needed, step.carried.is_some(), worker)

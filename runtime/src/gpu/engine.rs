@@ -9,6 +9,7 @@ use super::driver::{Card, cards};
 use super::plan::{self, Layout, Planner};
 use super::program::{Program, Step};
 use super::run::pages;
+use super::shader::Ty;
 use crate::arguments::{Arguments, Input};
 use crate::device::{Buffer, Engine};
 use crate::error::Result;
@@ -44,8 +45,9 @@ impl Card {
             )));
         }
         let layouts = arguments.operands.iter().map(Layout::of).collect();
-        let (mut graph, label) =
-            (graph::build(source, arguments)?, |statement| source.label(statement));
+        let adds_in_f64 = self.limits.has_float_atomics && self.limits.has(Ty::F64);
+        let mut graph = graph::build(source, arguments, adds_in_f64)?;
+        let label = |statement| source.label(statement);
         plan::merge_operands(&mut graph, &first_uses(arguments.operands).collect::<Vec<_>>());
         let mut planner = Planner::new(graph, layouts, &self.limits, gpu.allows_tf32, &label);
         let program = planner.assemble()?;

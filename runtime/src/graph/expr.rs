@@ -26,6 +26,9 @@ pub(crate) enum Primitive {
     Narrow(ElementType),
     /// The remainder that is not negative.
     Modulo,
+    /// On a complex lane: adds the real part of `b` to a total `a`, whose real part is the rounded
+    /// sum so far and whose imaginary part is what that rounding lost.
+    AddCompensated,
 }
 
 impl From<Function> for Primitive {
@@ -56,7 +59,9 @@ impl Primitive {
     fn cost(self) -> u32 {
         use Function::*;
         match self {
-            Self::Function(Div | Rem | Sqrt | Rsqrt | Recip) | Self::Modulo => 6,
+            Self::Function(Div | Rem | Sqrt | Rsqrt | Recip)
+            | Self::Modulo
+            | Self::AddCompensated => 6,
             Self::Function(
                 Exp | Exp2 | ExpM1 | Ln | Log2 | Log10 | Ln1p | Sin | Cos | Tanh | Sigmoid,
             ) => 16,
@@ -213,12 +218,24 @@ impl Exprs {
         self.as_affine(id).filter(|affine| affine.terms.is_empty()).map(|affine| affine.offset)
     }
 
-    /// The value of a constant, rounded if it is a long integer.
+    pub fn is_constant(&self, id: ExprId) -> bool {
+        matches!(self[id].kind, Kind::Constant(_)) || self.as_integer(id).is_some()
+    }
+
+    /// The value of a constant, unless it is an integer that `f64` would round.
     pub fn as_number(&self, id: ExprId) -> Option<f64> {
         match &self[id].kind {
-            Kind::Constant(scalar) => Some(scalar.to_f64(self[id].lane)),
-            _ => self.as_integer(id).map(|integer| integer as f64),
+            Kind::Constant(scalar) => scalar.exact_f64(self[id].lane),
+            _ => Scalar::integer(self.as_integer(id)?).exact_f64(Lane::I64),
         }
+    }
+
+    /// The rank-0 `bool` without which `body` is 0, if it has the form `if flag { .. } else { 0 }`.
+    /// A back end need not run a sum of such terms while the flag is false.
+    pub fn enabling_flag(&self, body: ExprId) -> Option<ExprId> {
+        let Kind::Apply(Primitive::Select, arguments) = &self[body].kind else { return None };
+        let is_flag = self[arguments[0]].vars.is_empty();
+        (is_flag && self.as_number(arguments[2]) == Some(0.0)).then_some(arguments[0])
     }
 
     /// Everything that `roots` are made of.

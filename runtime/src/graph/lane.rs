@@ -107,14 +107,15 @@ impl Scalar {
         }
     }
 
-    /// Its value, rounded if it is a long integer.
-    pub fn to_f64(self, lane: Lane) -> f64 {
+    /// Its value, unless it is an integer that `f64` would round.
+    pub fn exact_f64(self, lane: Lane) -> Option<f64> {
+        let exact = |integer: i128| Some(integer as f64).filter(|&float| float as i128 == integer);
         match lane.real() {
-            Lane::Bool => self.0[0].into(),
-            Lane::I64 => i64::from_ne_bytes(self.first()) as f64,
-            Lane::U64 => u64::from_ne_bytes(self.first()) as f64,
-            Lane::F32 => f32::from_ne_bytes(self.first()).into(),
-            _ => f64::from_ne_bytes(self.first()),
+            Lane::Bool => Some(self.0[0].into()),
+            Lane::I64 => exact(i64::from_ne_bytes(self.first()).into()),
+            Lane::U64 => exact(u64::from_ne_bytes(self.first()).into()),
+            Lane::F32 => Some(f32::from_ne_bytes(self.first()).into()),
+            _ => Some(f64::from_ne_bytes(self.first())),
         }
     }
 }

@@ -90,6 +90,7 @@ impl Exprs {
                 Some(self.intern(Kind::Constant(Scalar::integer(integer)), to))
             }
             (_, Some(integer), Lane::F32) => Some(self.number(to, (integer as f32).into())),
+            (_, Some(integer), Lane::F64) => Some(self.number(to, integer as f64)),
             (Lane::U64, ..) => None,
             _ => self.as_number(value).map(|number| self.number(to, number)),
         }

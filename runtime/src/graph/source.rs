@@ -1,6 +1,7 @@
 //! A decoded block, with the facts about it that need no sizes.
 
 use indicial_ir::{Block, Coordinate, Function, NodeId, Op, Position, Size, Tensor, TensorId};
+use rustc_hash::FxHashSet;
 
 pub(crate) struct Source {
     pub block: Block,
@@ -8,6 +9,8 @@ pub(crate) struct Source {
     pub readers: Vec<usize>,
     /// For each tensor, whether a later statement writes it.
     pub is_updated: Vec<bool>,
+    /// For each node, whether several others in one loop nest use it.
+    pub is_shared: Vec<bool>,
     /// The nodes that can fault if they are on integers.
     pub divisions: Vec<NodeId>,
     /// For each node, whether it holds a gather.
@@ -33,6 +36,7 @@ impl Source {
             size_operands: size_operands.collect(),
             readers: vec![0; block.tensors.len()],
             is_updated: vec![false; block.tensors.len()],
+            is_shared: vec![false; block.nodes.len()],
             has_gather: faulting(&block, &[]),
             has_gather_or_division: faulting(&block, &divisions),
             divisions,
@@ -67,8 +71,12 @@ impl Source {
 
     /// Equal reads in one loop nest count once, because they become one expression.
     fn count_reads(&mut self, block: &Block, mut open: Vec<NodeId>, nests: &mut Vec<Vec<NodeId>>) {
-        let mut seen = Vec::new();
+        let (mut seen, mut visited) = (FxHashSet::default(), FxHashSet::default());
         while let Some(id) = open.pop() {
+            if !visited.insert(id) {
+                self.is_shared[id.get()] = true;
+                continue;
+            }
             match &block.node(id).op {
                 Op::Reduce { body, .. } | Op::Scan { body, .. } => nests.push(vec![*body]),
                 op => open.extend(op.children()),
@@ -81,10 +89,7 @@ impl Source {
                     _ => Err(id),
                 };
                 let read = (*tensor, positions.iter().map(form).collect::<Vec<_>>());
-                if !seen.contains(&read) {
-                    self.readers[tensor.get()] += 1;
-                    seen.push(read);
-                }
+                self.readers[tensor.get()] += usize::from(seen.insert(read));
             }
         }
     }
@@ -99,16 +104,20 @@ impl Source {
 
     /// A short description of a node.
     pub fn describe(&self, id: NodeId) -> String {
+        self.describe_to_depth(id, 8)
+    }
+
+    fn describe_to_depth(&self, id: NodeId, depth: usize) -> String {
+        let inner = |id: NodeId| self.describe_to_depth(id, depth - 1);
         match &self.block.node(id).op {
             Op::Read { tensor, .. } => self.block.name(*tensor).to_owned(),
             Op::Index(index) => self.block.indices[index.get()].name.clone(),
             Op::Len(index) => format!("len({})", self.block.indices[index.get()].name),
             Op::Literal(indicial_ir::Literal::Integer(value)) => value.to_string(),
-            Op::Literal(indicial_ir::Literal::Float(value)) => value.to_string(),
-            Op::Cast(inner) => self.describe(*inner),
-            Op::Map(function, arguments) => {
-                let arguments: Vec<_> =
-                    arguments.iter().map(|&argument| self.describe(argument)).collect();
+            Op::Literal(indicial_ir::Literal::Float(value, _)) => value.to_string(),
+            Op::Cast(argument) if depth > 0 => inner(*argument),
+            Op::Map(function, arguments) if depth > 0 => {
+                let arguments: Vec<_> = arguments.iter().copied().map(inner).collect();
                 match &arguments[..] {
                     [left, right] if !function.name().starts_with(char::is_alphabetic) => {
                         format!("({left} {} {right})", function.name())

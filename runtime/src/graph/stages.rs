@@ -53,8 +53,7 @@ impl Graph {
         });
         let is_inner =
             |id: &ExprId| exprs[*id].vars == all && matches!(exprs[*id].kind, Kind::Apply(..));
-        let mut leaves =
-            listing.into_iter().filter(|id| !is_inner(id) && exprs.as_number(*id).is_none());
+        let mut leaves = listing.into_iter().filter(|id| !is_inner(id) && !exprs.is_constant(*id));
         let sides = [leaves.next()?, leaves.next()?];
         let [a, b] = sides.map(|side| exprs[side].vars);
         let is_kept = |vars: VarSet| !vars.is_empty() && vars.without(stage.kept_vars()).is_empty();

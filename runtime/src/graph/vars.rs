@@ -128,6 +128,16 @@ impl Affine {
         Self { terms: smallvec::smallvec![(var, 1)], offset: 0 }
     }
 
+    /// The row-major number of a point of these variables.
+    pub fn row_major(vars: VarSet, ranges: &[Range]) -> Self {
+        let mut number = Self::default();
+        for var in vars.iter() {
+            number.terms.iter_mut().for_each(|term| term.1 *= ranges[var].len() as i64);
+            number.terms.push((var, 1));
+        }
+        number
+    }
+
     /// The variable, if that is all it is.
     pub fn as_var(&self) -> Option<Var> {
         match self.terms[..] {

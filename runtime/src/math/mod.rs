@@ -6,6 +6,7 @@
 //! which `tests/ulps.rs` holds it to. GPU kernels record them as the emitter does.
 
 mod coefficients;
+mod compensated;
 mod exponential;
 mod logarithm;
 mod normal;
@@ -14,6 +15,7 @@ mod trigonometric;
 
 use indicial_ir::Function;
 
+pub use self::compensated::{add_compensated, two_sum};
 pub use self::logarithm::{is_regular_power, regular_power};
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_imports))]
 pub use self::real::Format;

@@ -118,7 +118,7 @@ pub(crate) fn program(
 impl<'a> Planner<'a> {
     fn new(source: &'a Source, arguments: &'a Arguments<'a>, threads: usize) -> Result<Self> {
         crate::cpu::check_choice()?;
-        let graph = graph::build(source, arguments)?;
+        let graph = graph::build(source, arguments, true)?;
         let mut planner = Self {
             source,
             arguments,

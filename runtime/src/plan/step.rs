@@ -8,7 +8,9 @@ use super::scale::scaled;
 use super::{STREAMED_BYTES, Strides};
 use crate::cpu;
 use crate::cpu::program::{Access, Step, Work};
-use crate::graph::{Action, Kind, Lane, Scalar, Sizes, ValueId, Var, VarSet, ranges_of};
+use crate::graph::{
+    Action, Fold, Kind, Lane, Scalar, Sizes, Stage, ValueId, Var, VarSet, ranges_of,
+};
 
 impl Assembler<'_> {
     pub(super) fn step(
@@ -85,10 +87,21 @@ impl Assembler<'_> {
             tiled: group.tile_order.iter().map(|&var| member.vars[var]).collect(),
             scratch,
             guard,
+            flag: self.flag(&stage).filter(|_| matches!(work, Work::Nests(_))),
             clear,
             reach: None,
             carried,
             work,
+        }
+    }
+
+    fn flag(&self, stage: &Stage) -> Option<usize> {
+        let exprs = &self.planner.graph.exprs;
+        match (stage.action, &exprs[exprs.enabling_flag(stage.body)?].kind) {
+            (Action::Fold(Fold::Sum), Kind::Load(value, at)) if at.is_empty() => {
+                Some(self.memory_of(*value).buffer)
+            }
+            _ => None,
         }
     }
 

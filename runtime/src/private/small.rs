@@ -179,7 +179,8 @@ pub trait Number: Element + PartialOrd {
     const NOTHING: Self;
 
     fn integer(value: i128) -> Self;
-    fn float(bits: u64) -> Self;
+    /// From the bits of a literal as `f64` and as `f32`.
+    fn float(double: u64, single: u32) -> Self;
     fn add(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
     fn div(self, other: Self) -> Self;
@@ -235,7 +236,12 @@ macro_rules! numbers {
             #[inline(always)]
             fn integer(value: i128) -> Self { value as Self }
             #[inline(always)]
-            fn float(bits: u64) -> Self { f64::from_bits(bits) as Self }
+            fn float(double: u64, single: u32) -> Self {
+                match size_of::<Self>() {
+                    8 => f64::from_bits(double) as Self,
+                    _ => f32::from_bits(single) as Self,
+                }
+            }
             #[inline(always)]
             fn add(self, $b: Self) -> Self { let $a = self; $add }
             #[inline(always)]

@@ -1,5 +1,5 @@
-//! The pages of the manual, as doctests. The published crates test those that they include, and
-//! `indicial-tests` the page on Burn.
+//! The pages of the manual, as doctests. `indicial` tests the language reference, `indicial-import`
+//! its own page, and `indicial-tests` the page on Burn.
 
 #![cfg(doctest)]
 
@@ -12,11 +12,17 @@ struct Ecosystem;
 #[doc = include_str!("../../../docs/errors.md")]
 struct Errors;
 
+#[doc = include_str!("../../../docs/gpu.md")]
+struct Gpu;
+
 #[doc = include_str!("../../../docs/gradients.md")]
 struct Gradients;
 
 #[doc = include_str!("../../../docs/idioms.md")]
 struct Idioms;
+
+#[doc = include_str!("../../../docs/surprises.md")]
+struct Surprises;
 
 #[doc = include_str!("../../../docs/tutorial.md")]
 struct Tutorial;

@@ -10,12 +10,14 @@ use indicial_ir::{
 
 use crate::dense::{Dense, Outcome};
 use crate::scalar::{Scalar, apply, callee};
+use crate::total::{Rounding, Total};
 
 type Result<T> = std::result::Result<T, String>;
 
 struct Interpreter<'a> {
     block: &'a Block,
     types: &'a [ElementType],
+    rounding: Rounding,
     sizes: Vec<Extent>,
     free: Vec<Vec<IndexId>>,
     /// The current value of each index.
@@ -26,7 +28,12 @@ struct Interpreter<'a> {
     known: HashMap<(NodeId, Vec<usize>), Vec<Scalar>>,
 }
 
-pub fn run(block: &Block, types: &[ElementType], mut operands: Vec<Dense>) -> Outcome {
+pub fn run(
+    block: &Block,
+    types: &[ElementType],
+    mut operands: Vec<Dense>,
+    rounding: Rounding,
+) -> Outcome {
     let sizes = block.sizes.solve(|step| match step {
         Size::Axis(operand, axis) => Extent::Known(operands[operand].shape[axis] as i128),
         Size::Value(operand) => Extent::Known(operands[operand].values[0].integer()),
@@ -36,6 +43,7 @@ pub fn run(block: &Block, types: &[ElementType], mut operands: Vec<Dense>) -> Ou
     let mut interpreter = Interpreter {
         block,
         types,
+        rounding,
         sizes,
         free: block.free_indices(),
         at: vec![0; block.indices.len()],
@@ -98,7 +106,7 @@ impl Interpreter<'_> {
         indices: &[IndexId],
         mut visit: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let outer = self.at.clone();
+        let outer: Vec<_> = indices.iter().map(|index| self.at[index.get()]).collect();
         let all = (0..indices.iter().map(|&index| self.size(index)).product()).map(
             |mut number: usize| {
                 for &index in indices.iter().rev() {
@@ -109,7 +117,7 @@ impl Interpreter<'_> {
             },
         );
         let all = all.collect();
-        self.at = outer;
+        indices.iter().zip(outer).for_each(|(index, value)| self.at[index.get()] = value);
         all
     }
 
@@ -126,17 +134,21 @@ impl Interpreter<'_> {
     fn update(&mut self, update: &Update) -> Result<Dense> {
         let mut target = self.dense(update.base).clone();
         let writes = self.each(&update.indices, |this| {
-            Ok((
-                this.offset(&target.shape, &update.positions)?.ok_or("a write is out of range")?,
-                this.value(update.value)?,
-            ))
+            match this.offset(&target.shape, &update.positions)? {
+                Some(offset) => Ok(Some((offset, this.value(update.value)?))),
+                None if update.derived => Ok(None),
+                None => Err("a write is out of range".to_owned()),
+            }
         })?;
-        for (offset, value) in writes {
-            let new = update
-                .operator
-                .map_or(Ok(value), |operator| apply(operator, &[target.values[offset], value]))?;
-            target.values[offset] = new.cast(target.element);
+        let start = |&value: &Scalar| Total::new(value, target.element, self.rounding);
+        let mut totals: Vec<_> = target.values.iter().map(start).collect();
+        for (offset, value) in writes.into_iter().flatten() {
+            match update.operator {
+                Some(operator) => totals[offset].apply(operator, value)?,
+                None => totals[offset] = start(&value),
+            }
         }
+        target.values = totals.iter().map(|total| total.value().cast(target.element)).collect();
         Ok(target)
     }
 
@@ -173,7 +185,10 @@ impl Interpreter<'_> {
     fn value(&mut self, node: NodeId) -> Result<Scalar> {
         let value = match &self.block.node(node).op {
             Op::Literal(Literal::Integer(value)) => Scalar::Integer(*value),
-            Op::Literal(Literal::Float(value)) => Scalar::Float(*value),
+            Op::Literal(Literal::Float(double, single)) => match self.element(node) {
+                ElementType::F32 | ElementType::ComplexF32 => Scalar::Float((*single).into()),
+                _ => Scalar::Float(*double),
+            },
             Op::Index(index) => Scalar::Integer(self.at[index.get()] as i128),
             Op::Len(index) => Scalar::Integer(self.size(*index) as i128),
             Op::Map(function @ (Function::And | Function::Or), sides) => {
@@ -195,7 +210,7 @@ impl Interpreter<'_> {
                 let taken = if self.value(*test)?.is_true() { yes } else { no };
                 self.value(*taken)?
             }
-            Op::Cast(inner) => self.value(*inner)?,
+            Op::Cast(inner) | Op::Surrogate { value: inner, .. } => self.value(*inner)?,
             Op::Call(_, arguments) => {
                 Scalar::Float(callee(self.value(arguments[0])?.complex().re as f32).into())
             }
@@ -260,9 +275,8 @@ impl Interpreter<'_> {
     fn reduce(&mut self, reducer: Reducer, over: &[IndexId], body: NodeId) -> Result<Scalar> {
         let (terms, element) = (self.each(over, |this| this.value(body))?, self.element(body));
         let fold = |function, start: f64| {
-            terms.iter().try_fold(Scalar::Float(start).cast(element), |total, &term| {
-                apply(function, &[total, term])
-            })
+            let mut total = Total::new(Scalar::Float(start).cast(element), element, Rounding::Once);
+            terms.iter().try_for_each(|&term| total.apply(function, term)).map(|()| total.value())
         };
         match reducer {
             Reducer::Sum => fold(Function::Add, 0.0),
@@ -298,8 +312,10 @@ impl Interpreter<'_> {
             order.sort_by(|&a, &b| line[a].order(line[b]));
             return Ok(order.into_iter().map(|at| Scalar::Integer(at as i128)).collect());
         }
-        for at in 1..line.len() {
-            line[at] = apply(Function::Add, &[line[at - 1], line[at]])?;
+        let mut total = Total::new(line[0], self.element(body).widened(), self.rounding);
+        for term in &mut line[1..] {
+            total.apply(Function::Add, *term)?;
+            *term = total.value();
         }
         Ok(line)
     }

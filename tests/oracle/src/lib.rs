@@ -2,8 +2,8 @@
 //!
 //! `generate` writes a block as source text, with operands for it, and `case` has the real front
 //! end lower that. `interpret` evaluates the IR element by element, and `execute` runs it as the
-//! macro would, on `strided` operands between guard pages. `values` compares the two, and
-//! `gradients` checks `grad` against finite differences.
+//! macro would, on `strided` operands between guard pages. `values` compares the two, `sums` holds
+//! long sums to a relative tolerance, and `gradients` checks `grad` against finite differences.
 
 mod case;
 mod dense;
@@ -15,10 +15,13 @@ mod interpret;
 pub mod precise;
 mod scalar;
 mod strided;
+mod sums;
+mod total;
 mod tracked;
 mod values;
 mod verdict;
 
 pub use crate::gradients::compare_gradient;
+pub use crate::sums::{compare_drifting_sum, compare_sum};
 pub use crate::values::{compare, compile};
 pub use crate::verdict::{Verdict, require_agreement};

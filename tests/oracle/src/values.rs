@@ -5,6 +5,7 @@ use indicial::Gpu;
 use crate::case::Case;
 use crate::dense::difference;
 use crate::interpret;
+use crate::total::Rounding;
 use crate::verdict::{Verdict, is_refusal};
 
 /// Gives the program that `seed` generates to a GPU that compiles its kernels and runs none.
@@ -28,7 +29,7 @@ pub fn compile(seed: u64, points: usize, gpu: &Gpu) -> Result<(), String> {
 /// A description of the program and of the first difference.
 pub fn compare(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
     let mut case = Case::new(seed, points)?;
-    let expected = interpret::run(&case.block, &case.types, case.operands.clone());
+    let expected = interpret::run(&case.block, &case.types, case.operands.clone(), Rounding::Once);
     let (actual, plan) = case.execute(gpu)?;
     if actual.results.as_ref().is_err_and(|error| is_refusal(error)) {
         return Ok(Verdict::Refused);

@@ -324,3 +324,10 @@ fn empty_operands_have_empty_or_zero_gradients() {
         tensor!(let loss = sum[n](tanh(x[n, i] * w[i])); (grad(loss, x), grad(loss, w)));
     assert_eq!((by_x.shape(), by_w.to_vec()), ([0, 3], vec![0.0; 3]));
 }
+
+#[test]
+fn a_second_name_for_the_variable_is_a_constant() {
+    let w = [3.0_f32];
+    let v = &w;
+    assert_eq!(tensor!(let loss = w[i] * v[i]; grad(loss, w)).to_vec(), [3.0]);
+}

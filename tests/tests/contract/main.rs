@@ -1,9 +1,12 @@
 //! What the language reference promises at run time, through the public API.
 
+mod accumulation;
 mod along;
 mod bad_input;
 mod blocks;
 mod casts;
+mod constants;
+mod derivatives;
 mod edge_cases;
 mod gradients;
 mod indices;

@@ -1,7 +1,7 @@
 //! The GPU against the oracle, on generated programs.
 
 use indicial::__private::testing;
-use indicial_oracle::{compare, compare_gradient, require_agreement};
+use indicial_oracle::{compare, compare_gradient, compare_sum, require_agreement};
 
 use crate::support::gpu;
 
@@ -44,5 +44,12 @@ fn programs_agree_when_tensors_lie_in_several_buffers() {
 fn gradients_match_the_cpu() {
     require_agreement(0..40, |seed| {
         compare_gradient(seed, [200, 8_000][seed as usize % 3 / 2], Some(&gpu()))
+    });
+}
+
+#[test]
+fn sums_are_accurate() {
+    require_agreement(0..80, |seed| {
+        compare_sum(seed, [1500, 40_000][seed as usize % 2], Some(&gpu()))
     });
 }

@@ -1,24 +1,35 @@
 //! Nodes written as formulas.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use indicial_ir::{Block, ElementType, Function, IndexId, Literal, NodeId, Op, Reducer, TypeId};
+use indicial_ir::{
+    Block, ElementType, Function, IndexId, Literal, Node, NodeId, Op, Reducer, TypeId,
+};
 
 use crate::lower::Lowering;
 
 /// The block, while formulas add to it.
 pub struct Algebra {
     block: RefCell<Block>,
+    known: RefCell<Known>,
     boolean: TypeId,
 }
+
+/// The nodes that formulas have added, by their keys. Equal nodes are one, so that a higher
+/// derivative passes through each once.
+pub type Known = HashMap<Vec<u8>, NodeId>;
 
 impl Lowering {
     pub(super) fn algebra(&mut self, formula: impl FnOnce(&Algebra) -> Term<'_>) -> NodeId {
         let boolean = self.fixed(ElementType::Bool);
-        let algebra = Algebra { block: RefCell::new(std::mem::take(&mut self.out.block)), boolean };
+        let block = RefCell::new(std::mem::take(&mut self.out.block));
+        let known = RefCell::new(std::mem::take(&mut self.gradients.known));
+        let algebra = Algebra { block, known, boolean };
         let node = formula(&algebra).node;
         self.out.block = algebra.block.into_inner();
+        self.gradients.known = algebra.known.into_inner();
         node
     }
 }
@@ -29,7 +40,9 @@ impl Algebra {
     }
 
     pub fn push(&self, op: Op, ty: TypeId) -> Term<'_> {
-        self.term(self.block.borrow_mut().push(op, ty))
+        let (node, mut known) = (Node { op, ty }, self.known.borrow_mut());
+        let entry = known.entry(node.key());
+        self.term(*entry.or_insert_with(|| self.block.borrow_mut().push(node.op, ty)))
     }
 
     pub fn number(&self, value: f64, ty: TypeId) -> Term<'_> {
@@ -38,7 +51,7 @@ impl Algebra {
         let literal = if f64::from(integer).to_bits() == value.to_bits() {
             Literal::Integer(integer.into())
         } else {
-            Literal::Float(value)
+            Literal::float(value)
         };
         self.push(Op::Literal(literal), ty)
     }
@@ -76,7 +89,7 @@ impl<'a> Term<'a> {
     pub fn literal(self) -> Option<f64> {
         match self.algebra.block.borrow().node(self.node).op {
             Op::Literal(Literal::Integer(value)) => Some(value as f64),
-            Op::Literal(Literal::Float(value)) => Some(value),
+            Op::Literal(Literal::Float(value, _)) => Some(value),
             _ => None,
         }
     }
@@ -115,6 +128,16 @@ impl<'a> Term<'a> {
     /// `other` where `test` holds, and else `self`.
     pub fn unless(self, test: Self, other: impl Operand<'a>) -> Self {
         other.beside(self).or_else(test, self)
+    }
+
+    /// The same value, with no gradient.
+    pub fn detached(self) -> Self {
+        self.algebra.push(Op::Surrogate { value: self.node, like: None }, self.ty())
+    }
+
+    /// The same value, with the gradient of an equal formula that is simpler or smoother.
+    pub fn differentiated_as(self, like: Self) -> Self {
+        self.algebra.push(Op::Surrogate { value: self.node, like: Some(like.node) }, self.ty())
     }
 
     pub fn cast(self, ty: TypeId) -> Self {

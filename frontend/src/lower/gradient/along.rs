@@ -5,8 +5,8 @@ use indicial_ir::{
 };
 use syn::Result;
 
-use super::functions;
-use super::reverse::{Reverse, Seed};
+use super::factors::{self, OPERATORS, TOTALS};
+use super::reverse::{Masking, Reverse, Seed};
 use crate::lower::tensors::unmerged;
 
 impl Reverse<'_> {
@@ -18,7 +18,7 @@ impl Reverse<'_> {
         body: NodeId,
         outer: Seed,
     ) -> Result<()> {
-        let seed = Seed { context: [&outer.context, over].concat(), ..outer.clone() };
+        let mut seed = Seed { context: [&outer.context, over].concat(), ..outer.clone() };
         let (ty, counter) = (self.lowering.type_of(id), self.lowering.fixed(ElementType::I64));
         let wide = self.widened(ty);
         // A half could not count the terms.
@@ -46,6 +46,7 @@ impl Reverse<'_> {
                     is_extreme.cast(wide).reduce(Reducer::Sum, over)
                 });
                 let share = shared_by(self, count);
+                seed.masking = seed.masking.max(Masking::Elementwise);
                 self.formula([share, is_extreme], |[share, is_extreme]| {
                     share.or_else(is_extreme, 0.0)
                 })
@@ -53,14 +54,13 @@ impl Reverse<'_> {
             Reducer::Prod => {
                 let term = self.value(body, &seed);
                 let term = self.formula([term], |[term]| term.cast(wide));
-                let totals = [(0, Reducer::Prod), (1, Reducer::Sum), (2, Reducer::Sum)].map(
-                    |(n, reducer)| {
-                        let total = self.formula([term], |[term]| {
-                            functions::zero_apart(term)[n].reduce(reducer, over)
-                        });
-                        self.named(total, &outer.context)
-                    },
-                );
+                let totals = std::array::from_fn(|n| {
+                    let is_product = OPERATORS[n] == Function::Mul;
+                    let reducer = if is_product { Reducer::Prod } else { Reducer::Sum };
+                    let total = self
+                        .formula([term], |[term]| factors::terms(term)[n].reduce(reducer, over));
+                    self.named(total, &outer.context)
+                });
                 self.times_other_factors(&seed, term, totals)
             }
             _ => unreachable!("`{}` gives no float", reducer.name()),
@@ -72,10 +72,10 @@ impl Reverse<'_> {
         &mut self,
         seed: &Seed,
         own: NodeId,
-        [product, count, sum]: [NodeId; 3],
+        totals: [NodeId; TOTALS],
     ) -> NodeId {
-        let others = self.formula([own, product, count, sum], |[own, totals @ ..]| {
-            functions::other_factors(own, totals)
+        let others = self.lowering.algebra(|algebra| {
+            factors::others(algebra.term(own), totals.map(|total| algebra.term(total)))
         });
         let others = self.tamed(others, seed);
         self.formula([seed.node, others], |[seed, others]| {

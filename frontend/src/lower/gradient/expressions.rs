@@ -1,29 +1,78 @@
 //! Takes a gradient down through one expression, to the tensors that it reads.
 
+use std::collections::HashSet;
+
 use indicial_ir::{Class, Coordinate, Function, NodeId, Op, Position, Reducer, TensorId, Update};
 use syn::{Error, Result};
 
 use super::algebra::{Algebra, Term};
 use super::functions;
-use super::reverse::{Masking, Reverse, Seed};
+use super::reverse::{Masking, Reverse, Seed, pairwise_sum};
 use crate::checked::TypeTerm;
 
 impl Reverse<'_> {
+    /// Takes a gradient through the right side of a statement. A node that several others use
+    /// waits for all their seeds, or the work would double with each level of sharing.
+    pub fn statement(&mut self, root: NodeId, seed: Seed) -> Result<()> {
+        let (mut open, mut seen) = (vec![root], HashSet::new());
+        while let Some(node) = open.pop() {
+            if !seen.insert(node) {
+                self.waiting.insert(node, Vec::new());
+            } else if self.facts(node).is_active {
+                match &self.lowering.out.block.node(node).op {
+                    Op::Surrogate { like, .. } => open.extend(like),
+                    op => open.extend(op.children()),
+                }
+            }
+        }
+        self.descend(root, seed)?;
+        while let Some((node, seeds)) = self.waiting.pop_last() {
+            if let Some(seed) = self.merged(&seeds) {
+                self.through(node, seed, seeds.len() > 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The sum of seeds that have the same indices.
+    fn merged(&mut self, seeds: &[Seed]) -> Option<Seed> {
+        let masking = seeds.iter().map(|seed| seed.masking).min()?;
+        let node = self.lowering.algebra(|algebra| {
+            let terms: Vec<_> = seeds.iter().map(|seed| algebra.term(seed.node)).collect();
+            pairwise_sum(&terms).expect("there is a seed")
+        });
+        let taken = seeds
+            .iter()
+            .map(|seed| seed.taken)
+            .reduce(|a, b| Some(self.formula([a?, b?], |[a, b]| a.with(Function::Or, b))));
+        Some(Seed { node, context: seeds[0].context.clone(), masking, taken: taken.flatten() })
+    }
+
     pub fn descend(&mut self, id: NodeId, mut seed: Seed) -> Result<()> {
         if !self.facts(id).is_active {
             return Ok(());
         }
         // What a node is broadcast along, its gradient is summed over.
-        let (node, free) = (self.lowering.out.block.node(id).clone(), self.lowering.free_in(id));
+        let free = self.lowering.free_in(id);
         let dropped: Vec<_>;
         (seed.context, dropped) = seed.context.iter().partition(|index| free.contains(index));
         seed.node = self.formula([seed.node], |[seed]| seed.reduce(Reducer::Sum, &dropped));
         seed.taken = seed
             .taken
             .map(|taken| self.formula([taken], |[taken]| taken.reduce(Reducer::Any, &dropped)));
+        match self.waiting.get_mut(&id) {
+            Some(seeds) => seeds.push(seed),
+            None => return self.through(id, seed, !dropped.is_empty()),
+        }
+        Ok(())
+    }
+
+    /// Takes the whole gradient of a node to its arguments. `is_sum` if it was costly to make.
+    fn through(&mut self, id: NodeId, mut seed: Seed, is_sum: bool) -> Result<()> {
+        let node = self.lowering.out.block.node(id).clone();
         let branches =
             node.op.children().into_iter().filter(|&child| self.facts(child).is_active).count();
-        let is_shared = branches > 1 || !dropped.is_empty() || matches!(node.op, Op::Reduce { .. });
+        let is_shared = branches > 1 || is_sum || matches!(node.op, Op::Reduce { .. });
         if branches > 0 && is_shared && self.facts(id).is_storable {
             seed.node = self.named(seed.node, &seed.context);
         }
@@ -45,6 +94,7 @@ impl Reverse<'_> {
             }
             Op::Map(function, arguments) => self.function(function, &arguments, seed),
             Op::Select { test, yes, no } => self.select(id, test, [yes, no], seed),
+            Op::Surrogate { like, .. } => like.map_or(Ok(()), |like| self.descend(like, seed)),
             Op::Cast(inner) => {
                 if let TypeTerm::Written(_) = self.lowering.out.types[node.ty.get()] {
                     self.lowering.require_class(
@@ -121,6 +171,12 @@ impl Reverse<'_> {
             })
             .collect::<Vec<Vec<_>>>();
         indices.sort_by_key(|index| mentioned.iter().position(|axis| axis.contains(index)));
+        // An element that no tuple reads is passed over. Overlapping windows seldom leave one out.
+        let is_window = |(position, indices): (&Position, &Vec<_>)| {
+            position.gathered().is_none() && indices.len() > 1
+        };
+        let has_window = positions.iter().zip(&mentioned).any(is_window);
+        let unread = if has_window { Masking::Elementwise } else { Masking::Data };
         let update = Update {
             base: tensor,
             indices,
@@ -129,13 +185,15 @@ impl Reverse<'_> {
             value: seed.node,
             derived: true,
         };
-        self.contribute(tensor, ty, seed.masking).scattered.push(update);
+        self.contribute(tensor, ty, seed.masking.max(unread)).scattered.push(update);
         Ok(())
     }
 
     fn factors(&self, node: NodeId, all: &mut Vec<NodeId>) {
         match &self.lowering.out.block.node(node).op {
-            Op::Map(Function::Mul, sides) => sides.iter().for_each(|&side| self.factors(side, all)),
+            Op::Map(Function::Mul, sides) if !self.waiting.contains_key(&node) => {
+                sides.iter().for_each(|&side| self.factors(side, all));
+            }
             _ => all.push(node),
         }
     }
@@ -161,7 +219,10 @@ impl Reverse<'_> {
         Ok(())
     }
 
-    fn function(&mut self, function: Function, arguments: &[NodeId], seed: Seed) -> Result<()> {
+    fn function(&mut self, function: Function, arguments: &[NodeId], mut seed: Seed) -> Result<()> {
+        if functions::chooses(function) {
+            seed.masking = seed.masking.max(Masking::Elementwise);
+        }
         let ty = self.lowering.type_of(seed.node);
         let is_linear = matches!(function, Function::Add | Function::Sub | Function::Neg);
         let values: Vec<_> = arguments
@@ -212,7 +273,7 @@ impl Reverse<'_> {
         let masking = match () {
             () if self.lowering.gradients.unbranched.contains(&id) => Masking::None,
             () if !self.facts(test).has_read && self.lowering.free_in(test).len() > 1 => {
-                Masking::Pattern
+                Masking::Elementwise
             }
             () => Masking::Data,
         };

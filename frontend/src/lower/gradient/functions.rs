@@ -6,9 +6,17 @@ use indicial_ir::Function::{self, *};
 
 use super::algebra::Term;
 
+/// Below this, `f32` holds every integer.
+const EXACT_INTEGERS: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
+
 /// Whether its derivative is 0 wherever it has one.
 pub fn is_flat(function: Function) -> bool {
     function.is_test() || matches!(function, And | Or | Not | Sign | Floor | Ceil | Round | Im)
+}
+
+/// Whether it passes over some of its arguments, whose gradient is then 0.
+pub fn chooses(function: Function) -> bool {
+    matches!(function, Relu | Min | Max | Clamp)
 }
 
 /// The gradient of argument `n`, for a function that only passes on, negates or shares out its own.
@@ -61,7 +69,7 @@ pub fn slope<'a>(function: Function, n: usize, arguments: &[Term<'a>]) -> Term<'
         (Rem, _) => ((value() - x) / b).apply(Round),
         (Abs, _) => x.apply(Sign),
         (Sqrt, _) => 0.5 / value(),
-        (Rsqrt, _) => -0.5 * value().with(Pow, 3.0),
+        (Rsqrt, _) => -0.5 * value() * value() * value(),
         (Square, _) => 2.0 * x,
         (Recip, _) => -square(value()),
         (Exp | ExpM1, _) => x.apply(Exp),
@@ -76,18 +84,29 @@ pub fn slope<'a>(function: Function, n: usize, arguments: &[Term<'a>]) -> Term<'
         (Asin, _) => arcsine(),
         (Acos, _) => -arcsine(),
         (Atan, _) => 1.0 / (1.0 + square(x)),
-        (Atan2, 0) => b / (square(x) + square(b)),
-        (Atan2, _) => -x / (square(x) + square(b)),
+        (Atan2, 0) => over_squared_norm(b, x),
+        (Atan2, _) => -over_squared_norm(x, b),
         (Sinh, _) => x.apply(Cosh),
         (Cosh, _) => x.apply(Sinh),
-        (Tanh, _) => 1.0 - square(value()),
+        (Tanh, _) => {
+            // `1 - tanh²` loses its digits as it nears 0.
+            let decay = (-2.0 * x.apply(Abs)).apply(Exp);
+            (4.0 * decay / square(1.0 + decay)).differentiated_as(1.0 - square(value()))
+        }
         (Erf, _) => FRAC_2_SQRT_PI * (-square(x)).apply(Exp),
         (Pow, 0) => match b.literal() {
             Some(0.0) => x.like(0.0),
-            Some(exponent) => exponent * x.with(Pow, exponent - 1.0),
-            None => b * x.unless(x.equals(0.0).with(And, b.equals(0.0)), 1.0).with(Pow, b - 1.0),
+            Some(exponent) if exponent.abs() < EXACT_INTEGERS => {
+                exponent * x.with(Pow, exponent - 1.0)
+            }
+            _ => power_by_base(x, b),
         },
-        (Pow, _) => value() * x.unless(x.equals(0.0), 1.0).apply(Ln),
+        (Pow, _) => {
+            // Where the power is 0 for all exponents nearby, its logarithm is infinite.
+            let at_zero = x.equals(0.0).with(And, b.with(Ge, 0.0));
+            let at_infinity = x.equals(f64::INFINITY).with(And, b.with(Lt, 0.0));
+            value() * x.unless(at_zero.with(Or, at_infinity), 1.0).apply(Ln)
+        }
         (Sigmoid, _) => value() * (-x).apply(Sigmoid),
         (Softplus, _) => x.apply(Sigmoid),
         (Silu, _) => within(54.0, &|x| gated(x, x)),
@@ -104,18 +123,22 @@ pub fn slope<'a>(function: Function, n: usize, arguments: &[Term<'a>]) -> Term<'
     }
 }
 
-/// The product of the other factors, from three totals over all: the product of those that are not
-/// 0, the count of those that are, and their sum. That is 0, but has the right derivative.
-pub fn other_factors<'a>(own: Term<'a>, [product, count, sum]: [Term<'a>; 3]) -> Term<'a> {
-    let [own_product, own_count, own_sum] = zero_apart(own);
-    let zeros = count - own_count;
-    let rest =
-        own.like(1.0).or_else(zeros.equals(0.0), (sum - own_sum).or_else(zeros.equals(1.0), 0.0));
-    product / own_product * rest
+/// `a / (a² + b²)`, with no square that could overflow or vanish. It is 0 at the origin.
+fn over_squared_norm<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
+    let larger = a.apply(Abs).with(Max, b.apply(Abs));
+    let is_level = larger.equals(0.0).with(Or, larger.equals(f64::INFINITY));
+    let scale = larger.unless(is_level, 1.0).detached();
+    let (a, b) = (a.unless(is_level, 0.0) / scale, b.unless(is_level, 1.0) / scale);
+    a / (a.apply(Square) + b.apply(Square)) / scale
 }
 
-/// One factor's terms in those totals.
-pub fn zero_apart(factor: Term<'_>) -> [Term<'_>; 3] {
-    let is_zero = factor.equals(0.0);
-    [factor.unless(is_zero, 1.0), is_zero.cast(factor.ty()), factor.or_else(is_zero, 0.0)]
+/// `b * pow(x, b - 1)`, without the products of 0 and infinity whose limit is 0.
+fn power_by_base<'a>(x: Term<'a>, b: Term<'a>) -> Term<'a> {
+    let is_constant = b.equals(0.0).with(And, (1.0 / x).apply(IsFinite).apply(Not));
+    let lowered = b - 1.0;
+    let power = x.unless(is_constant, 1.0).with(Pow, lowered);
+    // A vast exponent is even, and `b - 1` rounds to another even number.
+    let is_rounded = b.apply(Abs).with(Ge, EXACT_INTEGERS).with(And, (b - lowered).with(Ne, 1.0));
+    let vanishes = power.equals(0.0).with(And, b.apply(Abs).equals(f64::INFINITY));
+    b.unless(vanishes, 0.0) * power.unless(is_rounded.with(And, x.with(Lt, 0.0)), -power)
 }

@@ -1,20 +1,21 @@
 //! Gradients, as more tensors of the same block.
 //!
 //! This module decides what a `grad` refers to. `reverse` walks back from the loss through
-//! `expressions`, `along` and `writes`, with the rules of `functions`, and `order` puts what it
-//! made where the values that it reads still stand. All build their nodes with `values` and
-//! `algebra`.
+//! `expressions`, `along` and `writes`, with the rules of `functions` and `factors`, and `order`
+//! puts what it made where the values that it reads still stand. All build their nodes with
+//! `values` and `algebra`.
 
 mod algebra;
 mod along;
 mod expressions;
+mod factors;
 mod functions;
 mod order;
 mod reverse;
 mod values;
 mod writes;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indicial_ir::{Class, NodeId, Op, Tensor, TensorId, limits};
 use syn::{Error, Result};
@@ -34,8 +35,7 @@ pub struct Gradients {
     derived: HashMap<(TensorId, TensorId), TensorId>,
     /// For each derived tensor, the written one that it is computed after.
     anchors: HashMap<TensorId, TensorId>,
-    /// Nodes of built-ins that no gradient passes through.
-    pub constants: Vec<NodeId>,
+    known: algebra::Known,
     /// Choices in built-ins that hide nothing.
     pub unbranched: Vec<NodeId>,
 }
@@ -126,10 +126,14 @@ impl Lowering {
             self.expect_one_variable(written);
         }
         let Some((variable, version)) = self.variable_of(loss.tensor, written) else {
-            return Err(Error::new(
-                written.span,
-                format!("`{name}` does not depend on `{written}`"),
-            ));
+            let message = match self.namesake(loss.tensor, written) {
+                Some(read) => format!(
+                    "`{name}` reads `{read}`, and `grad` takes it as it is spelled there: \
+                     `grad({name}, {read})`"
+                ),
+                None => format!("`{name}` does not depend on `{written}`"),
+            };
+            return Err(Error::new(written.span, message));
         };
         self.require_class(
             variable.ty,
@@ -178,6 +182,26 @@ impl Lowering {
         let keys = wanted.iter().map(|(_, version)| (loss.tensor, *version));
         self.gradients.derived.extend(keys.zip(outcome?));
         Ok(())
+    }
+
+    /// An operand of the loss whose path starts or ends with `written`, as `p.w` does with `p`.
+    fn namesake(&self, loss: TensorId, written: &Rust) -> Option<&Rust> {
+        let (block, name) = (&self.out.block, written.spelling.as_str());
+        let (mut open, mut seen) = (vec![loss], HashSet::new());
+        while let Some(tensor) = open.pop() {
+            open.extend(inputs(block, tensor).into_iter().filter(|&input| seen.insert(input)));
+        }
+        let is_namesake = |read: &&Rust| {
+            let rest = read.spelling.strip_prefix(name);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+                || read.spelling.strip_suffix(name).is_some_and(|start| start.ends_with('.'))
+        };
+        let operands = seen.into_iter().filter_map(|tensor| match block.tensor(tensor) {
+            Tensor::Operand(operand) => Some(*operand),
+            _ => None,
+        });
+        let operands: BTreeSet<_> = operands.collect();
+        operands.into_iter().map(|operand| &self.out.operands[operand].rust).find(is_namesake)
     }
 
     /// What a name means now, and the version of that which the loss depends on, if it does.

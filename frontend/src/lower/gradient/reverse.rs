@@ -3,22 +3,25 @@
 //! A tensor's adjoint is the gradient of the loss with respect to it. Each read of the tensor
 //! contributes to that, and once all later statements are done it is complete.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use indicial_ir::{Class, Function, IndexId, NodeId, Op, Tensor, TensorId, TypeId, Update};
 use proc_macro2::Span;
 use syn::Result;
 
+use super::algebra::Term;
 use super::functions::is_flat;
 use crate::lower::{Lowering, Variable};
 
-/// Whether a gradient may be 0 because a branch was not taken. What it multiplies may then be NaN.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// Whether a gradient may be 0 because the loss passed over a value. What it multiplies may then
+/// be NaN, which must not show.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Masking {
-    #[default]
     None,
-    /// Only by conditions that relate indices, as a causal mask does.
-    Pattern,
+    /// By `max`, `relu`, a window or a condition that relates indices. These are so common beside
+    /// matrix products that a product's sides are not tested for them.
+    Elementwise,
+    /// By a condition on data, or because the value was overwritten or never read.
     Data,
 }
 
@@ -40,12 +43,12 @@ impl Seed {
 }
 
 /// The contributions to one adjoint.
-#[derive(Default)]
 pub struct Contributions {
     /// Tensors of its shape.
     pub whole: Vec<TensorId>,
     /// Sums into some of its elements, whose bases are yet to be set.
     pub scattered: Vec<Update>,
+    /// The least of theirs, since one that passes over nothing makes every element matter.
     pub masking: Masking,
     pub ty: TypeId,
 }
@@ -75,6 +78,8 @@ pub struct Reverse<'a> {
     pub shared: HashMap<NodeId, NodeId>,
     /// The body of the latest local, and the read that gives its value, unless it is broadcast.
     pub current: Option<(NodeId, NodeId)>,
+    /// The nodes of the latest statement that several others use, each with its seeds so far.
+    pub waiting: BTreeMap<NodeId, Vec<Seed>>,
 }
 
 impl<'a> Reverse<'a> {
@@ -95,6 +100,7 @@ impl<'a> Reverse<'a> {
             contributions: HashMap::new(),
             shared: HashMap::new(),
             current: None,
+            waiting: BTreeMap::new(),
         };
         let is_wanted = |id: TensorId| wanted.iter().any(|(_, version)| *version == id);
         let tensors = || (0..=loss.tensor.get()).map(TensorId::new);
@@ -113,7 +119,7 @@ impl<'a> Reverse<'a> {
         let one = pass.lowering.derived_local("a gradient", Vec::new(), one);
         pass.contribute(loss.tensor, loss.ty, Masking::None).whole.push(one);
         for (variable, version) in wanted {
-            pass.contribute(*version, variable.ty, Masking::None);
+            pass.contribute(*version, variable.ty, Masking::Data);
         }
         let mut adjoints = HashMap::new();
         for id in tensors().rev() {
@@ -128,7 +134,7 @@ impl<'a> Reverse<'a> {
                     let is_dense = pass.lowering.free_in(body).len() == axes.concat().len();
                     pass.current = is_dense.then(|| (body, pass.lowering.read_all(id, &axes, ty)));
                     let node = pass.lowering.read_all(adjoint, &axes, ty);
-                    pass.descend(
+                    pass.statement(
                         body,
                         Seed { node, context: axes.concat(), masking, taken: None },
                     )?;
@@ -148,11 +154,13 @@ impl<'a> Reverse<'a> {
         ty: TypeId,
         masking: Masking,
     ) -> &mut Contributions {
-        let contributions = self.contributions.entry(tensor).or_default();
-        (contributions.ty, contributions.masking) = (ty, masking.max(contributions.masking));
+        let none = || Contributions { whole: Vec::new(), scattered: Vec::new(), masking, ty };
+        let contributions = self.contributions.entry(tensor).or_insert_with(none);
+        contributions.masking = masking.min(contributions.masking);
         contributions
     }
 
+    /// The sum of the contributions. Halves are added in `f32`, and rounded once.
     fn total(
         &mut self,
         tensor: TensorId,
@@ -161,20 +169,26 @@ impl<'a> Reverse<'a> {
         if let ([only], []) = (&whole[..], &scattered[..]) {
             return *only;
         }
-        let axes = self.lowering.axes_of(tensor);
+        let (axes, wide) = (self.lowering.axes_of(tensor), self.widened(ty));
         let parts: Vec<_> =
             whole.iter().map(|&part| self.lowering.read_all(part, &axes, ty)).collect();
-        let sum = self.lowering.algebra(|algebra| {
-            parts
-                .iter()
-                .map(|&part| algebra.term(part))
-                .reduce(|sum, part| sum + part)
-                .unwrap_or_else(|| algebra.number(0.0, ty))
+        let mut sum = self.lowering.algebra(|algebra| {
+            let parts: Vec<_> = parts.iter().map(|&part| algebra.term(part).cast(wide)).collect();
+            pairwise_sum(&parts).unwrap_or_else(|| algebra.number(0.0, wide))
         });
-        let first = self.lowering.derived_local(&self.name, axes, sum);
-        scattered.iter().fold(first, |base, update| {
-            self.lowering.derived_write(base, update, Some(Function::Add), update.value)
-        })
+        if !scattered.is_empty() {
+            let first = self.lowering.derived_local(&self.name, axes.clone(), sum);
+            let last = scattered.iter().fold(first, |base, update| {
+                let value = self.formula([update.value], |[value]| value.cast(wide));
+                self.lowering.derived_write(base, update, Some(Function::Add), value)
+            });
+            if wide == ty {
+                return last;
+            }
+            sum = self.lowering.read_all(last, &axes, wide);
+        }
+        let rounded = self.formula([sum], |[sum]| sum.cast(ty));
+        self.lowering.derived_local(&self.name, axes, rounded)
     }
 
     pub fn facts(&mut self, node: NodeId) -> Facts {
@@ -199,6 +213,7 @@ impl<'a> Reverse<'a> {
                 self.is_active.get(tensor.get()) == Some(&true) || fill.iter().any(is_active)
             }
             Op::Map(function, _) if is_flat(*function) => false,
+            Op::Surrogate { like, .. } => like.iter().any(is_active),
             Op::Select { yes, no, .. } => is_active(yes) || is_active(no),
             _ => any(|facts| facts.is_active),
         };
@@ -210,11 +225,19 @@ impl<'a> Reverse<'a> {
             self.facts[child.get()].is_storable && self.lowering.free[child.get()].len() == free
         };
         Facts {
-            is_active: passes && is_real && !self.lowering.gradients.constants.contains(&id),
+            is_active: passes && is_real,
             is_costly: is_fold || any(|facts| facts.is_costly),
             has_call: matches!(node.op, Op::Call(..)) || any(|facts| facts.has_call),
             has_read: is_read || any(|facts| facts.has_read),
             is_storable: is_fold || is_read || children.iter().any(spans),
         }
     }
+}
+
+pub fn pairwise_sum<'a>(terms: &[Term<'a>]) -> Option<Term<'a>> {
+    if terms.len() <= 1 {
+        return terms.first().copied();
+    }
+    let (first, second) = terms.split_at(terms.len().div_ceil(2));
+    Some(pairwise_sum(first)? + pairwise_sum(second)?)
 }

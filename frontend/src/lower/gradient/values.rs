@@ -60,9 +60,11 @@ impl Reverse<'_> {
         let (own, seeds) = (self.lowering.free_in(factor), self.lowering.free_in(seed.node));
         // The sides of a blocked product must stay apart, so one is tested against a whole row of
         // the other.
-        let is_side = own.iter().any(|index| !seeds.contains(index));
+        let is_broadcast = own.iter().any(|index| !seeds.contains(index));
+        let is_side = is_broadcast && seeds.iter().any(|index| !own.contains(index));
         let is_constant = own.is_empty() && !self.facts(factor).has_read;
-        if is_constant || seed.masking <= if is_side { Masking::Pattern } else { Masking::None } {
+        let ignored = if is_side { Masking::Elementwise } else { Masking::None };
+        if is_constant || seed.masking <= ignored {
             return factor;
         }
         let row: Vec<_> =

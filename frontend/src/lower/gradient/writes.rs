@@ -3,7 +3,7 @@
 use indicial_ir::{Coordinate, ElementType, Function, NodeId, Op, TensorId, Update};
 use syn::Result;
 
-use super::functions::zero_apart;
+use super::factors::{self, OPERATORS};
 use super::reverse::{Masking, Reverse, Seed};
 
 impl Reverse<'_> {
@@ -36,22 +36,17 @@ impl Reverse<'_> {
             Some(Function::Add) => node,
             Some(Function::Sub) => self.formula([node], |[seed]| -seed),
             Some(Function::Mul) => {
-                let own = self.value(update.value, &seed);
-                let totals = [(0, Function::Mul), (1, Function::Add), (2, Function::Add)].map(
-                    |(n, operator)| {
-                        let term = self.formula([own], |[own]| zero_apart(own)[n]);
-                        let total = self.written_on(
-                            update,
-                            f64::from(operator == Function::Mul),
-                            Some(operator),
-                            term,
-                        );
-                        self.at_target(total, update, term)
-                    },
-                );
+                let (own, wide) = (self.value(update.value, &seed), self.widened(ty));
+                let own = self.formula([own], |[own]| own.cast(wide));
+                let totals = std::array::from_fn(|n| {
+                    let term = self.formula([own], |[own]| factors::terms(own)[n]);
+                    let start = f64::from(OPERATORS[n] == Function::Mul);
+                    let total = self.written_on(update, start, Some(OPERATORS[n]), term);
+                    self.at_target(total, update, term)
+                });
                 let (product, base) = (
                     self.times_other_factors(&seed, own, totals),
-                    self.at_target(update.base, update, own),
+                    self.at_target(update.base, update, node),
                 );
                 let base = self.tamed(base, &seed);
                 self.formula([product, base], |[product, base]| product * base)
@@ -75,7 +70,7 @@ impl Reverse<'_> {
             }
             None => node,
         };
-        self.descend(update.value, seed)
+        self.statement(update.value, seed)
     }
 
     fn adjoint_of_base(

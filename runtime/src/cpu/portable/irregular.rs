@@ -3,7 +3,7 @@
 use indicial_ir::{ElementType, Function};
 use num_complex::Complex;
 
-use super::primitives::{double_quotient, single_quotient};
+use super::primitives::{add_compensated, double_quotient, single_quotient};
 use crate::cpu::Slot;
 use crate::cpu::isa::vectorised;
 use crate::element::{Stored, with_element};
@@ -113,34 +113,53 @@ compounds! {
         if b == 0 { 0 } else { a.wrapping_div(b) };
 }
 
-pub fn scatter(element: ElementType, operator: Option<Primitive>) -> Scatter {
-    const OPERATORS: [Function; 4] = [Function::Add, Function::Sub, Function::Mul, Function::Div];
-    unsafe fn of<T: Stored<Lane: Compound>, const OPERATOR: usize>(
-        slot: Slot,
-        offsets: *const i64,
-        values: *const u8,
-        count: usize,
-    ) {
-        for lane in 0..count {
-            // SAFETY: as in `gather`; an operator reads only a tensor that has been written whole.
-            unsafe {
-                let (at, value) = (
-                    slot.moved(0, lane).moved_by(offsets.add(lane).read()).at.cast::<T>(),
-                    values.cast::<T::Lane>().add(lane).read(),
-                );
-                at.write(T::from_lane(
-                    OPERATORS
-                        .get(OPERATOR)
-                        .map_or(value, |&operator| at.read().to_lane().compound(operator, value)),
-                ));
-            }
+/// Writes `combine(old, value)` to each lane's element. `old` is read only if it is asked for.
+#[inline(always)]
+unsafe fn scatter_with<T: Stored>(
+    slot: Slot,
+    offsets: *const i64,
+    values: *const u8,
+    count: usize,
+    combine: impl Fn(&dyn Fn() -> T::Lane, T::Lane) -> T::Lane,
+) {
+    for lane in 0..count {
+        // SAFETY: as in `gather`; an operator reads only a tensor that has been written whole.
+        unsafe {
+            let at = slot.moved(0, lane).moved_by(offsets.add(lane).read()).at.cast::<T>();
+            let value = values.cast::<T::Lane>().add(lane).read();
+            at.write(T::from_lane(combine(&|| at.read().to_lane(), value)));
         }
     }
-    let number = OPERATORS
-        .iter()
-        .position(|&function| operator == Some(function.into()))
-        .unwrap_or(OPERATORS.len());
-    with_element!(element, T => {
-        [of::<T, 0>, of::<T, 1>, of::<T, 2>, of::<T, 3>, of::<T, 4>][number]
-    })
+}
+
+pub fn scatter(element: ElementType, operator: Option<Primitive>) -> Scatter {
+    macro_rules! scatter {
+        ($T:ty, |$old:pat_param, $value:ident| $new:expr) => {
+            // SAFETY: the contract of `Scatter`.
+            (|slot, offsets, values, count| unsafe {
+                scatter_with::<$T>(slot, offsets, values, count, |$old, $value| $new)
+            }) as Scatter
+        };
+    }
+    macro_rules! compound {
+        ($function:ident) => {
+            with_element!(element, T => {
+                scatter!(T, |old, value| old().compound(Function::$function, value))
+            })
+        };
+    }
+    match (operator, element) {
+        (None, _) => with_element!(element, T => scatter!(T, |_, value| value)),
+        (Some(Primitive::Function(Function::Add)), _) => compound!(Add),
+        (Some(Primitive::Function(Function::Sub)), _) => compound!(Sub),
+        (Some(Primitive::Function(Function::Mul)), _) => compound!(Mul),
+        (Some(Primitive::Function(Function::Div)), _) => compound!(Div),
+        (Some(Primitive::AddCompensated), ElementType::ComplexF32) => {
+            scatter!(Complex<f32>, |old, value| add_compensated(old(), value))
+        }
+        (Some(Primitive::AddCompensated), ElementType::ComplexF64) => {
+            scatter!(Complex<f64>, |old, value| add_compensated(old(), value))
+        }
+        _ => unreachable!("a write of `{element}` does not take {operator:?}"),
+    }
 }

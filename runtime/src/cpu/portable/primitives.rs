@@ -82,6 +82,12 @@ pub fn find(primitive: Primitive, lane: Lane) -> Apply {
             lanes!(plain |a: i64, b: i64| -> i64 { a.checked_rem_euclid(b).unwrap_or(0) })
         }
         (Primitive::Modulo, Lane::U64) => unsigned(Rem),
+        (Primitive::AddCompensated, Lane::C32) => {
+            lanes!(|a: Complex<f32>, b: Complex<f32>| -> Complex<f32> { add_compensated(a, b) })
+        }
+        (Primitive::AddCompensated, Lane::C64) => {
+            lanes!(|a: Complex<f64>, b: Complex<f64>| -> Complex<f64> { add_compensated(a, b) })
+        }
         #[cfg(target_arch = "x86_64")]
         (Primitive::Function(Rsqrt), Lane::F32) if choice().isa == Isa::Avx512 => estimated_rsqrt,
         (Primitive::Function(Pow), Lane::F32) => {
@@ -96,6 +102,12 @@ pub fn find(primitive: Primitive, lane: Lane) -> Apply {
         (Primitive::Function(function), Lane::C64) => complex_double(function),
         _ => unreachable!("{primitive:?} does not take {lane:?}"),
     }
+}
+
+#[inline(always)]
+pub fn add_compensated<R: math::Real>(total: Complex<R>, term: Complex<R>) -> Complex<R> {
+    let (re, im) = math::add_compensated((total.re, total.im), term.re);
+    Complex { re, im }
 }
 
 /// Gives the emitter's bits, so that a local has one value whichever executor reads it.

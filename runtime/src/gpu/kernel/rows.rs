@@ -4,7 +4,7 @@ use super::emitter::Emitter;
 use super::space::Space;
 use super::team::{Team, UNROLLED_STEPS};
 use crate::gpu::shader::THREADS;
-use crate::graph::VarSet;
+use crate::graph::{Fold, VarSet};
 
 /// Enough threads to keep a large GPU busy.
 const BUSY_THREADS: usize = 1 << 16;
@@ -44,14 +44,20 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
             Some(fold) => {
                 let totals: Vec<_> =
                     points.iter().map(|_| emitter.identity(member).variable()).collect();
-                team.walk(terms, |pack| {
-                    for (row, total) in points.iter().zip(&totals) {
-                        let terms = terms.pack(row, pack);
-                        total.set(terms.iter().fold(total.get(), |total, point| {
-                            emitter.accumulate(member, total, point)
-                        }));
-                    }
-                });
+                let walk = || {
+                    team.walk(terms, |pack| {
+                        for (row, total) in points.iter().zip(&totals) {
+                            let terms = terms.pack(row, pack);
+                            total.set(terms.iter().fold(total.get(), |total, point| {
+                                emitter.accumulate(member, total, point)
+                            }));
+                        }
+                    })
+                };
+                match emitter.exprs.enabling_flag(member.body).filter(|_| fold == Fold::Sum) {
+                    Some(flag) => emitter.builder.when(emitter.evaluate(&points[0], flag).re, walk),
+                    None => walk(),
+                }
                 totals
                     .iter()
                     .map(|total| team.total(fold, emitter.exprs[member.body].lane, total.get()))

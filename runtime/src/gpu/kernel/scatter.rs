@@ -14,10 +14,11 @@ use crate::gpu::plan::{Group, Planner};
 use crate::gpu::program::Step;
 use crate::gpu::scalar::{self, Number};
 use crate::gpu::shader::{Atomic, Parameter, Role, THREADS, Ty, Val};
-use crate::graph::{Action, Lane, Primitive, ValueId};
+use crate::graph::{Action, Lane, Primitive, ValueId, VarSet};
 
-/// The most points that are chained in one round, which bounds the length of a list.
-const CHAINED: usize = 1 << 15;
+/// The most points in one element's list, and in all the lists of one round.
+const LONGEST_LIST: usize = 1 << 15;
+const MOST_CHAINED: usize = 1 << 24;
 /// Far more swaps than any thread needs: each of its turns merges another thread's term.
 const SWAPS: usize = 1 << 12;
 
@@ -45,10 +46,13 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
         return Ok(vec![once(launch(planner, group, &[], add)?)]);
     }
 
-    let (span, batch) = (planner.reach(group.root).end, count.min(CHAINED));
+    let independent = planner.graph.independent_vars(&group.target, &group.ranges) & group.vars;
+    let most = MOST_CHAINED.min(planner.limits.buffer_bytes / 4).max(LONGEST_LIST);
+    let batch = count.min(LONGEST_LIST.saturating_mul(group.volume(independent))).min(most);
+    let span = planner.reach(group.root).end;
     let [heads, links] =
         [span, batch].map(|length| planner.scratch(group.root, ElementType::U32, length));
-    let chains = Chains { heads, links, batch, operator };
+    let chains = Chains { heads, links, batch, independent, operator };
     type Phase = for<'k> fn(&Chains, &Emitter<'k>, Val<'k>, Val<'k>);
     let phases: [(_, Phase); 3] =
         [("unchain", Chains::clear), ("chain", Chains::link), ("scatter", Chains::apply)];
@@ -115,17 +119,22 @@ struct Chains {
     /// For each point, the next.
     links: ValueId,
     batch: usize,
+    /// The variables in which points that meet cannot differ.
+    independent: VarSet,
     operator: Option<Primitive>,
 }
 
 impl Chains {
-    /// In row-major order, so that the last of duplicates wins as it does on the CPU.
+    /// The points that may meet are in row-major order, so that the last wins as on the CPU. The
+    /// others vary fastest, so that a round of many points still has short lists.
     fn point<'k>(&self, emitter: &Emitter<'k>, number: Val<'k>) -> Point<'k> {
-        let builder = emitter.builder;
+        let (builder, order) = (emitter.builder, emitter.reading(&[]));
         let first = builder.parameter(Role::Size, Parameter::Round) * builder.size(self.batch);
-        emitter
-            .space(emitter.group.vars, &emitter.reading(&[]))
-            .place(&emitter.origin(), first + number)
+        let [meeting, independent] =
+            [emitter.group.vars.without(self.independent), self.independent]
+                .map(|vars| emitter.space(vars, &order));
+        let (slow, fast) = (first + number).divide(independent.count);
+        independent.place(&meeting.place(&emitter.origin(), slow), fast)
     }
 
     fn clear<'k>(&self, emitter: &Emitter<'k>, _: Val<'k>, target: Val<'k>) {
@@ -153,7 +162,7 @@ impl Chains {
             let next = builder.variable(number + 1);
             let walk = |visit: &dyn Fn(Val<'k>)| {
                 builder.repeat(
-                    self.batch,
+                    self.batch.min(LONGEST_LIST),
                     || !next.get().equals(0),
                     || {
                         let number = next.get() - 1;

@@ -9,8 +9,8 @@ use crate::graph::{
 
 /// The most terms of one fold; a team of threads shares them.
 const LONGEST_FOLD: usize = 1 << 16;
-/// The most terms of one running sum.
-const LONGEST_SCAN: usize = 1 << 12;
+/// The most terms of one running sum, which a single thread may add one after another.
+const LONGEST_SCAN: usize = 1 << 10;
 /// From this many points, a fold with too few results to fill a device is split as well.
 const SHARED_POINTS: usize = 1 << 22;
 

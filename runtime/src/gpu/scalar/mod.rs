@@ -8,9 +8,11 @@ mod integer;
 use indicial_ir::Function;
 
 pub use self::convert::narrow_integer;
+use self::float::Float;
 pub use self::float::{is_finite, is_nan};
 use super::shader::{Builder, Shared, Ty, Val, Variable};
 use crate::graph::{Fold, Lane, Primitive};
+use crate::math;
 
 /// Something for each part of a number: one, or two if it is complex.
 #[derive(Clone, Copy)]
@@ -148,6 +150,11 @@ pub fn apply<'b>(
         Primitive::Narrow(element) => convert::narrow(a.re, element),
         Primitive::MulAdd => a.re.mul_add(arguments[1].re, b.re),
         Primitive::Modulo => integer::modulo(a.re, b.re),
+        Primitive::AddCompensated => {
+            let total = (Float(a.re), Float(a.im.expect("the total is a pair")));
+            let (sum, lost) = math::add_compensated(total, Float(b.re));
+            return Number { re: sum.0, im: Some(lost.0) };
+        }
         Primitive::Function(Function::Complex) => return Number { re: a.re, im: Some(b.re) },
         Primitive::Function(function) if lane.is_complex() => {
             return complex::apply(function, a, b);

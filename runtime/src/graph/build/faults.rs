@@ -188,11 +188,7 @@ impl Builder<'_> {
         }
         let vars = self.graph.exprs[is_bad].vars | self.graph.exprs[culprit].vars;
         self.require_countable(vars)?;
-        let mut number = Affine::default();
-        for var in vars.iter() {
-            number.terms.iter_mut().for_each(|term| term.1 *= self.ranges[var].len() as i64);
-            number.terms.push((var, 1));
-        }
+        let number = Affine::row_major(vars, &self.ranges);
         let choices = [
             is_bad,
             self.graph.exprs.affine(number.clone(), &self.ranges),

@@ -7,11 +7,12 @@ mod faults;
 mod read;
 mod reduce;
 mod scalar;
+mod scatter;
 mod statements;
 mod windows;
 
-use indicial_ir::{Class, ElementType, Function, IndexId, NodeId, Tensor, TensorId};
-use rustc_hash::FxHashSet;
+use indicial_ir::{Class, ElementType, Function, IndexId, NodeId, Op, Tensor, TensorId};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{
@@ -29,6 +30,8 @@ struct Builder<'a> {
     source: &'a Source,
     bound: Bound<'a>,
     divides_integers: bool,
+    /// Whether the device adds into `f64` elements about as fast as into `f32` ones.
+    adds_in_f64: bool,
     arguments: &'a Arguments<'a>,
     graph: Graph,
     /// For each tensor so far.
@@ -42,6 +45,8 @@ struct Builder<'a> {
     scope: SmallVec<[(IndexId, Option<Var>); 8]>,
     /// Where the branch being built is taken, if the block calls Rust functions.
     taken: ExprId,
+    /// The shared nodes that have been lowered in this scope, and under which branch.
+    lowered: FxHashMap<(NodeId, ExprId), ExprId>,
     /// The steps of built-ins whose faults have been checked, and under which bindings.
     checked: FxHashSet<(TensorId, Positions)>,
 }
@@ -54,7 +59,11 @@ struct Built {
     is_worth_inlining: bool,
 }
 
-pub(crate) fn build(source: &Source, arguments: &Arguments<'_>) -> Result<Graph> {
+pub(crate) fn build(
+    source: &Source,
+    arguments: &Arguments<'_>,
+    adds_in_f64: bool,
+) -> Result<Graph> {
     let block = &source.block;
     let mut graph = Graph::default();
     graph.values.reserve(2 * block.tensors.len() + 4);
@@ -65,6 +74,7 @@ pub(crate) fn build(source: &Source, arguments: &Arguments<'_>) -> Result<Graph>
             .divisions
             .iter()
             .any(|&node| Class::Integer.contains(bound.element(node))),
+        adds_in_f64,
         bound,
         arguments,
         taken: graph.exprs.truth(true),
@@ -74,6 +84,7 @@ pub(crate) fn build(source: &Source, arguments: &Arguments<'_>) -> Result<Graph>
         statement: TensorId::default(),
         ranges: Ranges::new(),
         scope: SmallVec::new(),
+        lowered: FxHashMap::default(),
         checked: FxHashSet::default(),
     };
     for (number, tensor) in block.tensors.iter().enumerate() {
@@ -98,6 +109,7 @@ impl Builder<'_> {
     /// Brings indices into scope, and returns their variables.
     fn enter(&mut self, indices: impl IntoIterator<Item = IndexId>) -> Result<VarSet> {
         let mut vars = VarSet::EMPTY;
+        self.lowered.clear();
         for index in indices {
             let size = self.bound.size(index);
             let var = (size != 1).then_some(self.ranges.len());
@@ -115,6 +127,7 @@ impl Builder<'_> {
 
     /// Keeps only the first `depth` indices in scope.
     fn leave(&mut self, depth: usize) {
+        self.lowered.clear();
         self.scope.truncate(depth);
         self.ranges.truncate(self.scope.iter().filter(|(_, var)| var.is_some()).count());
     }
@@ -170,6 +183,15 @@ impl Builder<'_> {
     fn overflow(&self) -> Error {
         let what = format!("the loop for {}", self.source.label(self.statement));
         self.bound.overflow(what, self.scope.iter().map(|(index, _)| *index))
+    }
+
+    /// What is inside a cast that keeps the value in its lane, as from a half to `f32`.
+    fn without_widening(&self, node: NodeId) -> NodeId {
+        let element = self.bound.element(node);
+        match self.source.block.node(node).op {
+            Op::Cast(inner) if self.bound.element(inner).widened() == element => inner,
+            _ => node,
+        }
     }
 
     fn require_class(&self, node: NodeId, class: Class, subject: &str) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::graph::{Action, ExprId, Fold, Kind, Lane, Primitive, VarSet};
 
 /// A fold of up to this many points, of at most this cost in all, is written out.
-const UNROLLED_POINTS: usize = 4;
+pub const UNROLLED_POINTS: usize = 4;
 const UNROLLED_COST: u32 = 64;
 
 impl Builder<'_> {

@@ -10,6 +10,17 @@ use crate::graph::{ExprId, Kind, Lane, Positions, Primitive, Scalar};
 impl Builder<'_> {
     /// The node's value, in the lane of its type and rounded to that type.
     pub(super) fn lower(&mut self, node: NodeId) -> Result<ExprId> {
+        if !self.source.is_shared[node.get()] {
+            return self.lower_anew(node);
+        } else if let Some(&known) = self.lowered.get(&(node, self.taken)) {
+            return Ok(known);
+        }
+        let value = self.lower_anew(node)?;
+        self.lowered.insert((node, self.taken), value);
+        Ok(value)
+    }
+
+    fn lower_anew(&mut self, node: NodeId) -> Result<ExprId> {
         let element = self.bound.element(node);
         let value = match &self.source.block.node(node).op {
             Op::Literal(literal) => self.literal(*literal, element),
@@ -26,6 +37,7 @@ impl Builder<'_> {
                 let (value, source) = (self.lower(*inner)?, self.bound.element(*inner));
                 if source == element { value } else { self.cast(value, source, element) }
             }
+            Op::Surrogate { value, .. } => self.lower(*value)?,
             Op::Call(callee, arguments) => self.call(*callee, arguments, element)?,
             Op::Read { tensor, positions, fill } => self.read(*tensor, positions, *fill)?,
             Op::Reduce { reducer, over, body } => self.reduce(*reducer, over, *body)?,
@@ -57,7 +69,7 @@ impl Builder<'_> {
 
     fn literal(&mut self, literal: Literal, element: ElementType) -> ExprId {
         let (exprs, lane) = (&mut self.graph.exprs, Lane::of(element));
-        let number = match (literal, lane) {
+        let (double, single) = match (literal, lane) {
             (Literal::Integer(integer), Lane::I64) => {
                 let value = exprs.integer(integer as i64);
                 return self.narrow(value, element);
@@ -65,15 +77,17 @@ impl Builder<'_> {
             (Literal::Integer(integer), Lane::U64) => {
                 return exprs.intern(Kind::Constant(Scalar::integer(integer as i64)), lane);
             }
-            (Literal::Integer(integer), _) => integer as f64,
-            (Literal::Float(float), _) => float,
+            (Literal::Integer(integer), _) if element.is_half() => (sticky_integer(integer), 0.0),
+            (Literal::Integer(integer), _) => (integer as f64, integer as f32),
+            (Literal::Float(double, single), _) => (double, single),
         };
         exprs.number(
             lane,
             match element {
-                ElementType::F16 => half::f16::from_f32(sticky(number)).to_f64(),
-                ElementType::Bf16 => half::bf16::from_f32(sticky(number)).to_f64(),
-                _ => number,
+                ElementType::F16 => half::f16::from_f32(sticky(double)).to_f64(),
+                ElementType::Bf16 => half::bf16::from_f32(sticky(double)).to_f64(),
+                _ if lane.real() == Lane::F32 => single.into(),
+                _ => double,
             },
         )
     }
@@ -258,4 +272,12 @@ impl Builder<'_> {
         }
         Ok(Some(self.apply(Primitive::MulAdd, &parts)))
     }
+}
+
+/// `integer` rounded to odd, so that rounding it again to a half is the same as rounding once.
+fn sticky_integer(integer: i128) -> f64 {
+    let size = integer.unsigned_abs();
+    let dropped = (u128::BITS - size.leading_zeros()).saturating_sub(f64::MANTISSA_DIGITS);
+    let odd = (size >> dropped | u128::from(size.trailing_zeros() < dropped)) << dropped;
+    (odd as f64).copysign(integer as f64)
 }

@@ -1,12 +1,13 @@
 //! Operands, locals, writes and results to values.
 
-use indicial_ir::{Function, IndexId, NodeId, TensorId, Update};
+use indicial_ir::{Class, Function, IndexId, NodeId, Op, Tensor, TensorId, Update};
 
+use super::scatter::Scatter;
 use super::{Builder, Built, REPEATED_COST};
 use crate::error::Result;
 use crate::graph::{
-    Action, ExprId, Graph, Home, Lane, Positions, Primitive, Sizes, Source, Value, VarSet,
-    ranges_of,
+    Action, ExprId, Graph, Home, Kind, Lane, Positions, Primitive, Sizes, Source, Value, ValueId,
+    VarSet, ranges_of,
 };
 use crate::shape;
 
@@ -48,9 +49,10 @@ impl Builder<'_> {
             }
             self.lower(node)?
         };
-        let is_fixed = self.source.is_updated[statement.get()]
-            || self.source.block.results.contains(&statement);
-        if is_fixed {
+        if let Some(renamed) = self.renamed(axes, node, body, &shape) {
+            return Ok(renamed);
+        }
+        if self.is_fixed() {
             let target = axes.iter().map(|axis| self.merged(axis)).collect();
             return Ok(self.stored(self.temporary(shape, element, body, target)));
         }
@@ -76,6 +78,39 @@ impl Builder<'_> {
         })
     }
 
+    /// The written local that `node` copies whole, if nothing else needs that. The copy can then
+    /// take over its memory.
+    fn renamed(
+        &mut self,
+        axes: &[Vec<IndexId>],
+        node: NodeId,
+        body: ExprId,
+        shape: &[usize],
+    ) -> Option<Built> {
+        let Source { block, readers, is_updated, .. } = self.source;
+        let Op::Read { tensor, .. } = block.node(self.without_widening(node)).op else {
+            return None;
+        };
+        let is_last_use = matches!(block.tensor(tensor), Tensor::Update(_))
+            && readers[tensor.get()] == 1
+            && readers[self.statement.get()] + usize::from(self.is_fixed()) > 0
+            && !is_updated[tensor.get()]
+            && !block.results.contains(&tensor);
+        let built = Some(self.tensors[tensor.get()]).filter(|_| is_last_use)?;
+        let whole = axes.iter().map(|axis| self.merged(axis)).collect();
+        let value = self.graph.value(built.value);
+        let is_same = self.graph.exprs[body].kind == Kind::Load(built.value, whole)
+            && (&value.shape[..], value.element) == (shape, self.bound.element(node))
+            && self.graph.value(self.graph.storage(built.value)).home == Home::Temporary;
+        is_same.then_some(built)
+    }
+
+    /// Whether the local being built needs memory of its own.
+    fn is_fixed(&self) -> bool {
+        self.source.is_updated[self.statement.get()]
+            || self.source.block.results.contains(&self.statement)
+    }
+
     pub(super) fn update(&mut self, update: &Update) -> Result<Built> {
         let (base, statement) = (self.tensors[update.base.get()], self.statement);
         let vars = self.enter(update.indices.iter().copied())?;
@@ -95,8 +130,12 @@ impl Builder<'_> {
             // Its checks fail, or every position is outside, so it never writes.
             return Ok(base);
         }
+        let coordinates = update.positions.iter().map(|position| self.coordinate(position));
+        let mut coordinates = coordinates.collect::<Result<Positions>>()?;
         let (mut target, mut body) = match update.operator {
-            Some(Function::Add) if update.derived => self.gradient_sum(update, &shape)?,
+            Some(Function::Add) if update.derived => {
+                self.gradient_sum(update, &mut coordinates, &shape)?
+            }
             _ => (self.positions(&update.positions, &shape)?, self.lower(update.value)?),
         };
         if self.is_empty() {
@@ -123,18 +162,32 @@ impl Builder<'_> {
             }
         }
         self.overwritten.push(base.value);
-        let stage = self.stage(
-            Action::Update(base.value, update.operator.map(Primitive::from)),
-            body,
-            target,
-        );
-        Ok(self.stored(Value {
+        let value = match update.operator {
+            Some(operator) if !is_injective && Class::Fractional.contains(element) => {
+                let duplicates = self.most_duplicates(&coordinates, &update.positions, &shape);
+                self.accumulate(&Scatter { base: base.value, operator, target, body, duplicates })?
+            }
+            operator => self.written(base.value, operator.map(Primitive::from), body, target),
+        };
+        Ok(Built { value, is_formula: false, is_worth_inlining: false })
+    }
+
+    /// The version of `base` after a write at every point in scope.
+    pub(super) fn written(
+        &mut self,
+        base: ValueId,
+        operator: Option<Primitive>,
+        body: ExprId,
+        target: Positions,
+    ) -> ValueId {
+        let Value { shape, element, .. } = self.graph.value(base).clone();
+        self.graph.push(Value {
             shape,
             element,
-            home: Home::Version(self.graph.storage(base.value)),
-            stage,
-            statement,
-        }))
+            home: Home::Version(self.graph.storage(base)),
+            stage: self.stage(Action::Update(base, operator), body, target),
+            statement: self.statement,
+        })
     }
 
     pub(super) fn result(&mut self, tensor: TensorId) {

@@ -3,14 +3,19 @@
 //! As written, `dx[s * h + r] += g[h] * f[r]` is a scatter. Solved for `h`, each element sums its
 //! own terms, and so is a convolution that can be blocked. With `r = s * t + phase`, that is
 //! `dx[s * q + phase] += g[q - t] * f[s * t + phase]`, which has no term that the stride skips.
+//!
+//! Near the ends some of those terms do not exist, and padding their factors with zeros keeps the
+//! sum a plain product. But 0 times an infinity or a NaN is NaN. So a second sum, which tests each
+//! term, stands in whenever a factor is not finite; otherwise the back ends skip it.
 
 use indicial_ir::{Function, NodeId, Op, Reducer, Update};
 
 use super::Builder;
+use super::reduce::UNROLLED_POINTS;
 use crate::error::Result;
 use crate::graph::{
-    Action, Affine, ExprId, Positions, Primitive, Range, Ranges, Sizes, Stage, Value, ValueId, Var,
-    VarSet,
+    Action, Affine, ExprId, Fold, Positions, Primitive, Range, Ranges, Sizes, Stage, Value,
+    ValueId, Var, VarSet,
 };
 
 /// A solved window may have this many times the points of the scatter, since it includes padding.
@@ -36,19 +41,26 @@ struct Window {
     phase: Option<Var>,
 }
 
+/// The terms that solving the windows adds to a sum.
+struct Padding {
+    /// Whether a term is one that the scatter had.
+    exists: ExprId,
+    /// Whether a factor that is multiplied by padding holds a number that is not finite, if one may.
+    is_spoilt: Option<ExprId>,
+}
+
 impl Builder<'_> {
     /// The target and the body of a derived `+=`, over the variables that it leaves in scope.
     pub(super) fn gradient_sum(
         &mut self,
         update: &Update,
+        coordinates: &mut Positions,
         shape: &[usize],
     ) -> Result<(Positions, ExprId)> {
-        let coordinates = update.positions.iter().map(|position| self.coordinate(position));
-        let mut coordinates = coordinates.collect::<Result<Positions>>()?;
         let windows = (0..shape.len()).filter_map(|axis| {
             self.window(
                 axis,
-                &coordinates,
+                coordinates,
                 update.positions[axis].edge.is_none().then_some(shape[axis]),
             )
         });
@@ -56,11 +68,11 @@ impl Builder<'_> {
         let body = if windows.is_empty() {
             self.lower(update.value)?
         } else {
-            self.solve(update.value, windows, &mut coordinates)?
+            self.solve(update.value, windows, coordinates)?
         };
 
         let target = coordinates.iter().zip(&update.positions).zip(shape);
-        let target: Positions = target
+        let mut target: Positions = target
             .map(|((&coordinate, position), &length)| {
                 self.over_edge(coordinate, position.edge, length)
             })
@@ -69,6 +81,12 @@ impl Builder<'_> {
         let (at, lengths): (Positions, Sizes) =
             plain.map(|axis| (target[axis], shape[axis])).unzip();
         let inside = self.is_inside(&at, &lengths);
+        // A tuple outside adds 0 to the nearest element, so its position is no longer one to one.
+        for (position, &length) in target.iter_mut().zip(shape) {
+            if self.graph.exprs.as_affine(*position).is_some() {
+                *position = self.graph.exprs.clamped(*position, length, &self.ranges);
+            }
+        }
         Ok((target, self.or_zero(inside, body)))
     }
 
@@ -154,20 +172,22 @@ impl Builder<'_> {
         coordinates: &mut Positions,
     ) -> Result<ExprId> {
         let (outer, element) = (self.ranges.len(), self.bound.element(value));
-        let (mut summed, mut product, mut factors) = (VarSet::EMPTY, value, Vec::new());
-        if let Op::Reduce { reducer: Reducer::Sum, over, body } = &self.source.block.node(value).op
+        let mut product = self.without_widening(value);
+        let (mut summed, mut factors) = (VarSet::EMPTY, Vec::new());
+        if let Op::Reduce { reducer: Reducer::Sum, over, body } =
+            &self.source.block.node(product).op
             && over.iter().all(|&index| self.bound.size(index) > 0)
         {
             (summed, product) = (self.enter(over.iter().copied())?, *body);
         }
         self.factors(product, &mut factors)?;
         let mut kept: VarSet = (0..outer).collect();
-        self.change_variables(&mut windows, &mut factors)?;
+        let padding = self.change_variables(&mut windows, &mut factors)?;
         for window in &windows {
             let others = window.others.iter().map(|other| other.0).collect();
             (summed, kept) = (summed | others, kept.without(others));
         }
-        let sum = self.contract_factors(summed, factors)?;
+        let sum = self.sum_of_existing_terms(summed, factors, &padding)?;
         let sum = self.narrow(sum, element);
         let sum = self.with_phases_merged(sum, kept, &windows, element);
 
@@ -196,6 +216,40 @@ impl Builder<'_> {
             values[window.pivot] = self.apply_to(Function::Add, own, start % window.stride);
         }
         Ok(self.graph.exprs.substitute(sum, &values, &self.ranges))
+    }
+
+    fn sum_of_existing_terms(
+        &mut self,
+        summed: VarSet,
+        factors: Vec<(NodeId, ExprId)>,
+        padding: &Padding,
+    ) -> Result<ExprId> {
+        let terms = factors.iter().map(|factor| factor.1);
+        let product = terms.reduce(|product, term| self.apply(Function::Mul, &[product, term]));
+        let term = self.or_zero(padding.exists, product.expect("there is a factor"));
+        let Some(is_spoilt) = padding.is_spoilt else {
+            return self.contract_factors(summed, factors);
+        };
+        if self.volume(summed) <= UNROLLED_POINTS {
+            return self.fold(Fold::Sum, summed, term);
+        }
+        let term = self.or_zero(is_spoilt, term);
+        let sums = [self.fold(Fold::Sum, summed, term)?, self.contract_factors(summed, factors)?];
+        Ok(self.apply(Primitive::Select, &[is_spoilt, sums[0], sums[1]]))
+    }
+
+    /// Whether any element of `factor` is not finite, unless it is a finite constant.
+    fn may_spoil(&mut self, factor: ExprId) -> Result<Option<ExprId>> {
+        if self.graph.exprs.as_number(factor).is_some_and(f64::is_finite) {
+            return Ok(None);
+        }
+        // Counting in floats keeps the loop to one vector width.
+        let lane = self.graph.exprs[factor].lane;
+        let [zero, one] = [0.0, 1.0].map(|value| self.graph.exprs.number(lane, value));
+        let is_finite = self.apply(Function::IsFinite, &[factor]);
+        let mark = self.apply(Primitive::Select, &[is_finite, zero, one]);
+        let count = self.fold(Fold::Sum, self.graph.exprs[factor].vars, mark)?;
+        Ok(Some(self.apply(Function::Ne, &[count, zero])))
     }
 
     /// Makes the pivot stand for `q`, counted from the first that matters, and any other for `t`.
@@ -229,8 +283,9 @@ impl Builder<'_> {
         &mut self,
         windows: &mut [Window],
         factors: &mut Vec<(NodeId, ExprId)>,
-    ) -> Result<()> {
+    ) -> Result<Padding> {
         let (before, mut changes) = (self.ranges.clone(), Vec::new());
+        let written: Positions = factors.iter().map(|factor| factor.1).collect();
         for var in windows.iter().flat_map(|window| window.reversed.iter()) {
             let backwards =
                 Affine { terms: [(var, -1)][..].into(), offset: before[var].end as i64 - 1 };
@@ -260,11 +315,41 @@ impl Builder<'_> {
             };
             present = present | own;
         }
-        for change in changes.into_iter().filter(|change| !present.contains(change.0)) {
+        for change in changes.iter().filter(|change| !present.contains(change.0)) {
             let one = self.graph.exprs.number(lane, 1.0);
-            factors.push((node, self.changed(one, &[change], &before)));
+            factors.push((node, self.changed(one, std::slice::from_ref(change), &before)));
         }
-        Ok(())
+        self.padding(&written, &changes, before)
+    }
+
+    /// What the changes pad, given the factors as they were `written` and the ranges `before`.
+    fn padding(
+        &mut self,
+        written: &[ExprId],
+        changes: &[Change],
+        before: Ranges,
+    ) -> Result<Padding> {
+        let leaves = |(var, value): &&Change| !value.is_within(before[*var].end, &self.ranges);
+        let padded: VarSet = changes.iter().filter(leaves).map(|change| change.0).collect();
+        let (at, lengths): (Positions, Sizes) = changes
+            .iter()
+            .map(|(var, value)| {
+                (self.graph.exprs.affine(value.clone(), &self.ranges), before[*var].end)
+            })
+            .unzip();
+        let exists = self.is_inside(&at, &lengths);
+        let (after, mut is_spoilt) = (std::mem::replace(&mut self.ranges, before), None);
+        for &factor in written {
+            // A factor that has a padded variable is itself 0 where that is outside.
+            if !padded.without(self.graph.exprs[factor].vars).is_empty()
+                && let Some(own) = self.may_spoil(factor)?
+            {
+                is_spoilt =
+                    Some(is_spoilt.map_or(own, |any| self.apply(Function::Or, &[any, own])));
+            }
+        }
+        self.ranges = after;
+        Ok(Padding { exists, is_spoilt })
     }
 
     /// `factor` after the changes, and 0 where a variable leaves its range `before`.

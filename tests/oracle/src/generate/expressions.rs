@@ -40,6 +40,7 @@ impl Generator<'_> {
             1..=3 if element == Bool => Some(self.test(free, depth - 1)),
             1..=3 => Some(self.arithmetic(element, free, depth - 1)),
             4 => self.function(element, free, depth - 1),
+            5 if self.chance(0.25) => self.masked(element, free, depth - 1),
             5 => {
                 let (test, yes, no) = (
                     self.test(free, depth - 1),
@@ -64,6 +65,23 @@ impl Generator<'_> {
     pub fn exact(&mut self, element: ElementType, free: &[char], depth: usize) -> Term {
         let made = self.expression(element, free, depth);
         if made.tracked.error == 0.0 { made } else { self.fresh_read(element, free) }
+    }
+
+    /// An index condition with a constant outside it, which only its own type holds.
+    fn masked(&mut self, element: ElementType, free: &[char], depth: usize) -> Option<Term> {
+        let (constant, error) = match element {
+            _ if self.is_smooth || free.is_empty() => return None,
+            I64 => ("-999_999_999_999_999_999", 0.0),
+            U64 | Usize => ("18_446_744_073_709_551_557", 0.0),
+            ComplexF64 => ("complex(0.1, PI) as Complex<f64>", f64::EPSILON),
+            _ => return None,
+        };
+        let (first, second) = (self.pick(free), self.pick(free));
+        let Term { text, tracked } = self.expression(element, free, depth);
+        Some(term(
+            format!("(if {first} >= {second} {{ {text} }} else {{ {constant} }})"),
+            wider(tracked, rounded(element, 4.0, error, 0)),
+        ))
     }
 
     fn test(&mut self, free: &[char], depth: usize) -> Term {

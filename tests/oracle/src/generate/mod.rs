@@ -7,11 +7,13 @@ mod expressions;
 mod folds;
 mod positions;
 mod statements;
+mod sums;
 
 use fastrand::Rng;
 use indicial::ElementType::{self, *};
 
 pub use self::statements::{all_positions, loss, program};
+pub use self::sums::long_sum;
 use crate::dense::Dense;
 use crate::tracked::Tracked;
 

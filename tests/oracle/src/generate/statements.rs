@@ -5,7 +5,7 @@ use indicial::ElementType;
 use indicial_ir::Class;
 
 use super::{Generator, Named, Operand, Program, near_one};
-use crate::tracked::{FRESH, Tracked, rounded, summed, wider};
+use crate::tracked::{FRESH, Tracked, repeated, total, wider};
 
 /// Nothing, one, and either side of each vector width, tile and block.
 const SIZES: [usize; 26] = [
@@ -164,10 +164,9 @@ impl Generator<'_> {
 
         let (old, repeats) =
             (self.named[target].tracked, left.iter().map(|&index| self.size(index)).product());
-        let added = summed(element, value.tracked, repeats);
-        let mut new = rounded(element, old.bound + added.bound, old.error + added.error, repeats);
-        // Each of the additions to a half rounds it.
-        new.error *= if element.is_half() { repeats.max(1) as f64 } else { 1.0 };
+        let added = repeated(value.tracked, repeats);
+        let all = Tracked { bound: old.bound + added.bound, error: old.error + added.error };
+        let new = total(element, all, repeats);
         self.named[target].tracked = if operator == "=" { wider(old, value.tracked) } else { new };
         format!("{text} {operator} {};", value.text)
     }
