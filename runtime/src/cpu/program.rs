@@ -87,7 +87,7 @@ pub(crate) struct Step {
     pub scratch: Option<(usize, usize, Strides)>,
     /// Points at which this is negative may be skipped.
     pub guard: Option<Affine>,
-    /// The buffer of a `bool` without which every term of its sum is 0.
+    /// The buffer of a `bool` without which its work is skipped.
     pub flag: Option<usize>,
     /// Fills the output with the fold's identity, or with what a map holds outside its guard.
     pub clear: Option<Nest>,

@@ -175,8 +175,16 @@ impl Lines {
             return (0..self.length).for_each(|step| advance(&mut total, step, 0));
         }
         let totals = &mut [T::EMPTY; LINES][..self.count];
+        let is_dense = [self.from.lane, self.to.lane] == [size_of::<T::Term>() as i64; 2];
         for step in 0..self.length {
-            totals.iter_mut().enumerate().for_each(|(line, total)| advance(total, step, line));
+            let (from, to) = (at(self.from, step, 0), at(self.to, step, 0));
+            for (line, total) in totals.iter_mut().enumerate() {
+                match is_dense {
+                    // SAFETY: as above. With known steps, the loop is vectorised.
+                    true => unsafe { to.add(line).write(total.add(from.add(line).read())) },
+                    false => advance(total, step, line),
+                }
+            }
         }
     }
 

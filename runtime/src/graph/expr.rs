@@ -55,6 +55,15 @@ impl Primitive {
         }
     }
 
+    /// The right side with which a sum or a difference keeps any left side, even -0.
+    pub fn idle_term(self) -> Option<f64> {
+        match self {
+            Self::Function(Function::Add) | Self::AddCompensated => Some(-0.0),
+            Self::Function(Function::Sub) => Some(0.0),
+            _ => None,
+        }
+    }
+
     /// Roughly, in vector additions.
     fn cost(self) -> u32 {
         use Function::*;
@@ -230,12 +239,15 @@ impl Exprs {
         }
     }
 
-    /// The rank-0 `bool` without which `body` is 0, if it has the form `if flag { .. } else { 0 }`.
-    /// A back end need not run a sum of such terms while the flag is false.
-    pub fn enabling_flag(&self, body: ExprId) -> Option<ExprId> {
-        let Kind::Apply(Primitive::Select, arguments) = &self[body].kind else { return None };
-        let is_flag = self[arguments[0]].vars.is_empty();
-        (is_flag && self.as_number(arguments[2]) == Some(0.0)).then_some(arguments[0])
+    /// The flag and the two branches, if `body` is `if flag { .. } else { .. }` for one flag
+    /// throughout.
+    pub fn as_switch(&self, body: ExprId) -> Option<[ExprId; 3]> {
+        match &self[body].kind {
+            Kind::Apply(Primitive::Select, parts) if self[parts[0]].vars.is_empty() => {
+                parts[..].try_into().ok()
+            }
+            _ => None,
+        }
     }
 
     /// Everything that `roots` are made of.

@@ -37,6 +37,23 @@ impl Graph {
             .fold(VarSet::EMPTY, |vars, affine| vars | affine.vars())
     }
 
+    /// A flag without which every term or write of the stage changes nothing, and the body where
+    /// that holds. A back end need not run the stage while the flag is false.
+    pub fn enabling_flag(&self, stage: &Stage) -> Option<(ExprId, ExprId)> {
+        let [flag, body, otherwise] = self.exprs.as_switch(stage.body)?;
+        let zero = self.exprs.as_number(otherwise).filter(|&number| number == 0.0);
+        let is_idle = match (stage.action, &self.exprs[otherwise].kind) {
+            (Action::Fold(Fold::Sum), _) => zero.is_some(),
+            (Action::Update(base, None), Kind::Load(value, at)) => {
+                *value == base && *at == stage.target
+            }
+            (Action::Update(_, Some(operator)), _) => zero
+                .is_some_and(|zero| Some(zero.to_bits()) == operator.idle_term().map(f64::to_bits)),
+            _ => false,
+        };
+        is_idle.then_some((flag, body))
+    }
+
     /// The two sides of a fold whose body combines a function of (rows, depth) with one of
     /// (depth, lanes), as a matrix product, a convolution or a distance does.
     pub fn product_sides(&self, stage: &Stage) -> Option<[ExprId; 2]> {

@@ -8,9 +8,7 @@ use super::scale::scaled;
 use super::{STREAMED_BYTES, Strides};
 use crate::cpu;
 use crate::cpu::program::{Access, Step, Work};
-use crate::graph::{
-    Action, Fold, Kind, Lane, Scalar, Sizes, Stage, ValueId, Var, VarSet, ranges_of,
-};
+use crate::graph::{Action, ExprId, Kind, Lane, Scalar, Sizes, ValueId, Var, VarSet, ranges_of};
 
 impl Assembler<'_> {
     pub(super) fn step(
@@ -20,8 +18,12 @@ impl Assembler<'_> {
         scratch: Option<(usize, usize, Strides)>,
     ) -> Step {
         let id = member.value;
-        let (stage, guard) =
+        let (mut stage, guard) =
             (self.planner.graph.stage(id).clone(), self.planner.facts(id).guard.clone());
+        let flag = self.flag(id).map(|(buffer, body)| {
+            stage.body = body;
+            buffer
+        });
         let (mut ranges, mut lengths) =
             (ranges_of(&stage.extents), Sizes::from_slice(&stage.extents));
         for var in group.outer.iter() {
@@ -87,7 +89,7 @@ impl Assembler<'_> {
             tiled: group.tile_order.iter().map(|&var| member.vars[var]).collect(),
             scratch,
             guard,
-            flag: self.flag(&stage).filter(|_| matches!(work, Work::Nests(_))),
+            flag,
             clear,
             reach: None,
             carried,
@@ -95,11 +97,13 @@ impl Assembler<'_> {
         }
     }
 
-    fn flag(&self, stage: &Stage) -> Option<usize> {
-        let exprs = &self.planner.graph.exprs;
-        match (stage.action, &exprs[exprs.enabling_flag(stage.body)?].kind) {
-            (Action::Fold(Fold::Sum), Kind::Load(value, at)) if at.is_empty() => {
-                Some(self.memory_of(*value).buffer)
+    /// The buffer of the flag that enables a stage, and the stage's body while that holds.
+    fn flag(&self, id: ValueId) -> Option<(usize, ExprId)> {
+        let graph = &self.planner.graph;
+        let (flag, body) = graph.enabling_flag(graph.stage(id))?;
+        match &graph.exprs[flag].kind {
+            Kind::Load(value, at) if at.is_empty() && self.planner.facts(id).sides.is_none() => {
+                Some((self.memory_of(*value).buffer, body))
             }
             _ => None,
         }

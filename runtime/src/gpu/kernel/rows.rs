@@ -4,7 +4,7 @@ use super::emitter::Emitter;
 use super::space::Space;
 use super::team::{Team, UNROLLED_STEPS};
 use crate::gpu::shader::THREADS;
-use crate::graph::{Fold, VarSet};
+use crate::graph::VarSet;
 
 /// Enough threads to keep a large GPU busy.
 const BUSY_THREADS: usize = 1 << 16;
@@ -54,8 +54,12 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
                         }
                     })
                 };
-                match emitter.exprs.enabling_flag(member.body).filter(|_| fold == Fold::Sum) {
-                    Some(flag) => emitter.builder.when(emitter.evaluate(&points[0], flag).re, walk),
+                let graph = &emitter.planner.graph;
+                let is_enabled = graph.enabling_flag(graph.stage(member.value)).is_some();
+                match emitter.exprs.as_switch(member.body).filter(|_| is_enabled) {
+                    Some([flag, ..]) => {
+                        emitter.builder.when(emitter.evaluate(&points[0], flag).re, walk)
+                    }
                     None => walk(),
                 }
                 totals

@@ -61,9 +61,12 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
             let builder = emitter.builder;
             let number = builder.cube() * THREADS + builder.thread();
             let point = chains.point(emitter, number);
-            builder.when(point.is_real & number.lt(builder.size(batch)), || {
-                phase(&chains, emitter, number, emitter.target(&point).index);
-            });
+            builder.when(
+                point.is_real & number.lt(builder.size(batch)) & is_enabled(emitter),
+                || {
+                    phase(&chains, emitter, number, emitter.target(&point).index);
+                },
+            );
             (name, batch.div_ceil(THREADS))
         })
     });
@@ -73,12 +76,20 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
     }])
 }
 
+fn is_enabled<'k>(emitter: &Emitter<'k>) -> Val<'k> {
+    let graph = &emitter.planner.graph;
+    match graph.enabling_flag(graph.stage(emitter.group.root)) {
+        Some((flag, _)) => emitter.evaluate(&emitter.origin(), flag).re,
+        None => emitter.builder.constant(Ty::Bool, 1),
+    }
+}
+
 fn add(emitter: &Emitter<'_>, negates: bool) {
     let (builder, group, limits) = (emitter.builder, emitter.group, emitter.planner.limits);
     let element = emitter.planner.graph.value(group.root).element;
     let points = emitter.space(group.vars, &emitter.reading(&[group.body]));
     let point = points.place(&emitter.origin(), builder.cube() * THREADS + builder.thread());
-    builder.when(point.is_real, || {
+    builder.when(point.is_real & is_enabled(emitter), || {
         let (first, parts) =
             (emitter.target(&point).index, if element.is_complex() { 2 } else { 1 });
         for (part, term) in emitter.evaluate(&point, group.body).iter().enumerate() {

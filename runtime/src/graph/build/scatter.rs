@@ -6,9 +6,11 @@
 //! - A small target gets a *partial sum* for each chunk of the points, and those are then folded.
 //! - Any other gets *wide accumulators*: one for each element, or if most elements are left alone,
 //!   one for each point, where the points that meet all use the last one's.
+//!
+//! Accumulators cost several times the plain write, and most large scatters have no long sum. So
+//! where it is cheap the points are counted first, and a flag enables one way or the other.
 
 use indicial_ir::{Edge, ElementType, Function, Position};
-use smallvec::SmallVec;
 
 use super::Builder;
 use crate::error::Result;
@@ -25,7 +27,11 @@ const SHORT_CHAIN: usize = 32;
 const FEW_PARTIALS: usize = 1 << 10;
 const MOST_PARTIALS: usize = 1 << 24;
 
+/// Points are counted by a hash of their element, in a table with an entry for this many.
+const POINTS_PER_COUNT: usize = 64;
+
 /// `base[target] operator= body`, at every point in scope.
+#[derive(Clone)]
 pub struct Scatter {
     pub base: ValueId,
     pub operator: Function,
@@ -33,6 +39,17 @@ pub struct Scatter {
     pub body: ExprId,
     /// At most this many points meet at one element.
     pub duplicates: usize,
+    /// A scalar without which nothing is written.
+    pub flag: Option<ExprId>,
+}
+
+/// What points that meet have in common, leaving out the axes that only multiply the work.
+struct Key {
+    at: Positions,
+    shape: Sizes,
+    /// The variables that it depends on, and a loop over just those.
+    vars: VarSet,
+    ranges: Ranges,
 }
 
 /// The points that may meet, cut into chunks of at most [`LONGEST_CHAIN`].
@@ -137,11 +154,99 @@ impl Builder<'_> {
             Lane::F32 | Lane::C32 => Accumulator::Compensated(Lane::C32),
             _ => Accumulator::Compensated(Lane::C64),
         };
-        let slots = match elements <= points {
-            true => self.slot_for_each_element(scatter),
-            false => self.slot_for_each_point(scatter),
+        let (mut scatter, key) = (scatter.clone(), self.key(scatter));
+        let is_sparse = elements > points;
+        if !element.is_half() && (is_sparse || self.volume(key.vars) <= points / 4) {
+            let [is_crowded, is_calm] = self.crowding(&key)?;
+            let plain = self.only_if(Some(is_calm), body, operator.into());
+            scatter.base = self.written(base, Some(operator.into()), plain, scatter.target.clone());
+            scatter.flag = Some(is_crowded);
+        }
+        let slots = match is_sparse {
+            true => self.slot_for_each_point(&scatter, &key),
+            false => self.slot_for_each_element(&scatter),
         };
-        Ok(self.through_wide_accumulators(scatter, accumulator, &slots))
+        Ok(self.through_wide_accumulators(&scatter, accumulator, &slots))
+    }
+
+    fn key(&mut self, scatter: &Scatter) -> Key {
+        let (meeting, exprs) = (self.meeting_vars(scatter), &mut self.graph.exprs);
+        let axes = scatter.target.iter().zip(&self.graph.values[scatter.base.get()].shape);
+        let (mut at, mut shape): (Positions, Sizes) = axes
+            .filter(|(at, _)| exprs.as_affine(**at).is_none_or(|at| !at.is_injective(&self.ranges)))
+            .map(|(&at, &length)| (at, length))
+            .unzip();
+        let vars = at.iter().fold(meeting, |vars, &at| vars | exprs[at].vars);
+        for var in vars.without(meeting).iter() {
+            at.insert(0, exprs.var(var, &self.ranges));
+            shape.insert(0, self.ranges[var].len());
+        }
+        let pinned =
+            |(var, &all): (Var, &Range)| if vars.contains(var) { all } else { Range::new(0, 1) };
+        Key { at, shape, vars, ranges: self.ranges.iter().enumerate().map(pinned).collect() }
+    }
+
+    /// Whether more than [`LONGEST_CHAIN`] points may have one key, and the opposite.
+    fn crowding(&mut self, key: &Key) -> Result<[ExprId; 2]> {
+        let mut hash = self.graph.exprs.integer(0);
+        for (&position, &length) in key.at.iter().zip(&key.shape) {
+            let outer = self.apply_to(Function::Mul, hash, length as i64);
+            hash = self.apply(Function::Add, &[outer, position]);
+        }
+        let keys = key.shape.iter().product::<usize>();
+        let entries = keys.min((self.volume(key.vars) / POINTS_PER_COUNT) | 1);
+        if entries < keys {
+            hash = self.apply_to(Primitive::Modulo, hash, entries as i64);
+        }
+        // A count in floats stalls far above the limit, and needs no 64-bit integers.
+        let [one, limit] = [1, LONGEST_CHAIN].map(|n| self.graph.exprs.number(Lane::F32, n as f64));
+        let counts = self.zeros([entries][..].into(), Lane::F32);
+        let counts = self.over(key.ranges.clone(), |this| {
+            this.written(counts, Some(Function::Add.into()), one, [hash][..].into())
+        });
+        self.over(ranges_of(&[entries]), |this| {
+            let each = this.graph.exprs.each_var(&this.ranges);
+            let count = this.graph.load(counts, each);
+            let most = this.fold(Fold::Max, this.graph.exprs[count].vars, count)?;
+            Ok([Function::Gt, Function::Le].map(|test| {
+                let flag = this.apply(test, &[most, limit]);
+                this.graph.store(&this.ranges, flag, this.statement)
+            }))
+        })
+    }
+
+    /// `term` if there is no flag or it holds, and else one that `operator` ignores.
+    fn only_if(&mut self, flag: Option<ExprId>, term: ExprId, operator: Primitive) -> ExprId {
+        let (Some(flag), Some(idle)) = (flag, operator.idle_term()) else { return term };
+        let idle = self.graph.exprs.number(self.graph.exprs[term].lane, idle);
+        self.apply(Primitive::Select, &[flag, term, idle])
+    }
+
+    /// `base[target] = body`, unless there is a flag and it is false.
+    fn assigned_if(
+        &mut self,
+        flag: Option<ExprId>,
+        base: ValueId,
+        body: ExprId,
+        target: &Positions,
+    ) -> ValueId {
+        let old = self.graph.load(base, target.clone());
+        let body = flag.map_or(body, |flag| self.apply(Primitive::Select, &[flag, body, old]));
+        self.written(base, None, body, target.clone())
+    }
+
+    /// A temporary with arbitrary contents, of which only what is written may be used.
+    fn blank(&mut self, shape: Sizes, element: ElementType) -> ValueId {
+        let (home, statement) = (Home::Temporary, self.statement);
+        self.graph.push(Value { shape, element, home, stage: None, statement })
+    }
+
+    fn zeros(&mut self, shape: Sizes, lane: Lane) -> ValueId {
+        self.over(ranges_of(&shape), |this| {
+            let zero = this.graph.exprs.number(lane, 0.0);
+            let each = this.graph.exprs.each_var(&this.ranges);
+            this.graph.push(this.temporary(shape, lane.element(), zero, each))
+        })
     }
 
     fn all_vars(&self) -> VarSet {
@@ -187,12 +292,7 @@ impl Builder<'_> {
         let (shape, lane) =
             (self.graph.value(scatter.base).shape.clone(), self.graph.exprs[scatter.body].lane);
         let count = chunks.map_or(1, |chunks| chunks.count);
-        let stacked: Sizes = [count].into_iter().chain(shape.iter().copied()).collect();
-        let mut partials = self.over(ranges_of(&stacked), |this| {
-            let (zero, each) =
-                (this.graph.exprs.number(lane, 0.0), this.graph.exprs.each_var(&this.ranges));
-            this.graph.push(this.temporary(stacked, lane.element(), zero, each))
-        });
+        let mut partials = self.zeros([count].into_iter().chain(shape.clone()).collect(), lane);
         // The totals are negated and then subtracted, which leaves an untouched -0 as it is.
         let negated = if scatter.operator == Function::Add { Function::Sub } else { Function::Add };
         if let Some(chunks) = chunks {
@@ -270,12 +370,18 @@ impl Builder<'_> {
         }
     }
 
-    fn slot_for_each_point(&mut self, scatter: &Scatter) -> Slots {
+    fn slot_for_each_point(&mut self, scatter: &Scatter, key: &Key) -> Slots {
         let meeting = self.meeting_vars(scatter);
         let independent = self.all_vars().without(meeting);
         let number = Affine::row_major(meeting, &self.ranges);
         let number = self.graph.exprs.affine(number, &self.ranges);
-        let last = self.last_to_meet(scatter, meeting, number);
+        let is_short = i32::try_from(self.volume(meeting)).is_ok();
+        let element = if is_short { ElementType::I32 } else { ElementType::I64 };
+        let table = self.blank(key.shape.clone(), element);
+        let table = self.over(key.ranges.clone(), |this| {
+            this.assigned_if(scatter.flag, table, number, &key.at)
+        });
+        let last = self.graph.load(table, key.at.clone());
         let rest: Positions =
             independent.iter().map(|var| self.graph.exprs.var(var, &self.ranges)).collect();
         let [started, finished] = [number, last]
@@ -291,32 +397,6 @@ impl Builder<'_> {
         }
     }
 
-    /// The `number` of the last point that writes the same element as each point.
-    fn last_to_meet(&mut self, scatter: &Scatter, meeting: VarSet, number: ExprId) -> ExprId {
-        let exprs = &mut self.graph.exprs;
-        let axes = scatter.target.iter().zip(&self.graph.values[scatter.base.get()].shape);
-        let mut axes: SmallVec<[(ExprId, usize); 6]> = axes
-            .filter(|(at, _)| exprs.as_affine(**at).is_none_or(|at| !at.is_injective(&self.ranges)))
-            .map(|(&at, &length)| (at, length))
-            .collect();
-        let looped = axes.iter().fold(meeting, |vars, &(at, _)| vars | exprs[at].vars);
-        for var in looped.without(meeting).iter() {
-            axes.insert(0, (exprs.var(var, &self.ranges), self.ranges[var].len()));
-        }
-        let (at, shape): (Positions, Sizes) = axes.into_iter().unzip();
-        let is_short = i32::try_from(self.volume(meeting)).is_ok();
-        let element = if is_short { ElementType::I32 } else { ElementType::I64 };
-        // Only the entries that are written are read, so the table needs no clearing.
-        let (home, statement) = (Home::Temporary, self.statement);
-        let table = self.graph.push(Value { shape, element, home, stage: None, statement });
-        let ranges = self.ranges.iter().enumerate();
-        let ranges =
-            ranges.map(|(var, &all)| if looped.contains(var) { all } else { Range::new(0, 1) });
-        let table =
-            self.over(ranges.collect(), |this| this.written(table, None, number, at.clone()));
-        self.graph.load(table, at)
-    }
-
     fn through_wide_accumulators(
         &mut self,
         scatter: &Scatter,
@@ -329,23 +409,23 @@ impl Builder<'_> {
             Accumulator::Compensated(_) if element.is_complex() => {
                 let parts = [Function::Re, Function::Im].map(|part| {
                     let [old, term] = [old, scatter.body].map(|whole| self.apply(part, &[whole]));
-                    self.wide_total(scatter.operator, accumulator, slots, old, term)
+                    self.wide_total(scatter, accumulator, slots, old, term)
                 });
                 self.apply(Function::Complex, &parts)
             }
-            _ => self.wide_total(scatter.operator, accumulator, slots, old, scatter.body),
+            _ => self.wide_total(scatter, accumulator, slots, old, scatter.body),
         };
         self.over(slots.ranges.clone(), |this| {
             let total = this.apply(Primitive::Convert(Lane::of(element)), &[total]);
             let total = this.narrow(total, element);
-            this.written(scatter.base, None, total, slots.element.clone())
+            this.assigned_if(scatter.flag, scatter.base, total, &slots.element)
         })
     }
 
     /// Starts accumulators at `old` and applies each `term`. Gives the total, in the slots' loop.
     fn wide_total(
         &mut self,
-        operator: Function,
+        &Scatter { operator, flag, .. }: &Scatter,
         accumulator: Accumulator,
         slots: &Slots,
         old: ExprId,
@@ -359,10 +439,10 @@ impl Builder<'_> {
             term = self.apply(Function::Neg, &[term]);
         }
         let [old, term] = [old, term].map(|value| self.apply(Primitive::Convert(lane), &[value]));
-        let first = self.over(slots.ranges.clone(), |this| {
-            let (shape, target) = (slots.shape.clone(), slots.started.clone());
-            this.graph.push(this.temporary(shape, lane.element(), old, target))
-        });
+        let blank = self.blank(slots.shape.clone(), lane.element());
+        let first = self
+            .over(slots.ranges.clone(), |this| this.assigned_if(flag, blank, old, &slots.started));
+        let term = self.only_if(flag, term, primitive);
         let last = self.written(first, Some(primitive), term, slots.of_point.clone());
         let total = self.graph.load(last, slots.finished.clone());
         match accumulator {

@@ -165,7 +165,8 @@ impl Builder<'_> {
         let value = match update.operator {
             Some(operator) if !is_injective && Class::Fractional.contains(element) => {
                 let duplicates = self.most_duplicates(&coordinates, &update.positions, &shape);
-                self.accumulate(&Scatter { base: base.value, operator, target, body, duplicates })?
+                let (base, flag) = (base.value, None);
+                self.accumulate(&Scatter { base, operator, target, body, duplicates, flag })?
             }
             operator => self.written(base.value, operator.map(Primitive::from), body, target),
         };

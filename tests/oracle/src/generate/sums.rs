@@ -92,10 +92,10 @@ pub fn long_sum(random: &mut Rng, points: usize) -> Program {
     Program { operands: operands.collect(), source, results: Vec::new() }
 }
 
-/// Positions of which most are one and the same.
+/// Positions of which most, or at times no more than by chance, are one and the same.
 fn crowded(random: &mut Rng, shape: Vec<usize>, bins: usize) -> Dense {
-    let popular = random.usize(..bins);
-    let mut position = |_| if random.u8(..8) > 0 { popular } else { random.usize(..bins) };
+    let (popular, eighths) = (random.usize(..bins), if random.u8(..4) == 0 { 0 } else { 7 });
+    let mut position = |_| if random.u8(..8) < eighths { popular } else { random.usize(..bins) };
     let values = (0..shape.iter().product()).map(|n| Scalar::Integer(position(n) as i128));
     Dense { element: I32, values: values.collect(), shape }
 }
