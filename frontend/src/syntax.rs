@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use indicial_ir::{ElementType, Function, Literal, Reducer, Scan};
+use indicial_ir::{Composite, ElementType, Function, Literal, Reducer, Scan};
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 
 use crate::wording::list;
@@ -140,9 +140,7 @@ pub enum Kind {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Along {
     Reduce(Reducer),
-    LogSumExp,
-    Softmax,
-    LogSoftmax,
+    Composite(Composite),
     Scan(Scan),
     Cat,
 }
@@ -150,24 +148,21 @@ pub enum Along {
 impl Along {
     pub fn all() -> impl Iterator<Item = Self> {
         let scans = [Scan::Cumsum, Scan::Argsort].map(Self::Scan);
-        let others = [Self::LogSumExp, Self::Softmax, Self::LogSoftmax, Self::Cat];
+        let others = Composite::ALL.map(Self::Composite).into_iter().chain([Self::Cat]);
         Reducer::ALL.into_iter().map(Self::Reduce).chain(scans).chain(others)
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Reduce(reducer) => reducer.name(),
-            Self::LogSumExp => "logsumexp",
-            Self::Softmax => "softmax",
-            Self::LogSoftmax => "log_softmax",
-            Self::Scan(Scan::Cumsum) => "cumsum",
-            Self::Scan(Scan::Argsort) => "argsort",
+            Self::Composite(composite) => composite.name(),
+            Self::Scan(scan) => scan.name(),
             Self::Cat => "cat",
         }
     }
 
     pub fn removes_indices(self) -> bool {
-        matches!(self, Self::Reduce(_) | Self::LogSumExp)
+        matches!(self, Self::Reduce(_) | Self::Composite(Composite::LogSumExp))
     }
 }
 

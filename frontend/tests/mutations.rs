@@ -80,6 +80,9 @@ fn mutated_blocks_give_code_or_an_error() {
             continue;
         }
         let name = rng.choice(["tensor", "try_tensor", "explain", "view", "try_view"]).unwrap();
+        if let Ok(checked) = indicial_frontend::check(block.clone()) {
+            failures.extend(checked.block.verify().err().map(|fault| format!("{block}: {fault}")));
+        }
         match catch_unwind(AssertUnwindSafe(|| support::expand(name, &block))) {
             Ok(outcome) => accepted += u64::from(outcome.is_ok()),
             Err(_) => failures.push(format!("seed {seed}: {name}!({block})")),

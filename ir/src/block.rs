@@ -24,6 +24,8 @@ pub struct Block {
     pub nodes: Vec<Node>,
     /// Every tensor, in program order. A write makes a new version of its target.
     pub tensors: Vec<Tensor>,
+    /// The runs of `tensors` that repeat, each before any that it encloses.
+    pub loops: Vec<Loop>,
     /// The tensors that the block returns.
     pub results: Vec<TensorId>,
 }
@@ -71,41 +73,6 @@ impl Block {
             Tensor::Update(_) => unreachable!("a first version updates nothing"),
         }
     }
-
-    /// For each node, the indices free in it, in ascending order.
-    pub fn free_indices(&self) -> Vec<Vec<IndexId>> {
-        let mut table = Vec::with_capacity(self.nodes.len());
-        self.extend_free_indices(&mut table);
-        table
-    }
-
-    /// Brings an earlier answer of `free_indices` up to date with the nodes pushed since.
-    pub fn extend_free_indices(&self, table: &mut Vec<Vec<IndexId>>) {
-        for node in &self.nodes[table.len()..] {
-            let children = node.op.children();
-            let mut free: Vec<_> =
-                children.iter().flat_map(|child| &table[child.get()]).copied().collect();
-            match &node.op {
-                Op::Index(index) | Op::Scan { along: index, .. } => free.push(*index),
-                Op::Read { positions, .. } => {
-                    for position in positions {
-                        if let Coordinate::Affine(affine) = position.coordinate {
-                            free.extend(self.affines[affine.get()].terms.iter().map(|term| term.0));
-                        }
-                    }
-                }
-                Op::Reduce { over, .. } => free.retain(|index| !over.contains(index)),
-                Op::Cat { along, parts } => {
-                    free.retain(|index| parts.iter().all(|part| part.index != *index));
-                    free.push(*along);
-                }
-                _ => {}
-            }
-            free.sort_unstable();
-            free.dedup();
-            table.push(free);
-        }
-    }
 }
 
 /// An argument of the block.
@@ -137,6 +104,48 @@ pub struct Index {
     pub name: String,
     /// It runs over `0..size`.
     pub size: SizeId,
+    /// Which of those values are visited. Elsewhere a reducer takes no term, a write changes
+    /// nothing and a local is 0.
+    pub bounds: Bounds,
+}
+
+impl Index {
+    /// An index that visits all of `0..size`.
+    pub fn new(name: String, size: SizeId) -> Self {
+        Self { name, size, bounds: Bounds::default() }
+    }
+}
+
+/// `start..end`, as functions of indices that are bound further left or further out.
+#[derive(Clone, Copy, Debug, Default, SerBin, DeBin)]
+pub struct Bounds {
+    /// 0 if absent.
+    pub start: Option<Coordinate>,
+    /// The index's size if absent.
+    pub end: Option<Coordinate>,
+}
+
+impl Bounds {
+    /// The bounds that are present.
+    pub fn iter(self) -> impl Iterator<Item = Coordinate> {
+        self.start.into_iter().chain(self.end)
+    }
+}
+
+/// Statements that run once for each value of an index, in order.
+///
+/// The state is the tensors that the body writes: in the body, a version from before the loop means
+/// whatever the last step left there. After the loop, the body's last version means the same.
+#[derive(Clone, Copy, Debug, SerBin, DeBin)]
+pub struct Loop {
+    /// It has one value throughout a step, and is bound in every statement of the body.
+    pub index: IndexId,
+    /// Whether it starts from the greatest value.
+    pub descends: bool,
+    /// The first tensor of the body.
+    pub first: TensorId,
+    /// The last.
+    pub last: TensorId,
 }
 
 /// `offset + Σ coefficient * index`.
@@ -146,6 +155,8 @@ pub struct Affine {
     pub terms: Vec<(IndexId, SizeId)>,
     /// The constant part.
     pub offset: SizeId,
+    /// Whether the rules make its indices take each element of the axis once.
+    pub is_exact: bool,
 }
 
 /// A scalar that depends on the indices free in it.

@@ -97,6 +97,11 @@ functions! {
 }
 
 impl Function {
+    /// Whether it is spelled with signs, as `+` is.
+    pub const fn is_operator(self) -> bool {
+        !self.name().as_bytes()[0].is_ascii_alphabetic()
+    }
+
     /// Whether it gives a `bool`, whatever it takes.
     pub const fn is_test(self) -> bool {
         use Function::{Eq, Ge, Gt, IsFinite, IsNan, Le, Lt, Ne};
@@ -164,6 +169,11 @@ pub enum Scan {
 }
 
 impl Scan {
+    /// Its spelling in a block.
+    pub const fn name(self) -> &'static str {
+        ["cumsum", "argsort"][self as usize]
+    }
+
     /// The types that it takes.
     pub const fn class(self) -> Class {
         match self {

@@ -1,23 +1,33 @@
-//! A `tensor!` block as plain data.
+//! A `tensor!` block as plain data, and what can be done with one before its sizes are known.
 //!
-//! The macro builds a [`Block`] and embeds its bytes at the call site; the runtime decodes it
-//! and plans kernels once it knows the element types, sizes and strides. Nothing here is a
-//! stable interface.
+//! The macro makes a [`Block`] with a [`Builder`] and embeds its bytes at the call site. The
+//! compiler takes it from there, once the element types, sizes and strides are known. A block
+//! prints with `Display`, checks itself with [`Block::verify`], and is differentiated by
+//! [`Builder::gradients`] or [`pullback`]. Nothing here is a stable interface.
 
 #![forbid(unsafe_code)]
 
+mod analysis;
+mod autodiff;
 mod block;
+mod builder;
+mod decompose;
 mod element;
 mod function;
 mod id;
 pub mod limits;
 mod message;
+mod print;
 mod sizes;
+mod verify;
 
+pub use autodiff::{Gradients, NoDerivative, pullback};
 pub use block::{
-    Affine, Block, Coordinate, Edge, Index, Literal, Node, Op, Operand, Part, Position, Tensor,
-    Type, Update,
+    Affine, Block, Bounds, Coordinate, Edge, Index, Literal, Loop, Node, Op, Operand, Part,
+    Position, Tensor, Type, Update,
 };
+pub use builder::{Builder, SizeBuilder};
+pub use decompose::Composite;
 pub use element::{Class, ElementType};
 pub use function::{Function, Reducer, Scan};
 pub use id::{AffineId, IndexId, NodeId, SizeId, TensorId, TypeId};

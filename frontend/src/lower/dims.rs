@@ -39,7 +39,7 @@ impl Lowering {
                 (Size::Dim(slot), DimTerm::Written(slot), format!("as `{written}`"), written.span)
             }
         };
-        let source = Source { size: self.sizes.step(size), place, axis: None };
+        let source = Source { size: self.ir.sizes.step(size), place, axis: None };
         Met { source, dim: self.dim(term), span, always_sized: matches!(term, DimTerm::Fixed(_)) }
     }
 

@@ -49,9 +49,9 @@ impl Lowering {
 
     pub(super) fn build(&mut self, op: Op, mut typing: Typing) -> Built {
         let node = match &mut typing {
-            Typing::Typed(ty) => self.out.block.push(op, *ty),
+            Typing::Typed(ty) => self.ir.block.push(op, *ty),
             Typing::Open(open) => {
-                let node = self.out.block.push(op, TypeId::default());
+                let node = self.ir.block.push(op, TypeId::default());
                 open.nodes.push(node);
                 node
             }
@@ -60,7 +60,7 @@ impl Lowering {
     }
 
     pub(super) fn build_fixed(&mut self, op: Op, element: ElementType) -> Built {
-        let ty = self.fixed(element);
+        let ty = self.ir.fixed(element);
         self.build(op, Typing::Typed(ty))
     }
 
@@ -80,7 +80,7 @@ impl Lowering {
                 Typing::Open(Open { nodes: Vec::new(), needs: vec![need] }),
             ));
         };
-        let ty = self.fixed(element);
+        let ty = self.ir.fixed(element);
         match literal {
             Literal::Integer(integer) => self.require_room(ty, integer, span)?,
             Literal::Float(..) => self.require_class(ty, class, "a fraction", text, span)?,
@@ -200,7 +200,7 @@ impl Lowering {
                 Typing::Typed(self.ty(TypeTerm::Complex(part)))
             }
             (Function::Abs | Function::Re | Function::Im, Typing::Typed(ty))
-                if self.known(*ty).is_none() =>
+                if self.ir.known(*ty).is_none() =>
             {
                 Typing::Typed(self.ty(TypeTerm::Real(*ty)))
             }

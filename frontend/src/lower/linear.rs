@@ -1,10 +1,9 @@
 //! Affine positions whose coefficients may depend on sizes that are not yet known.
 
-use indicial_ir::{Class, Function, IndexId, Literal, Size, SizeId, SizeOp};
+use indicial_ir::{Class, Function, IndexId, Literal, Size, SizeBuilder, SizeId, SizeOp};
 use syn::{Error, Result};
 
 use super::Lowering;
-use super::size_builder::SizeBuilder;
 use crate::syntax::{Expr, Kind};
 
 /// An integer that depends on no index's value.
@@ -107,12 +106,12 @@ pub fn is_affine(expr: &Expr) -> bool {
 
 impl Lowering {
     fn number(&mut self, value: i128) -> Constant {
-        Constant::Size(self.sizes.literal(value))
+        Constant::Size(self.ir.sizes.literal(value))
     }
 
     pub(super) fn header_size(&mut self, expr: &Expr) -> Result<SizeId> {
         let size = match degree(expr) {
-            Some(0) => self.linear(expr)?.offset.resolve(&mut self.sizes, &|_| None),
+            Some(0) => self.linear(expr)?.offset.resolve(&mut self.ir.sizes, &|_| None),
             _ => None,
         };
         size.ok_or_else(|| {
@@ -139,7 +138,7 @@ impl Lowering {
                     &rust.spelling,
                     rust.span,
                 )?;
-                Linear::constant(Constant::Size(self.sizes.step(Size::Value(operand))))
+                Linear::constant(Constant::Size(self.ir.sizes.step(Size::Value(operand))))
             }
             Kind::Name(name) => {
                 Linear { terms: vec![(self.index(name), one)], offset: zero, summands: 1 }

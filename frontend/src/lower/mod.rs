@@ -9,15 +9,11 @@ mod operands;
 mod position;
 mod rules;
 mod scope;
-mod size_builder;
 mod sizing;
-mod tensors;
 mod typing;
 
-use std::collections::HashSet;
-
 use indicial_ir::{
-    AffineId, Class, Extent, Function, IndexId, Size, SizeId, SizeOp, Tensor, TensorId, TypeId,
+    Builder, Class, Extent, Function, IndexId, Size, SizeId, SizeOp, Tensor, TensorId, TypeId,
     Update,
 };
 use proc_macro2::{Ident, Span};
@@ -26,8 +22,7 @@ use syn::{Error, Result};
 use self::gradient::Gradients;
 use self::position::Purpose;
 use self::scope::{Declared, Scope};
-use self::size_builder::SizeBuilder;
-use crate::checked::{Alias, Checked, DimId, DimTerm, Returned};
+use crate::checked::{Alias, Checked, DimId, DimTerm, Returned, TypeTerm};
 use crate::sums;
 use crate::syntax::{Access, Axis, Definition, Expr, Kind, Program, Statement, Tail, Whole};
 use crate::wording::list;
@@ -35,7 +30,9 @@ use crate::wording::list;
 #[derive(Default)]
 struct Lowering {
     out: Checked,
-    sizes: SizeBuilder,
+    ir: Builder,
+    /// How rustc finds each `Type::Given`.
+    given: Vec<TypeTerm>,
     header: Vec<Declared>,
     /// In order of definition; a later one shadows an earlier.
     locals: Vec<Local>,
@@ -43,10 +40,6 @@ struct Lowering {
     shared: Vec<(String, Variable)>,
     /// The spellings of the operands that some statement writes.
     written: Vec<String>,
-    /// The free indices of the nodes, as far as they have been needed.
-    free: Vec<Vec<IndexId>>,
-    /// Positions whose indices cover their axis exactly.
-    exact: HashSet<AffineId>,
     gradients: Gradients,
     /// The statement being lowered.
     scope: Scope,
@@ -116,11 +109,6 @@ fn first_obstacle_to_view(program: &Program) -> Option<Span> {
 }
 
 impl Lowering {
-    fn push_tensor(&mut self, tensor: Tensor) -> TensorId {
-        self.out.block.tensors.push(tensor);
-        TensorId::new(self.out.block.tensors.len() - 1)
-    }
-
     fn local(&mut self, name: &Ident) -> Option<&mut Local> {
         let local = self.locals.iter_mut().rev().find(|local| local.name == *name)?;
         local.uses.push(name.clone());
@@ -164,7 +152,7 @@ impl Lowering {
             step: false,
             derived: false,
         };
-        Ok(Variable { tensor: self.push_tensor(local), ty, axes: shape })
+        Ok(Variable { tensor: self.ir.tensor(local), ty, axes: shape })
     }
 
     fn left_axis(&mut self, axis: &Axis) -> Vec<IndexId> {
@@ -181,13 +169,13 @@ impl Lowering {
 
     /// The size and dim of an axis on the left, once its indices are sized.
     fn made_axis(&mut self, axis: &Axis, indices: &[IndexId]) -> (SizeId, DimId) {
-        let sizes: Vec<_> = indices.iter().map(|&index| self.size_of(index)).collect();
-        let size = self.sizes.product(sizes);
+        let sizes: Vec<_> = indices.iter().map(|&index| self.ir.size_of(index)).collect();
+        let size = self.ir.sizes.product(sizes);
         if let Some(annotation) = &axis.dim {
             let met = self.annotation(annotation);
             let text = list(axis.indices.iter().map(|(name, _)| name));
             self.agree_with_product(&text, size, axis.span, &met);
-            return (self.sizes.op(SizeOp::Either, size, met.source.size), met.dim);
+            return (self.ir.sizes.op(SizeOp::Either, size, met.source.size), met.dim);
         }
         match indices {
             [index] => (size, self.scope.state(*index).dim),
@@ -246,7 +234,7 @@ impl Lowering {
 
         let update =
             Update { base: variable.tensor, indices, positions, operator, value, derived: false };
-        let tensor = self.push_tensor(Tensor::Update(update));
+        let tensor = self.ir.tensor(Tensor::Update(update));
         let spelling = target.tensor.to_string();
         let local = self.locals.iter_mut().rev().find(|local| Some(&local.name) == name.as_ref());
         let operand = self.shared.iter_mut().find(|(shared, _)| *shared == spelling);
@@ -267,7 +255,7 @@ impl Lowering {
             }
         };
         for Variable { tensor, ty, axes } in returned {
-            self.out.block.results.push(tensor);
+            self.ir.block.results.push(tensor);
             self.out.results.push(Returned { dims: axes.iter().map(|axis| axis.1).collect(), ty });
         }
         Ok(())
@@ -293,11 +281,11 @@ impl Lowering {
     }
 
     fn finish(mut self) -> Result<Checked> {
-        self.order_gradients();
+        self.out.types = self.ir.block.types.iter().map(|&ty| self.term(ty)).collect();
         for Local { name, uses, .. } in self.locals {
             self.out.aliases.push(Alias { first: name, others: uses, is_local: true });
         }
-        (self.out.block.sizes, self.out.rule_spans) = self.sizes.finish();
+        self.out.block = self.ir.finish();
         match self.out.block.sizes.solve(|_: Size| Extent::Unknown) {
             Ok(_) => Ok(self.out),
             Err(broken) => {

@@ -1,11 +1,11 @@
 //! What a name or braces refer to: a local, an operand or a Rust scalar.
 
-use indicial_ir::{Class, Size, Tensor, TypeId, limits};
+use indicial_ir::{Class, Size, limits};
 use proc_macro2::{Ident, TokenTree};
 use syn::{Error, Result};
 
 use super::{Lowering, Variable};
-use crate::checked::{Alias, DimTerm, FIRST, Operand, Question, Role, TypeTerm};
+use crate::checked::{Alias, DimTerm, FIRST, Operand, Question, Role};
 use crate::syntax::{Access, Rust, Whole};
 use crate::wording::{counted, too_many};
 
@@ -38,7 +38,7 @@ impl Lowering {
             return Ok(local);
         }
 
-        let mut earlier = self.out.operands.iter().zip(&self.out.block.operands);
+        let mut earlier = self.out.operands.iter().zip(&self.ir.block.operands);
         if let Some((_, other)) = earlier
             .find(|(other, _)| other.role != Role::Scalar && other.rust.to_string() == spelling)
             && other.rank != positions.len()
@@ -63,7 +63,7 @@ impl Lowering {
         self.ask(Question::Operand(operand), *brackets, message, "one position for each axis");
         for axis in 0..positions.len() {
             variable.axes.push((
-                self.sizes.step(Size::Axis(operand, axis)),
+                self.ir.sizes.step(Size::Axis(operand, axis)),
                 self.dim(DimTerm::Axis(operand, axis)),
             ));
         }
@@ -99,11 +99,7 @@ impl Lowering {
             return Err(too_many(rust.span, "a block", limits::OPERANDS, "uses of operands"));
         }
         self.out.operands.push(Operand { rust: rust.clone(), role });
-        self.out.block.operands.push(indicial_ir::Operand { name: rust.spelling.clone(), rank });
-        let ty: TypeId = self.ty(TypeTerm::Operand(operand));
-        Ok((
-            operand,
-            Variable { tensor: self.push_tensor(Tensor::Operand(operand)), ty, axes: Vec::new() },
-        ))
+        let (tensor, ty) = self.ir.operand(&rust.spelling, rank);
+        Ok((operand, Variable { tensor, ty, axes: Vec::new() }))
     }
 }

@@ -76,7 +76,7 @@ impl Lowering {
         if edge.is_none() {
             if let Some(back) = from_the_end(expr) {
                 linear.offset =
-                    Constant::Size(self.sizes.with(SizeOp::Sub, axis.source.size, back));
+                    Constant::Size(self.ir.sizes.with(SizeOp::Sub, axis.source.size, back));
             } else if let Some(index) = self.lone_index(expr)? {
                 form = Form::Alone { index, bare: expr.name().is_some() };
             } else if matches!(expr.kind, Kind::Split(_)) {
@@ -85,8 +85,8 @@ impl Lowering {
         }
         // The coefficients are filled in when the statement closes.
         let terms = linear.terms.iter().map(|term| (term.0, SizeId::default())).collect();
-        self.out.block.affines.push(Affine { terms, offset: SizeId::default() });
-        let affine = AffineId::new(self.out.block.affines.len() - 1);
+        self.ir.block.affines.push(Affine { terms, ..Affine::default() });
+        let affine = AffineId::new(self.ir.block.affines.len() - 1);
         let (is_extended, has_edge) =
             (edge.is_some() || purpose == Purpose::PaddedRead, edge.is_some());
         self.scope.usages.push(Usage {
@@ -109,7 +109,7 @@ impl Lowering {
             return self.expression(expr);
         };
         let mut values = vec![self.gathered(&operands[0])?, self.gathered(&operands[1])?];
-        let index_type = self.fixed(ElementType::I64);
+        let index_type = self.ir.fixed(ElementType::I64);
         let is_typed = |value: &Value, same: bool| match value.typing {
             Typing::Typed(ty) => (ty == index_type) == same,
             Typing::Open(_) => false,

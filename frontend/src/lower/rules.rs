@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use indicial_ir::{Affine, IndexId, SizeId, SizeOp, Source};
+use indicial_ir::{Affine, IndexId, Rule, SizeId, SizeOp, Source};
 use proc_macro2::Span;
 
 use super::Lowering;
@@ -12,6 +12,39 @@ use super::sizing::Derivation;
 use crate::wording::list;
 
 impl Lowering {
+    /// Each `#` in the message stands for one of the `arguments`.
+    pub(super) fn require_non_negative(
+        &mut self,
+        value: SizeId,
+        span: Span,
+        message: String,
+        arguments: &[SizeId],
+    ) {
+        if self.ir.sizes.as_literal(value).is_none_or(|value| value < 0) {
+            let arguments = arguments.to_vec();
+            self.ir.sizes.require(Rule::NonNegative { value, message, arguments });
+            self.out.rule_spans.push(vec![span]);
+        }
+    }
+
+    pub(super) fn require_equal(
+        &mut self,
+        subject: String,
+        all: impl IntoIterator<Item = (Source, Span)>,
+    ) {
+        let (mut sources, mut spans) = (Vec::<Source>::new(), Vec::new());
+        for (source, span) in all {
+            if sources.iter().all(|earlier| earlier.size != source.size) {
+                sources.push(source);
+                spans.push(span);
+            }
+        }
+        if sources.len() > 1 {
+            self.ir.sizes.require(Rule::Agree { subject, sources });
+            self.out.rule_spans.push(spans);
+        }
+    }
+
     pub(super) fn add_rules(&mut self, derivations: &[Option<Derivation>]) {
         let usages = std::mem::take(&mut self.scope.usages);
         for index in self.scope.indices() {
@@ -29,8 +62,8 @@ impl Lowering {
             match &usage.form {
                 Form::Alone { .. } => {}
                 Form::Split(parts) => {
-                    let sizes: Vec<_> = parts.iter().map(|&part| self.size_of(part)).collect();
-                    let product = self.sizes.product(sizes);
+                    let sizes: Vec<_> = parts.iter().map(|&part| self.ir.size_of(part)).collect();
+                    let product = self.ir.sizes.product(sizes);
                     let names = list(parts.iter().map(|&part| self.scope.name(part)));
                     self.agree_with_product(&names, product, usage.axis.span, &usage.axis);
                 }
@@ -38,9 +71,9 @@ impl Lowering {
             }
         }
         for (index, reducer, span) in std::mem::take(&mut self.scope.never_empty) {
-            let spare = self.sizes.with(SizeOp::Sub, self.size_of(index), 1);
+            let spare = self.ir.sizes.with(SizeOp::Sub, self.ir.size_of(index), 1);
             let name = self.scope.name(index);
-            self.sizes.require(
+            self.require_non_negative(
                 spare,
                 span,
                 format!(
@@ -57,13 +90,13 @@ impl Lowering {
         let mut sources: Vec<_> =
             state.met.iter().map(|met| (met.source.clone(), met.span)).collect();
         for (parts, span) in state.cats.clone() {
-            let sizes: Vec<_> = parts.iter().map(|&part| self.size_of(part)).collect();
-            let total = self.sizes.fold(SizeOp::Add, sizes);
+            let sizes: Vec<_> = parts.iter().map(|&part| self.ir.size_of(part)).collect();
+            let total = self.ir.sizes.fold(SizeOp::Add, sizes);
             sources.extend(
                 total.map(|size| (Source { size, place: "in `cat`".to_owned(), axis: None }, span)),
             );
         }
-        self.sizes.agree(subject, sources);
+        self.require_equal(subject, sources);
     }
 
     pub(super) fn agree_with_product(
@@ -74,8 +107,10 @@ impl Lowering {
         other: &Met,
     ) {
         let product = Source { size, place: "as a product".to_owned(), axis: None };
-        self.sizes
-            .agree(format!("`({names})`"), [(product, span), (other.source.clone(), other.span)]);
+        self.require_equal(
+            format!("`({names})`"),
+            [(product, span), (other.source.clone(), other.span)],
+        );
     }
 
     fn check_derivation(
@@ -84,7 +119,7 @@ impl Lowering {
         derivation: Option<&Derivation>,
         usages: &[Usage],
     ) {
-        let size = self.size_of(index);
+        let size = self.ir.size_of(index);
         let state = self.scope.state(index);
         let name = state.name.clone();
         let mut reason = "its dim is sized at run time, and no axis gives it one".to_owned();
@@ -96,18 +131,23 @@ impl Lowering {
                 let others =
                     usage.linear.terms.iter().map(|term| term.0).filter(|&other| other != index);
                 let (names, sizes): (Vec<_>, Vec<_>) = others
-                    .map(|other| (self.scope.name(other).to_string(), self.size_of(other)))
+                    .map(|other| (self.scope.name(other).to_string(), self.ir.size_of(other)))
                     .unzip();
-                let (names, others) = (names.join(" * "), self.sizes.product(sizes));
-                let quotient = self.sizes.op(SizeOp::FloorDiv, usage.length(), others);
-                let covered = self.sizes.op(SizeOp::Mul, quotient, others);
-                let shortfall = self.sizes.op(SizeOp::Sub, covered, usage.length());
+                let (names, others) = (names.join(" * "), self.ir.sizes.product(sizes));
+                let quotient = self.ir.sizes.op(SizeOp::FloorDiv, usage.length(), others);
+                let covered = self.ir.sizes.op(SizeOp::Mul, quotient, others);
+                let shortfall = self.ir.sizes.op(SizeOp::Sub, covered, usage.length());
                 let message = format!(
                     "{} is #, which `{}` cannot split: it is no multiple of `{names}`, which is #",
                     usage.axis_name(),
                     usage.text
                 );
-                self.sizes.require(shortfall, usage.axis.span, message, &[usage.length(), others]);
+                self.require_non_negative(
+                    shortfall,
+                    usage.axis.span,
+                    message,
+                    &[usage.length(), others],
+                );
                 reason = format!("`{names}` in `{}` is 0 or has no size either", usage.text);
             }
             Some(Derivation::Windows(windows)) => {
@@ -119,7 +159,7 @@ impl Lowering {
                     alike.entry(text).or_default().push((source, axis.span));
                 }
                 for sources in alike.into_values() {
-                    self.sizes.agree(format!("index `{name}`"), sources);
+                    self.require_equal(format!("index `{name}`"), sources);
                 }
                 reason = format!(
                     "its step in `{}` is 0, or another index there has no size",
@@ -127,18 +167,18 @@ impl Lowering {
                 );
             }
         }
-        let present = self.sizes.with(SizeOp::Or, size, -1);
+        let present = self.ir.sizes.with(SizeOp::Or, size, -1);
         let message = format!(
             "index `{name}` has no size: {reason}; give it one in the header, `<{name} = {{n}}>`"
         );
-        self.sizes.require(present, name.span(), message, &[]);
+        self.require_non_negative(present, name.span(), message, &[]);
     }
 
     fn fill_in(&mut self, usage: &Usage) {
-        let indices = &self.out.block.indices;
+        let indices = &self.ir.block.indices;
         let mut resolve = |constant: &Constant| {
             constant
-                .resolve(&mut self.sizes, &|index| Some(indices[index.get()].size))
+                .resolve(&mut self.ir.sizes, &|index| Some(indices[index.get()].size))
                 .expect("every index is sized")
         };
         let terms = usage
@@ -147,13 +187,14 @@ impl Lowering {
             .iter()
             .map(|(index, coefficient)| (*index, resolve(coefficient)))
             .collect();
-        let affine = Affine { terms, offset: resolve(&usage.linear.offset) };
+        let (offset, is_exact) = (resolve(&usage.linear.offset), usage.form != Form::Window);
+        let affine = Affine { terms, offset, is_exact };
         if usage.text.contains('/') {
-            let zero = self.sizes.literal(0);
+            let zero = self.ir.sizes.literal(0);
             for value in affine.terms.iter().map(|term| term.1).chain([affine.offset]) {
-                let defined = self.sizes.op(SizeOp::Max, value, zero);
-                let defined = self.sizes.with(SizeOp::Or, defined, -1);
-                self.sizes.require(
+                let defined = self.ir.sizes.op(SizeOp::Max, value, zero);
+                let defined = self.ir.sizes.with(SizeOp::Or, defined, -1);
+                self.require_non_negative(
                     defined,
                     usage.axis.span,
                     format!("position `{}` divides by zero", usage.text),
@@ -161,7 +202,7 @@ impl Lowering {
                 );
             }
         }
-        self.out.block.affines[usage.affine.get()] = affine;
+        self.ir.block.affines[usage.affine.get()] = affine;
     }
 
     /// A position that is never evaluated, because one of its indices is empty, may be anywhere;
@@ -172,25 +213,25 @@ impl Lowering {
         all: &[Usage],
         is_windowed: &dyn Fn(IndexId) -> bool,
     ) {
-        let sizes: Vec<_> = self.out.block.indices.iter().map(|index| index.size).collect();
+        let sizes: Vec<_> = self.ir.block.indices.iter().map(|index| index.size).collect();
         let (least, greatest) = self
             .range_of(usage, None, &|index| Some(sizes[index.get()]))
             .expect("every index is sized");
-        let last = self.sizes.with(SizeOp::Sub, usage.length(), 1);
+        let last = self.ir.sizes.with(SizeOp::Sub, usage.length(), 1);
         let (mut below, mut above) = (
             least,
-            if usage.is_extended { last } else { self.sizes.op(SizeOp::Sub, last, greatest) },
+            if usage.is_extended { last } else { self.ir.sizes.op(SizeOp::Sub, last, greatest) },
         );
         for (index, _) in &usage.linear.terms {
-            above = self.sizes.op(SizeOp::UnlessZero, sizes[index.get()], above);
+            above = self.ir.sizes.op(SizeOp::UnlessZero, sizes[index.get()], above);
             if !is_windowed(*index) {
-                below = self.sizes.op(SizeOp::UnlessZero, sizes[index.get()], below);
+                below = self.ir.sizes.op(SizeOp::UnlessZero, sizes[index.get()], below);
             }
         }
         let (text, axis, span) = (&usage.text, usage.axis_name(), usage.axis.span);
         let is_fixed = usage.linear.terms.is_empty();
         if usage.has_edge {
-            self.sizes.require(
+            self.require_non_negative(
                 above,
                 span,
                 format!("{axis} is empty, so an edge form has nothing to repeat"),
@@ -212,12 +253,12 @@ impl Lowering {
                     vec![least],
                 )
             };
-            self.sizes.require(below, span, message, &arguments);
+            self.require_non_negative(below, span, message, &arguments);
             let remedy = self.how_to_stop_short(usage, all).unwrap_or_default();
             let message = format!(
                 "position `{text}` {verb} #, past the end of {axis}, which has size #{remedy}"
             );
-            self.sizes.require(above, span, message, &[greatest, usage.length()]);
+            self.require_non_negative(above, span, message, &[greatest, usage.length()]);
         }
     }
 

@@ -1,6 +1,6 @@
 //! The indices of the header and of the current statement, and what each has met.
 
-use indicial_ir::{AffineId, Index, IndexId, SizeId, SizeOp, Source, limits};
+use indicial_ir::{AffineId, IndexId, SizeId, SizeOp, Source, limits};
 use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
@@ -119,17 +119,18 @@ impl Lowering {
         if let Some(written) = size {
             let size = self.header_size(written)?;
             let message = format!("index `{index}` cannot have size #");
-            self.sizes.require(size, written.span, message.clone(), &[size]);
-            let largest = self.sizes.literal(isize::MAX as i128);
-            let room = self.sizes.op(SizeOp::Sub, largest, size);
-            self.sizes.require(room, written.span, message, &[size]);
-            let literal = self.sizes.as_literal(size).and_then(|size| usize::try_from(size).ok());
+            self.require_non_negative(size, written.span, message.clone(), &[size]);
+            let largest = self.ir.sizes.literal(isize::MAX as i128);
+            let room = self.ir.sizes.op(SizeOp::Sub, largest, size);
+            self.require_non_negative(room, written.span, message, &[size]);
+            let literal =
+                self.ir.sizes.as_literal(size).and_then(|size| usize::try_from(size).ok());
             let dim = self.dim(literal.map_or(DimTerm::Dyn, DimTerm::Fixed));
             let source = Source { size, place: "in the header".to_owned(), axis: None };
             met.push(Met { source, dim, span: written.span, always_sized: true });
         }
         let sources = met.iter().map(|met| (met.source.clone(), met.span));
-        self.sizes.agree(format!("index `{index}`"), sources);
+        self.require_equal(format!("index `{index}`"), sources);
         self.header.push(Declared { name: index.clone(), met });
         Ok(())
     }
@@ -149,7 +150,7 @@ impl Lowering {
                 return Err(Error::new(name.span(), message));
             }
         }
-        self.scope = Scope { names, first: self.out.block.indices.len(), ..Scope::default() };
+        self.scope = Scope { names, first: self.ir.block.indices.len(), ..Scope::default() };
         Ok(())
     }
 
@@ -179,19 +180,12 @@ impl Lowering {
             dim,
         };
         self.scope.states.push(state);
-        self.out.block.indices.push(Index { name: name.to_string(), size: SizeId::default() });
-        IndexId::new(self.out.block.indices.len() - 1)
-    }
-
-    pub(super) fn size_of(&self, index: IndexId) -> SizeId {
-        self.out.block.indices[index.get()].size
+        self.ir.index(name.to_string(), SizeId::default())
     }
 
     /// Sizes the indices, and records all that their sizes and dims must satisfy.
     pub(super) fn close_statement(&mut self) -> Result<()> {
         self.meet_axes();
-        let exact = self.scope.usages.iter().filter(|usage| usage.form != Form::Window);
-        self.exact.extend(exact.map(|usage| usage.affine));
         let derivations = self.solve_sizes()?;
         self.add_rules(&derivations);
         for index in self.scope.indices() {
@@ -200,7 +194,7 @@ impl Lowering {
         // A header index is one index for the whole block.
         for (name, index) in self.scope.bindings.clone() {
             let source = Source {
-                size: self.size_of(index),
+                size: self.ir.size_of(index),
                 place: "in an earlier statement".to_owned(),
                 axis: None,
             };

@@ -50,7 +50,7 @@ impl Lowering {
                 met.iter().map(|met| met.source.size).collect(),
                 met.iter().any(|met| met.always_sized),
             );
-            if let Some(size) = self.sizes.fold(SizeOp::Either, sizes) {
+            if let Some(size) = self.ir.sizes.fold(SizeOp::Either, sizes) {
                 solution.set(index, size, None);
                 dim_only.extend((!is_firm).then_some(index));
             }
@@ -67,10 +67,10 @@ impl Lowering {
                 let mut derivation = without.derivations[index.get() - without.first].take();
                 if let Some(Derivation::Windows(windows)) = &mut derivation {
                     for (_, size) in windows {
-                        *size = self.sizes.op(SizeOp::IfAbsent, dim, *size);
+                        *size = self.ir.sizes.op(SizeOp::IfAbsent, dim, *size);
                     }
                 }
-                solution.set(index, self.sizes.op(SizeOp::Or, dim, derived), derivation);
+                solution.set(index, self.ir.sizes.op(SizeOp::Or, dim, derived), derivation);
             }
         }
         self.derive(&mut solution);
@@ -98,7 +98,7 @@ impl Lowering {
             return Err(Error::new(name.span(), message));
         }
         for (index, size) in self.scope.indices().zip(solution.sizes.into_iter().flatten()) {
-            self.out.block.indices[index.get()].size = size;
+            self.ir.block.indices[index.get()].size = size;
         }
         Ok(solution.derivations)
     }
@@ -119,7 +119,7 @@ impl Lowering {
             let parts = cats.iter().find_map(|(parts, _)| {
                 parts.iter().map(|&part| solution.get(part)).collect::<Option<Vec<_>>>()
             });
-            if let Some(total) = parts.and_then(|parts| self.sizes.fold(SizeOp::Add, parts)) {
+            if let Some(total) = parts.and_then(|parts| self.ir.sizes.fold(SizeOp::Add, parts)) {
                 solution.set(index, total, Some(Derivation::Cat));
                 return true;
             }
@@ -129,10 +129,10 @@ impl Lowering {
             let mut unknown = parts.iter().filter(|&&part| solution.get(part).is_none());
             if let (Some(&index), None) = (unknown.next(), unknown.next()) {
                 let others =
-                    self.sizes.product(parts.iter().filter_map(|&part| solution.get(part)));
+                    self.ir.sizes.product(parts.iter().filter_map(|&part| solution.get(part)));
                 solution.set(
                     index,
-                    self.sizes.op(SizeOp::FloorDiv, usage.length(), others),
+                    self.ir.sizes.op(SizeOp::FloorDiv, usage.length(), others),
                     Some(Derivation::Split(n)),
                 );
                 return true;
@@ -161,7 +161,8 @@ impl Lowering {
             let allowed: Vec<_> = windows
                 .filter_map(|(n, usage)| Some((n, self.allowed_size(usage, index, &before)?)))
                 .collect();
-            if let Some(size) = self.sizes.fold(SizeOp::Min, allowed.iter().map(|window| window.1))
+            if let Some(size) =
+                self.ir.sizes.fold(SizeOp::Min, allowed.iter().map(|window| window.1))
             {
                 solution.set(index, size, Some(Derivation::Windows(allowed)));
                 progress = true;
@@ -180,9 +181,9 @@ impl Lowering {
         use SizeOp::{Add, FloorDiv, Max, Or, Sub};
         let size_of = |index: IndexId| solution.get(index);
         let (_, coefficient) = usage.linear.terms.iter().find(|term| term.0 == index)?;
-        let step = coefficient.resolve(&mut self.sizes, &size_of)?;
+        let step = coefficient.resolve(&mut self.ir.sizes, &size_of)?;
         let (least, greatest) = self.range_of(usage, Some(index), &size_of)?;
-        let sizes = &mut self.sizes;
+        let sizes = &mut self.ir.sizes;
         let back = sizes.with(SizeOp::Mul, step, -1);
         let last = sizes.with(Sub, usage.length(), 1);
         if usage.is_extended {
@@ -211,7 +212,7 @@ impl Lowering {
         size_of: &dyn Fn(IndexId) -> Option<SizeId>,
     ) -> Option<(SizeId, SizeId)> {
         use SizeOp::{Add, Max, Min, Mul, Sub};
-        let sizes = &mut self.sizes;
+        let sizes = &mut self.ir.sizes;
         let mut least = usage.linear.offset.resolve(sizes, size_of)?;
         let mut greatest = least;
         for (index, coefficient) in usage.linear.terms.iter().filter(|term| Some(term.0) != except)

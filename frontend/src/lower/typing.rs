@@ -67,7 +67,7 @@ impl Lowering {
         message: String,
         label: &'static str,
     ) -> Result<()> {
-        match (verdict, types.map(|ty| self.known(ty))) {
+        match (verdict, types.map(|ty| self.ir.known(ty))) {
             (Some(false), [Some(a), Some(b)]) => Err(Error::new(
                 span,
                 format!("{}; {label}", message.replace(FIRST, a.name()).replace(SECOND, b.name())),
@@ -81,28 +81,25 @@ impl Lowering {
     }
 
     pub(super) fn ty(&mut self, term: TypeTerm) -> TypeId {
-        let types = &mut self.out.block.types;
         let ty = match term {
             TypeTerm::Known(element) => Type::Known(element),
             TypeTerm::Operand(operand) => Type::Operand(operand),
             TypeTerm::Widened(narrow) => Type::Widened(narrow),
-            _ => Type::Given(types.iter().filter(|ty| matches!(ty, Type::Given(_))).count()),
+            _ => {
+                self.given.push(term);
+                Type::Given(self.given.len() - 1)
+            }
         };
-        TypeId::new(types.iter().position(|known| *known == ty).unwrap_or_else(|| {
-            types.push(ty);
-            self.out.types.push(term);
-            types.len() - 1
-        }))
+        self.ir.ty(ty)
     }
 
-    pub(super) fn fixed(&mut self, element: ElementType) -> TypeId {
-        self.ty(TypeTerm::Known(element))
-    }
-
-    pub(super) fn known(&self, ty: TypeId) -> Option<ElementType> {
-        match self.out.types[ty.get()] {
-            TypeTerm::Known(element) => Some(element),
-            _ => None,
+    /// The reverse of `ty`.
+    pub(super) fn term(&self, ty: Type) -> TypeTerm {
+        match ty {
+            Type::Known(element) => TypeTerm::Known(element),
+            Type::Operand(operand) => TypeTerm::Operand(operand),
+            Type::Widened(narrow) => TypeTerm::Widened(narrow),
+            Type::Given(slot) => self.given[slot].clone(),
         }
     }
 
@@ -117,7 +114,7 @@ impl Lowering {
         let verdict = if class == Class::Any {
             Some(true)
         } else {
-            self.known(ty).map(|element| class.contains(element))
+            self.ir.known(ty).map(|element| class.contains(element))
         };
         let message = format!("{subject} needs {}, but `{text}` is `{FIRST}`", class.description());
         let label = if class == Class::Bool {
@@ -150,7 +147,7 @@ impl Lowering {
         text: &str,
         span: Span,
     ) -> Result<()> {
-        let verdict = self.known(from).zip(self.known(to)).map(|(from, to)| {
+        let verdict = self.ir.known(from).zip(self.ir.known(to)).map(|(from, to)| {
             from == to || to != ElementType::Bool && (to.is_complex() || !from.is_complex())
         });
         let message = format!("`{text}` is `{FIRST}`, which `as` cannot convert to `{SECOND}`");
@@ -172,7 +169,7 @@ impl Lowering {
                 let verdict = if own == ty {
                     Some(true)
                 } else {
-                    self.known(own).and(self.known(ty)).map(|_| false)
+                    self.ir.known(own).and(self.ir.known(ty)).map(|_| false)
                 };
                 let message = format!("`{other}` is `{FIRST}` but `{}` is `{SECOND}`", value.text);
                 self.decide(
@@ -189,8 +186,8 @@ impl Lowering {
                     self.require_class(ty, class, &subject, other, span)?;
                 }
                 for node in open.nodes {
-                    self.out.block.nodes[node.get()].ty = ty;
-                    if let Op::Literal(Literal::Integer(integer)) = self.out.block.node(node).op {
+                    self.ir.block.nodes[node.get()].ty = ty;
+                    if let Op::Literal(Literal::Integer(integer)) = self.ir.block.node(node).op {
                         self.require_room(ty, integer, value.span)?;
                     }
                 }
@@ -204,7 +201,7 @@ impl Lowering {
             element.integer_range().is_none_or(|(least, most)| (least..=most).contains(&integer))
         };
         let verdict =
-            if (0..=127).contains(&integer) { Some(true) } else { self.known(ty).map(fits) };
+            if (0..=127).contains(&integer) { Some(true) } else { self.ir.known(ty).map(fits) };
         let message = format!("`{integer}` does not fit in `{FIRST}`");
         let magnitude = if integer < 0 { !integer } else { integer };
         let bits = [7, 8, 15, 16, 31, 32, 63, 64].into_iter().find(|bits| magnitude >> bits == 0);
@@ -227,7 +224,7 @@ impl Lowering {
         let ty = match &value.typing {
             Typing::Typed(ty) => return Ok((value.node, *ty)),
             Typing::Open(open) => {
-                self.fixed(if open.is_integral() { ElementType::I64 } else { float })
+                self.ir.fixed(if open.is_integral() { ElementType::I64 } else { float })
             }
         };
         let (text, span) = (value.text.clone(), value.span);

@@ -33,6 +33,7 @@ impl Case {
             program.source.parse().map_err(|error| program.report(seed, &format!("{error}")))?;
         let checked = indicial_frontend::check(tokens)
             .map_err(|error| program.report(seed, &error.to_string()))?;
+        checked.block.verify().map_err(|fault| program.report(seed, &fault))?;
         let operands: Vec<Dense> = checked
             .block
             .operands

@@ -4,33 +4,39 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use indicial_ir::{
-    Block, ElementType, Function, IndexId, Literal, Node, NodeId, Op, Reducer, TypeId,
-};
-
-use crate::lower::Lowering;
+use super::Builder;
+use crate::{Block, ElementType, Function, IndexId, Literal, Node, NodeId, Op, Reducer, TypeId};
 
 /// The block, while formulas add to it.
 pub struct Algebra {
     block: RefCell<Block>,
-    known: RefCell<Known>,
+    known: RefCell<Interned>,
     boolean: TypeId,
 }
 
 /// The nodes that formulas have added, by their keys. Equal nodes are one, so that a higher
 /// derivative passes through each once.
-pub type Known = HashMap<Vec<u8>, NodeId>;
+pub type Interned = HashMap<Vec<u8>, NodeId>;
 
-impl Lowering {
-    pub(super) fn algebra(&mut self, formula: impl FnOnce(&Algebra) -> Term<'_>) -> NodeId {
+impl Builder {
+    pub(crate) fn algebra(&mut self, formula: impl FnOnce(&Algebra) -> Term<'_>) -> NodeId {
         let boolean = self.fixed(ElementType::Bool);
-        let block = RefCell::new(std::mem::take(&mut self.out.block));
-        let known = RefCell::new(std::mem::take(&mut self.gradients.known));
+        let block = RefCell::new(std::mem::take(&mut self.block));
+        let known = RefCell::new(std::mem::take(&mut self.interned));
         let algebra = Algebra { block, known, boolean };
         let node = formula(&algebra).node;
-        self.out.block = algebra.block.into_inner();
-        self.gradients.known = algebra.known.into_inner();
+        self.block = algebra.block.into_inner();
+        self.interned = algebra.known.into_inner();
         node
+    }
+
+    /// A formula of these nodes.
+    pub(crate) fn formula<const N: usize>(
+        &mut self,
+        nodes: [NodeId; N],
+        formula: impl for<'a> FnOnce([Term<'a>; N]) -> Term<'a>,
+    ) -> NodeId {
+        self.algebra(|algebra| formula(nodes.map(|node| algebra.term(node))))
     }
 }
 
@@ -64,17 +70,17 @@ pub struct Term<'a> {
 }
 
 /// A term, or a number that takes the type of what it meets.
-pub trait Operand<'a> {
+pub trait Argument<'a> {
     fn beside(self, other: Term<'a>) -> Term<'a>;
 }
 
-impl<'a> Operand<'a> for Term<'a> {
+impl<'a> Argument<'a> for Term<'a> {
     fn beside(self, _: Self) -> Self {
         self
     }
 }
 
-impl<'a> Operand<'a> for f64 {
+impl<'a> Argument<'a> for f64 {
     fn beside(self, other: Term<'a>) -> Term<'a> {
         other.algebra.number(self, other.ty())
     }
@@ -109,16 +115,16 @@ impl<'a> Term<'a> {
         self.map(function, vec![self.node])
     }
 
-    pub fn with(self, function: Function, other: impl Operand<'a>) -> Self {
+    pub fn with(self, function: Function, other: impl Argument<'a>) -> Self {
         self.map(function, vec![self.node, other.beside(self).node])
     }
 
-    pub fn equals(self, other: impl Operand<'a>) -> Self {
+    pub fn equals(self, other: impl Argument<'a>) -> Self {
         self.with(Function::Eq, other)
     }
 
     /// `self` where `test` holds, and else `other`.
-    pub fn or_else(self, test: Self, other: impl Operand<'a>) -> Self {
+    pub fn or_else(self, test: Self, other: impl Argument<'a>) -> Self {
         self.algebra.push(
             Op::Select { test: test.node, yes: self.node, no: other.beside(self).node },
             self.ty(),
@@ -126,7 +132,7 @@ impl<'a> Term<'a> {
     }
 
     /// `other` where `test` holds, and else `self`.
-    pub fn unless(self, test: Self, other: impl Operand<'a>) -> Self {
+    pub fn unless(self, test: Self, other: impl Argument<'a>) -> Self {
         other.beside(self).or_else(test, self)
     }
 
@@ -156,7 +162,7 @@ impl<'a> Term<'a> {
 
 macro_rules! operators {
     ($($trait:ident $method:ident),*) => {$(
-        impl<'a, O: Operand<'a>> $trait<O> for Term<'a> {
+        impl<'a, O: Argument<'a>> $trait<O> for Term<'a> {
             type Output = Self;
 
             fn $method(self, other: O) -> Self {

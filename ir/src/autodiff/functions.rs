@@ -2,9 +2,9 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, SQRT_2};
 
-use indicial_ir::Function::{self, *};
+use crate::Function::{self, *};
 
-use super::algebra::Term;
+use crate::builder::Term;
 
 /// Below this, `f32` holds every integer.
 const EXACT_INTEGERS: f64 = (1 << f32::MANTISSA_DIGITS) as f64;

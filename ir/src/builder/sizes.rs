@@ -2,17 +2,22 @@
 
 use std::collections::HashMap;
 
-use indicial_ir::{Extent, Rule, Size, SizeId, SizeOp, Sizes, Source};
-use proc_macro2::Span;
+use crate::{Extent, Rule, Size, SizeId, SizeOp, Sizes};
 
+/// The sizes of a block that is being built.
 #[derive(Default)]
 pub struct SizeBuilder {
     sizes: Sizes,
     known: HashMap<Size, SizeId>,
-    spans: Vec<Vec<Span>>,
 }
 
 impl SizeBuilder {
+    pub(super) fn resume(sizes: Sizes) -> Self {
+        let known = sizes.steps.iter().enumerate().map(|(n, &step)| (step, SizeId::new(n)));
+        Self { known: known.collect(), sizes }
+    }
+
+    /// The entry for a step, which is added if it is new.
     pub fn step(&mut self, step: Size) -> SizeId {
         *self.known.entry(step).or_insert_with(|| {
             self.sizes.steps.push(step);
@@ -20,10 +25,12 @@ impl SizeBuilder {
         })
     }
 
+    /// A number.
     pub fn literal(&mut self, value: i128) -> SizeId {
         self.step(Size::Literal(value))
     }
 
+    /// The value of a step that is a number.
     pub fn as_literal(&self, id: SizeId) -> Option<i128> {
         match self.sizes.steps[id.get()] {
             Size::Literal(value) => Some(value),
@@ -31,6 +38,7 @@ impl SizeBuilder {
         }
     }
 
+    /// `op` of two steps.
     pub fn op(&mut self, op: SizeOp, a: SizeId, b: SizeId) -> SizeId {
         use SizeOp::{Add, Div, Either, FloorDiv, Max, Min, Mul, Or, Sub, UnlessZero};
         let (left, right) = (self.as_literal(a), self.as_literal(b));
@@ -55,42 +63,22 @@ impl SizeBuilder {
         self.op(op, a, b)
     }
 
+    /// `op` of all the steps, unless there are none.
     pub fn fold(&mut self, op: SizeOp, sizes: impl IntoIterator<Item = SizeId>) -> Option<SizeId> {
         sizes.into_iter().reduce(|a, b| self.op(op, a, b))
     }
 
+    /// The product of the steps.
     pub fn product(&mut self, sizes: impl IntoIterator<Item = SizeId>) -> SizeId {
         self.fold(SizeOp::Mul, sizes).unwrap_or_else(|| self.literal(1))
     }
 
-    /// Requires `value >= 0`. Each `#` in the message stands for one of the `arguments`.
-    pub fn require(&mut self, value: SizeId, span: Span, message: String, arguments: &[SizeId]) {
-        if self.as_literal(value).is_none_or(|value| value < 0) {
-            self.sizes.rules.push(Rule::NonNegative {
-                value,
-                message,
-                arguments: arguments.to_vec(),
-            });
-            self.spans.push(vec![span]);
-        }
+    /// Adds a condition, which is reported after those before it.
+    pub fn require(&mut self, rule: Rule) {
+        self.sizes.rules.push(rule);
     }
 
-    /// Requires the sources to be equal.
-    pub fn agree(&mut self, subject: String, all: impl IntoIterator<Item = (Source, Span)>) {
-        let (mut sources, mut spans) = (Vec::<Source>::new(), Vec::new());
-        for (source, span) in all {
-            if sources.iter().all(|earlier| earlier.size != source.size) {
-                sources.push(source);
-                spans.push(span);
-            }
-        }
-        if sources.len() > 1 {
-            self.sizes.rules.push(Rule::Agree { subject, sources });
-            self.spans.push(spans);
-        }
-    }
-
-    pub fn finish(self) -> (Sizes, Vec<Vec<Span>>) {
-        (self.sizes, self.spans)
+    pub(super) fn finish(self) -> Sizes {
+        self.sizes
     }
 }

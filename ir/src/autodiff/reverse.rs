@@ -5,13 +5,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use indicial_ir::{Class, Function, IndexId, NodeId, Op, Tensor, TensorId, TypeId, Update};
-use proc_macro2::Span;
-use syn::Result;
+use super::{Gradients, Result};
+use crate::{Class, Function, IndexId, NodeId, Op, Tensor, TensorId, TypeId, Update};
 
-use super::algebra::Term;
 use super::functions::is_flat;
-use crate::lower::{Lowering, Variable};
+use crate::Builder;
+use crate::builder::Term;
 
 /// Whether a gradient may be 0 because the loss passed over a value. What it multiplies may then
 /// be NaN, which must not show.
@@ -58,17 +57,18 @@ pub struct Contributions {
 pub struct Facts {
     /// Whether it changes smoothly with a variable.
     pub is_active: bool,
-    /// Whether it holds a fold or a scan, which should not be computed twice.
+    /// Whether it holds a reduction or a scan, which should not be computed twice.
     pub is_costly: bool,
     pub has_call: bool,
     pub has_read: bool,
-    /// Whether it holds a tensor or a fold with all of its indices, so that storing it is no worse.
+    /// Whether it holds a tensor or a reduction with all of its indices, so that storing it is no worse.
     pub is_storable: bool,
 }
 
 pub struct Reverse<'a> {
-    pub lowering: &'a mut Lowering,
-    pub span: Span,
+    pub builder: &'a mut Builder,
+    /// The types that the gradient is cast from on its way.
+    pub casts: Vec<TypeId>,
     /// For the tensors that it makes.
     pub name: String,
     facts: Vec<Facts>,
@@ -83,17 +83,16 @@ pub struct Reverse<'a> {
 }
 
 impl<'a> Reverse<'a> {
-    /// The adjoint of each wanted version.
+    /// The adjoint of each `wanted` version, given the adjoint of each of some outputs.
     pub fn run(
-        lowering: &'a mut Lowering,
-        loss: &Variable,
-        wanted: &[(Variable, TensorId)],
-        span: Span,
-    ) -> Result<Vec<TensorId>> {
+        builder: &'a mut Builder,
+        seeds: &[(TensorId, TensorId)],
+        wanted: &[TensorId],
+    ) -> Result<Gradients> {
         let (name, facts, is_active) = (String::new(), Vec::new(), Vec::new());
         let mut pass = Self {
-            lowering,
-            span,
+            builder,
+            casts: Vec::new(),
             name,
             facts,
             is_active,
@@ -102,38 +101,40 @@ impl<'a> Reverse<'a> {
             current: None,
             waiting: BTreeMap::new(),
         };
-        let is_wanted = |id: TensorId| wanted.iter().any(|(_, version)| *version == id);
-        let tensors = || (0..=loss.tensor.get()).map(TensorId::new);
+        let last = seeds.iter().map(|seed| seed.0).chain(wanted.iter().copied()).max();
+        let tensors = || (0..last.map_or(0, |last| last.get() + 1)).map(TensorId::new);
         for id in tensors() {
-            let is_active = match pass.lowering.out.block.tensor(id).clone() {
+            let is_active = match pass.builder.block.tensor(id).clone() {
                 Tensor::Operand(_) => false,
                 Tensor::Local { body, .. } => pass.facts(body).is_active,
                 Tensor::Update(update) => {
                     pass.facts(update.value).is_active || pass.is_active[update.base.get()]
                 }
             };
-            pass.is_active.push(is_active || is_wanted(id));
+            pass.is_active.push(is_active || wanted.contains(&id));
         }
 
-        let one = pass.lowering.algebra(|algebra| algebra.number(1.0, loss.ty));
-        let one = pass.lowering.derived_local("a gradient", Vec::new(), one);
-        pass.contribute(loss.tensor, loss.ty, Masking::None).whole.push(one);
-        for (variable, version) in wanted {
-            pass.contribute(*version, variable.ty, Masking::Data);
+        for &(output, adjoint) in seeds {
+            let ty = pass.builder.element_type(output);
+            pass.contribute(output, ty, Masking::None).whole.push(adjoint);
+        }
+        for &version in wanted {
+            let ty = pass.builder.element_type(version);
+            pass.contribute(version, ty, Masking::Data);
         }
         let mut adjoints = HashMap::new();
         for id in tensors().rev() {
             let Some(contributions) = pass.contributions.remove(&id) else { continue };
-            pass.name = format!("the gradient of `{}`", pass.lowering.out.block.name(id));
+            pass.name = format!("the gradient of `{}`", pass.builder.block.name(id));
             let (masking, ty) = (contributions.masking, contributions.ty);
             let is_zero = contributions.whole.is_empty() && contributions.scattered.is_empty();
             let adjoint = pass.total(id, contributions);
             adjoints.insert(id, adjoint);
-            match pass.lowering.out.block.tensor(id).clone() {
+            match pass.builder.block.tensor(id).clone() {
                 Tensor::Local { axes, body, .. } if !is_zero => {
-                    let is_dense = pass.lowering.free_in(body).len() == axes.concat().len();
-                    pass.current = is_dense.then(|| (body, pass.lowering.read_all(id, &axes, ty)));
-                    let node = pass.lowering.read_all(adjoint, &axes, ty);
+                    let is_dense = pass.builder.free_in(body).len() == axes.concat().len();
+                    pass.current = is_dense.then(|| (body, pass.builder.read_all(id, &axes, ty)));
+                    let node = pass.builder.read_all(adjoint, &axes, ty);
                     pass.statement(
                         body,
                         Seed { node, context: axes.concat(), masking, taken: None },
@@ -145,7 +146,8 @@ impl<'a> Reverse<'a> {
                 _ => {}
             }
         }
-        Ok(wanted.iter().map(|(_, version)| adjoints[version]).collect())
+        let tensors = wanted.iter().map(|version| adjoints[version]).collect();
+        Ok(Gradients { tensors, casts: pass.casts })
     }
 
     pub fn contribute(
@@ -169,26 +171,26 @@ impl<'a> Reverse<'a> {
         if let ([only], []) = (&whole[..], &scattered[..]) {
             return *only;
         }
-        let (axes, wide) = (self.lowering.axes_of(tensor), self.widened(ty));
+        let (axes, wide) = (self.builder.axes_of(tensor), self.builder.widened(ty));
         let parts: Vec<_> =
-            whole.iter().map(|&part| self.lowering.read_all(part, &axes, ty)).collect();
-        let mut sum = self.lowering.algebra(|algebra| {
+            whole.iter().map(|&part| self.builder.read_all(part, &axes, ty)).collect();
+        let mut sum = self.builder.algebra(|algebra| {
             let parts: Vec<_> = parts.iter().map(|&part| algebra.term(part).cast(wide)).collect();
             pairwise_sum(&parts).unwrap_or_else(|| algebra.number(0.0, wide))
         });
         if !scattered.is_empty() {
-            let first = self.lowering.derived_local(&self.name, axes.clone(), sum);
+            let first = self.builder.derived_local(&self.name, axes.clone(), sum);
             let last = scattered.iter().fold(first, |base, update| {
-                let value = self.formula([update.value], |[value]| value.cast(wide));
-                self.lowering.derived_write(base, update, Some(Function::Add), value)
+                let value = self.builder.formula([update.value], |[value]| value.cast(wide));
+                self.builder.derived_write(base, update, Some(Function::Add), value)
             });
             if wide == ty {
                 return last;
             }
-            sum = self.lowering.read_all(last, &axes, wide);
+            sum = self.builder.read_all(last, &axes, wide);
         }
-        let rounded = self.formula([sum], |[sum]| sum.cast(ty));
-        self.lowering.derived_local(&self.name, axes, rounded)
+        let rounded = self.builder.formula([sum], |[sum]| sum.cast(ty));
+        self.builder.derived_local(&self.name, axes, rounded)
     }
 
     pub fn facts(&mut self, node: NodeId) -> Facts {
@@ -201,13 +203,13 @@ impl<'a> Reverse<'a> {
     }
 
     fn find_facts(&mut self, id: NodeId) -> Facts {
-        let node = self.lowering.out.block.node(id).clone();
-        let (children, free) = (node.op.children(), self.lowering.free_in(id).len());
+        let node = self.builder.block.node(id).clone();
+        let (children, free) = (node.op.children(), self.builder.free_in(id).len());
         let any =
             |fact: fn(&Facts) -> bool| children.iter().any(|child| fact(&self.facts[child.get()]));
         let is_active = |child: &NodeId| self.facts[child.get()].is_active;
         let is_real =
-            self.lowering.known(node.ty).is_none_or(|element| Class::Float.contains(element));
+            self.builder.known(node.ty).is_none_or(|element| Class::Float.contains(element));
         let passes = match &node.op {
             Op::Read { tensor, fill, .. } => {
                 self.is_active.get(tensor.get()) == Some(&true) || fill.iter().any(is_active)
@@ -217,19 +219,19 @@ impl<'a> Reverse<'a> {
             Op::Select { yes, no, .. } => is_active(yes) || is_active(no),
             _ => any(|facts| facts.is_active),
         };
-        let (is_fold, is_read) = (
+        let (is_reduction, is_read) = (
             matches!(node.op, Op::Reduce { .. } | Op::Scan { .. }),
             matches!(node.op, Op::Read { .. }),
         );
         let spans = |child: &NodeId| {
-            self.facts[child.get()].is_storable && self.lowering.free[child.get()].len() == free
+            self.facts[child.get()].is_storable && self.builder.free[child.get()].len() == free
         };
         Facts {
             is_active: passes && is_real,
-            is_costly: is_fold || any(|facts| facts.is_costly),
+            is_costly: is_reduction || any(|facts| facts.is_costly),
             has_call: matches!(node.op, Op::Call(..)) || any(|facts| facts.has_call),
             has_read: is_read || any(|facts| facts.has_read),
-            is_storable: is_fold || is_read || children.iter().any(spans),
+            is_storable: is_reduction || is_read || children.iter().any(spans),
         }
     }
 }

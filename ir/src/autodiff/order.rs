@@ -1,28 +1,27 @@
 //! Puts each gradient where the values that it reads still stand.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use indicial_ir::{Op, Tensor, TensorId};
+use crate::{Op, Tensor, TensorId};
 
-use super::inputs;
-use crate::lower::Lowering;
+use crate::Builder;
 
-impl Lowering {
+impl Builder {
     /// Moves each gradient up to its loss, ahead of later writes. A version that is overwritten
     /// even before then is read through a local, which keeps it.
-    pub(in crate::lower) fn order_gradients(&mut self) {
-        if self.gradients.anchors.is_empty() {
+    pub(crate) fn order_gradients(&mut self) {
+        if self.anchors.is_empty() {
             return;
         }
-        let mut order: Vec<_> = (0..self.out.block.tensors.len()).map(TensorId::new).collect();
-        order.sort_by_key(|id| (*self.gradients.anchors.get(id).unwrap_or(id), *id));
-        let (mut overwritten, mut stale) = (Vec::new(), Vec::new());
+        let mut order: Vec<_> = (0..self.block.tensors.len()).map(TensorId::new).collect();
+        order.sort_by_key(|id| (*self.anchors.get(id).unwrap_or(id), *id));
+        let (mut overwritten, mut stale) = (HashSet::new(), Vec::new());
         for &id in &order {
             stale.extend(
-                inputs(&self.out.block, id).into_iter().filter(|input| overwritten.contains(input)),
+                self.block.inputs(id).into_iter().filter(|input| overwritten.contains(input)),
             );
-            if let Tensor::Update(update) = self.out.block.tensor(id) {
-                overwritten.push(update.base);
+            if let Tensor::Update(update) = self.block.tensor(id) {
+                overwritten.insert(update.base);
             }
         }
         stale.sort_unstable();
@@ -35,7 +34,7 @@ impl Lowering {
 
         let numbers: HashMap<_, _> =
             order.iter().enumerate().map(|(new, &old)| (old, TensorId::new(new))).collect();
-        let block = &mut self.out.block;
+        let block = &mut self.block;
         block.tensors = order.iter().map(|&id| block.tensor(id).clone()).collect();
         let reads = block.nodes.iter_mut().filter_map(|node| match &mut node.op {
             Op::Read { tensor, .. } => Some(tensor),
@@ -50,8 +49,8 @@ impl Lowering {
 
     /// Has every reader of a version read a new local that copies it.
     fn keep(&mut self, version: TensorId) -> TensorId {
-        let (copy, mut ty) = (TensorId::new(self.out.block.tensors.len()), None);
-        for node in &mut self.out.block.nodes {
+        let (copy, mut ty) = (TensorId::new(self.block.tensors.len()), None);
+        for node in &mut self.block.nodes {
             if let Op::Read { tensor, .. } = &mut node.op
                 && *tensor == version
             {
@@ -60,7 +59,7 @@ impl Lowering {
         }
         let axes = self.axes_of(version);
         let body = self.read_all(version, &axes, ty.expect("a stale version is read"));
-        let name = self.out.block.name(version).to_owned();
+        let name = self.block.name(version).to_owned();
         self.derived_local(&name, axes, body)
     }
 }

@@ -1,13 +1,13 @@
 //! Takes a gradient down through a reducer, a scan or `cat`.
 
-use indicial_ir::{
+use super::Result;
+use crate::{
     ElementType, Function, IndexId, NodeId, Op, Part, Position, Reducer, Scan, SizeOp, TypeId,
 };
-use syn::Result;
 
 use super::factors::{self, OPERATORS, TOTALS};
 use super::reverse::{Masking, Reverse, Seed};
-use crate::lower::tensors::unmerged;
+use crate::builder::unmerged;
 
 impl Reverse<'_> {
     pub fn reduce(
@@ -19,11 +19,11 @@ impl Reverse<'_> {
         outer: Seed,
     ) -> Result<()> {
         let mut seed = Seed { context: [&outer.context, over].concat(), ..outer.clone() };
-        let (ty, counter) = (self.lowering.type_of(id), self.lowering.fixed(ElementType::I64));
-        let wide = self.widened(ty);
+        let (ty, counter) = (self.builder.type_of(id), self.builder.fixed(ElementType::I64));
+        let wide = self.builder.widened(ty);
         // A half could not count the terms.
         let shared_by = |this: &mut Self, count: NodeId| {
-            let share = this.formula([outer.node, count], |[seed, count]| {
+            let share = this.builder.formula([outer.node, count], |[seed, count]| {
                 (seed.cast(wide) / count.cast(wide)).cast(ty)
             });
             this.named(share, &outer.context)
@@ -31,7 +31,7 @@ impl Reverse<'_> {
         let node = match reducer {
             Reducer::Sum => seed.node,
             Reducer::Mean => {
-                let count = self.lowering.algebra(|algebra| {
+                let count = self.builder.algebra(|algebra| {
                     let lengths = over.iter().map(|&index| algebra.push(Op::Len(index), counter));
                     lengths.reduce(|count, length| count * length).expect("a reducer has an index")
                 });
@@ -39,25 +39,26 @@ impl Reverse<'_> {
             }
             Reducer::Max | Reducer::Min => {
                 let [term, extreme] = [self.value(body, &seed), self.value(id, &outer)];
-                let is_extreme = self.formula([term, extreme], |[term, extreme]| {
+                let is_extreme = self.builder.formula([term, extreme], |[term, extreme]| {
                     term.equals(extreme).with(Function::Or, term.apply(Function::IsNan))
                 });
-                let count = self.formula([is_extreme], |[is_extreme]| {
+                let count = self.builder.formula([is_extreme], |[is_extreme]| {
                     is_extreme.cast(wide).reduce(Reducer::Sum, over)
                 });
                 let share = shared_by(self, count);
                 seed.masking = seed.masking.max(Masking::Elementwise);
-                self.formula([share, is_extreme], |[share, is_extreme]| {
+                self.builder.formula([share, is_extreme], |[share, is_extreme]| {
                     share.or_else(is_extreme, 0.0)
                 })
             }
             Reducer::Prod => {
                 let term = self.value(body, &seed);
-                let term = self.formula([term], |[term]| term.cast(wide));
+                let term = self.builder.formula([term], |[term]| term.cast(wide));
                 let totals = std::array::from_fn(|n| {
                     let is_product = OPERATORS[n] == Function::Mul;
                     let reducer = if is_product { Reducer::Prod } else { Reducer::Sum };
                     let total = self
+                        .builder
                         .formula([term], |[term]| factors::terms(term)[n].reduce(reducer, over));
                     self.named(total, &outer.context)
                 });
@@ -74,11 +75,11 @@ impl Reverse<'_> {
         own: NodeId,
         totals: [NodeId; TOTALS],
     ) -> NodeId {
-        let others = self.lowering.algebra(|algebra| {
+        let others = self.builder.algebra(|algebra| {
             factors::others(algebra.term(own), totals.map(|total| algebra.term(total)))
         });
         let others = self.tamed(others, seed);
-        self.formula([seed.node, others], |[seed, others]| {
+        self.builder.formula([seed.node, others], |[seed, others]| {
             (seed.cast(others.ty()) * others).cast(seed.ty())
         })
     }
@@ -92,18 +93,18 @@ impl Reverse<'_> {
         position: Position,
     ) -> NodeId {
         let axes = unmerged(context);
-        let mut positions = self.lowering.exact_positions(&axes);
+        let mut positions = self.builder.exact_positions(&axes);
         positions[context.iter().position(|&index| index == along).expect("the index is bound")] =
             position;
-        let local = self.lowering.derived_local(&self.name, axes, node);
-        self.lowering.read_at(local, positions, self.lowering.type_of(node))
+        let local = self.builder.derived_local(&self.name, axes, node);
+        self.builder.read_at(local, positions, self.builder.type_of(node))
     }
 
     fn reversed(&mut self, node: NodeId, along: IndexId, context: &[IndexId]) -> NodeId {
-        let length = self.lowering.size_of(along);
+        let length = self.builder.size_of(along);
         let (back, last) =
-            (self.lowering.sizes.literal(-1), self.lowering.sizes.with(SizeOp::Sub, length, 1));
-        let position = self.lowering.affine_position(vec![(along, back)], last);
+            (self.builder.sizes.literal(-1), self.builder.sizes.with(SizeOp::Sub, length, 1));
+        let position = self.builder.affine_position(vec![(along, back)], last);
         self.moved(node, along, context, position)
     }
 
@@ -111,16 +112,16 @@ impl Reverse<'_> {
     pub fn cumsum(&mut self, along: IndexId, body: NodeId, ty: TypeId, seed: Seed) -> Result<()> {
         let backwards = self.reversed(seed.node, along, &seed.context);
         let sums = Op::Scan { scan: Scan::Cumsum, along, body: backwards };
-        let sums = self.lowering.out.block.push(sums, ty);
+        let sums = self.builder.block.push(sums, ty);
         let node = self.reversed(sums, along, &seed.context);
         self.descend(body, seed.with(node))
     }
 
     pub fn cat(&mut self, along: IndexId, parts: &[Part], seed: Seed) -> Result<()> {
-        let (one, mut start) = (self.lowering.sizes.literal(1), self.lowering.sizes.literal(0));
+        let (one, mut start) = (self.builder.sizes.literal(1), self.builder.sizes.literal(0));
         for part in parts {
             if self.facts(part.body).is_active {
-                let position = self.lowering.affine_position(vec![(part.index, one)], start);
+                let position = self.builder.affine_position(vec![(part.index, one)], start);
                 let mut own = |node| self.moved(node, along, &seed.context, position);
                 let context = seed
                     .context
@@ -135,8 +136,8 @@ impl Reverse<'_> {
                 };
                 self.descend(part.body, seed)?;
             }
-            let length = self.lowering.size_of(part.index);
-            start = self.lowering.sizes.op(SizeOp::Add, start, length);
+            let length = self.builder.size_of(part.index);
+            start = self.builder.sizes.op(SizeOp::Add, start, length);
         }
         Ok(())
     }

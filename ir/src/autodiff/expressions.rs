@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use indicial_ir::{Class, Coordinate, Function, NodeId, Op, Position, Reducer, TensorId, Update};
-use syn::{Error, Result};
+use super::{NoDerivative, Result};
+use crate::{Builder, Function, NodeId, Op, Position, Reducer, TensorId, Update};
 
-use super::algebra::{Algebra, Term};
 use super::functions;
 use super::reverse::{Masking, Reverse, Seed, pairwise_sum};
-use crate::checked::TypeTerm;
+use crate::builder::{Algebra, Term};
 
 impl Reverse<'_> {
     /// Takes a gradient through the right side of a statement. A node that several others use
@@ -19,7 +18,7 @@ impl Reverse<'_> {
             if !seen.insert(node) {
                 self.waiting.insert(node, Vec::new());
             } else if self.facts(node).is_active {
-                match &self.lowering.out.block.node(node).op {
+                match &self.builder.block.node(node).op {
                     Op::Surrogate { like, .. } => open.extend(like),
                     op => open.extend(op.children()),
                 }
@@ -37,14 +36,14 @@ impl Reverse<'_> {
     /// The sum of seeds that have the same indices.
     fn merged(&mut self, seeds: &[Seed]) -> Option<Seed> {
         let masking = seeds.iter().map(|seed| seed.masking).min()?;
-        let node = self.lowering.algebra(|algebra| {
+        let node = self.builder.algebra(|algebra| {
             let terms: Vec<_> = seeds.iter().map(|seed| algebra.term(seed.node)).collect();
             pairwise_sum(&terms).expect("there is a seed")
         });
         let taken = seeds
             .iter()
             .map(|seed| seed.taken)
-            .reduce(|a, b| Some(self.formula([a?, b?], |[a, b]| a.with(Function::Or, b))));
+            .reduce(|a, b| Some(self.builder.formula([a?, b?], |[a, b]| a.with(Function::Or, b))));
         Some(Seed { node, context: seeds[0].context.clone(), masking, taken: taken.flatten() })
     }
 
@@ -53,13 +52,13 @@ impl Reverse<'_> {
             return Ok(());
         }
         // What a node is broadcast along, its gradient is summed over.
-        let free = self.lowering.free_in(id);
+        let free = self.builder.free_in(id);
         let dropped: Vec<_>;
         (seed.context, dropped) = seed.context.iter().partition(|index| free.contains(index));
-        seed.node = self.formula([seed.node], |[seed]| seed.reduce(Reducer::Sum, &dropped));
-        seed.taken = seed
-            .taken
-            .map(|taken| self.formula([taken], |[taken]| taken.reduce(Reducer::Any, &dropped)));
+        seed.node = self.builder.formula([seed.node], |[seed]| seed.reduce(Reducer::Sum, &dropped));
+        seed.taken = seed.taken.map(|taken| {
+            self.builder.formula([taken], |[taken]| taken.reduce(Reducer::Any, &dropped))
+        });
         match self.waiting.get_mut(&id) {
             Some(seeds) => seeds.push(seed),
             None => return self.through(id, seed, !dropped.is_empty()),
@@ -69,7 +68,7 @@ impl Reverse<'_> {
 
     /// Takes the whole gradient of a node to its arguments. `is_sum` if it was costly to make.
     fn through(&mut self, id: NodeId, mut seed: Seed, is_sum: bool) -> Result<()> {
-        let node = self.lowering.out.block.node(id).clone();
+        let node = self.builder.block.node(id).clone();
         let branches =
             node.op.children().into_iter().filter(|&child| self.facts(child).is_active).count();
         let is_shared = branches > 1 || is_sum || matches!(node.op, Op::Reduce { .. });
@@ -80,45 +79,25 @@ impl Reverse<'_> {
         match node.op {
             Op::Read { tensor, positions, fill } => self.read(tensor, positions, fill, seed),
             Op::Map(Function::Mul, _) => self.product(id, seed),
-            Op::Map(Function::Complex, _) => Err(Error::new(
-                self.span,
-                "this gradient passes through `complex`, but `grad` takes only real numbers",
-            )),
+            Op::Map(Function::Complex, _) => Err(NoDerivative::Complex),
             // A local that holds a power is its own slope, and its exponent need not be kept.
             Op::Map(Function::Exp, arguments)
                 if self.current.is_some_and(|local| local.0 == id) =>
             {
                 let power = self.tamed(self.current.expect("it is there").1, &seed);
-                let node = self.formula([seed.node, power], |[seed, power]| seed * power);
+                let node = self.builder.formula([seed.node, power], |[seed, power]| seed * power);
                 self.descend(arguments[0], seed.with(node))
             }
             Op::Map(function, arguments) => self.function(function, &arguments, seed),
-            Op::Select { test, yes, no } => self.select(id, test, [yes, no], seed),
+            Op::Select { test, yes, no } => self.select(test, [yes, no], seed),
             Op::Surrogate { like, .. } => like.map_or(Ok(()), |like| self.descend(like, seed)),
             Op::Cast(inner) => {
-                if let TypeTerm::Written(_) = self.lowering.out.types[node.ty.get()] {
-                    self.lowering.require_class(
-                        node.ty,
-                        Class::Float,
-                        "`grad`",
-                        "a cast on its path",
-                        self.span,
-                    )?;
-                }
-                let ty = self.lowering.type_of(inner);
-                let node = self.formula([seed.node], |[seed]| seed.cast(ty));
+                self.casts.push(node.ty);
+                let ty = self.builder.type_of(inner);
+                let node = self.builder.formula([seed.node], |[seed]| seed.cast(ty));
                 self.descend(inner, seed.with(node))
             }
-            Op::Call(callee, _) => {
-                let callee = &self.lowering.out.callees[callee].0;
-                Err(Error::new(
-                    callee.span,
-                    format!(
-                        "a gradient passes through `{callee}`, \
-                         but a Rust function has no derivative; write it with built-in functions"
-                    ),
-                ))
-            }
+            Op::Call(callee, _) => Err(NoDerivative::Call(callee)),
             Op::Reduce { reducer, over, body } => self.reduce(id, reducer, &over, body, seed),
             Op::Scan { along, body, .. } => self.cumsum(along, body, node.ty, seed),
             Op::Cat { along, parts } => self.cat(along, &parts, seed),
@@ -133,43 +112,36 @@ impl Reverse<'_> {
         fill: Option<NodeId>,
         seed: Seed,
     ) -> Result<()> {
-        let ty = self.lowering.type_of(seed.node);
+        let ty = self.builder.type_of(seed.node);
         if let Some(fill) = fill.filter(|&fill| self.facts(fill).is_active) {
             let (axes, zero) = (
-                self.lowering.axes_of(tensor),
-                self.lowering.algebra(|algebra| algebra.number(0.0, ty)),
+                self.builder.axes_of(tensor),
+                self.builder.algebra(|algebra| algebra.number(0.0, ty)),
             );
-            let tensor = self.lowering.derived_local(&self.name, axes, zero);
+            let tensor = self.builder.derived_local(&self.name, axes, zero);
             let outside = Op::Read { tensor, positions: positions.clone(), fill: Some(seed.node) };
-            let node = self.lowering.out.block.push(outside, ty);
+            let node = self.builder.block.push(outside, ty);
             self.descend(fill, Seed { node, masking: Masking::Data, ..seed.clone() })?;
         }
         if !self.is_active[tensor.get()] {
             return Ok(());
         }
         if let Some(axes) = self
-            .lowering
+            .builder
             .exact_axes(&positions)
             .filter(|axes| axes.concat().len() == seed.context.len())
         {
-            let name = format!("the gradient of `{}`", self.lowering.out.block.name(tensor));
-            let whole = self.lowering.derived_local(&name, axes, seed.node);
+            let name = format!("the gradient of `{}`", self.builder.block.name(tensor));
+            let whole = self.builder.derived_local(&name, axes, seed.node);
             self.contribute(tensor, ty, seed.masking).whole.push(whole);
             return Ok(());
         }
         // The loops follow the axes that they write.
         let mut indices = seed.context.clone();
-        let mentioned: Vec<_> = positions
-            .iter()
-            .map(|position| match position.coordinate {
-                Coordinate::Affine(affine) => self.lowering.out.block.affines[affine.get()]
-                    .terms
-                    .iter()
-                    .map(|term| term.0)
-                    .collect(),
-                Coordinate::Gathered(node) => self.lowering.free_in(node),
-            })
-            .collect::<Vec<Vec<_>>>();
+        let Builder { block, free, .. } = &mut *self.builder;
+        block.extend_free_indices(free);
+        let mentioned: Vec<_> =
+            positions.iter().map(|position| block.free_in(position.coordinate, free)).collect();
         indices.sort_by_key(|index| mentioned.iter().position(|axis| axis.contains(index)));
         // An element that no tuple reads is passed over. Overlapping windows seldom leave one out.
         let is_window = |(position, indices): (&Position, &Vec<_>)| {
@@ -190,7 +162,7 @@ impl Reverse<'_> {
     }
 
     fn factors(&self, node: NodeId, all: &mut Vec<NodeId>) {
-        match &self.lowering.out.block.node(node).op {
+        match &self.builder.block.node(node).op {
             Op::Map(Function::Mul, sides) if !self.waiting.contains_key(&node) => {
                 sides.iter().for_each(|&side| self.factors(side, all));
             }
@@ -212,7 +184,7 @@ impl Reverse<'_> {
             for (_, &other) in factors.iter().enumerate().filter(|(n, _)| *n != own) {
                 let other = self.value(other, &seed);
                 let other = self.tamed(other, &seed);
-                node = self.formula([node, other], |[product, other]| product * other);
+                node = self.builder.formula([node, other], |[product, other]| product * other);
             }
             self.descend(factors[own], seed.with(node))?;
         }
@@ -223,7 +195,7 @@ impl Reverse<'_> {
         if functions::chooses(function) {
             seed.masking = seed.masking.max(Masking::Elementwise);
         }
-        let ty = self.lowering.type_of(seed.node);
+        let ty = self.builder.type_of(seed.node);
         let is_linear = matches!(function, Function::Add | Function::Sub | Function::Neg);
         let values: Vec<_> = arguments
             .iter()
@@ -236,8 +208,8 @@ impl Reverse<'_> {
             if !self.facts(argument).is_active {
                 continue;
             }
-            let (wide, mut is_routed) = (self.widened(ty), true);
-            let mut node = self.lowering.algebra(|algebra| {
+            let (wide, mut is_routed) = (self.builder.widened(ty), true);
+            let mut node = self.builder.algebra(|algebra| {
                 let values = terms(algebra, &values);
                 functions::routed(function, n, &values, algebra.term(seed.node)).unwrap_or_else(
                     || {
@@ -254,7 +226,7 @@ impl Reverse<'_> {
             });
             if !is_routed {
                 let slope = self.tamed(node, &seed);
-                node = self.formula([seed.node, slope], |[seed, slope]| {
+                node = self.builder.formula([seed.node, slope], |[seed, slope]| {
                     (seed.cast(wide) * slope).cast(ty)
                 });
             }
@@ -263,36 +235,24 @@ impl Reverse<'_> {
         Ok(())
     }
 
-    fn select(
-        &mut self,
-        id: NodeId,
-        test: NodeId,
-        branches: [NodeId; 2],
-        seed: Seed,
-    ) -> Result<()> {
-        let masking = match () {
-            () if self.lowering.gradients.unbranched.contains(&id) => Masking::None,
-            () if !self.facts(test).has_read && self.lowering.free_in(test).len() > 1 => {
-                Masking::Elementwise
-            }
-            () => Masking::Data,
-        };
+    fn select(&mut self, test: NodeId, branches: [NodeId; 2], seed: Seed) -> Result<()> {
+        let relates_indices = !self.facts(test).has_read && self.builder.free_in(test).len() > 1;
+        let masking = if relates_indices { Masking::Elementwise } else { Masking::Data };
         let test = self.value(test, &seed);
         for (branch, is_yes) in branches.into_iter().zip([true, false]) {
             if !self.facts(branch).is_active {
                 continue;
             }
-            let node = self.formula([seed.node, test], |[seed, test]| {
+            let node = self.builder.formula([seed.node, test], |[seed, test]| {
                 if is_yes { seed.or_else(test, 0.0) } else { seed.unless(test, 0.0) }
             });
             let taken = self.facts(branch).has_call.then(|| {
-                let own =
-                    self.formula(
-                        [test],
-                        |[test]| if is_yes { test } else { test.apply(Function::Not) },
-                    );
+                let own = self.builder.formula([test], |[test]| {
+                    if is_yes { test } else { test.apply(Function::Not) }
+                });
                 seed.taken.map_or(own, |outer| {
-                    self.formula([outer, own], |[outer, own]| outer.with(Function::And, own))
+                    self.builder
+                        .formula([outer, own], |[outer, own]| outer.with(Function::And, own))
                 })
             });
             self.descend(

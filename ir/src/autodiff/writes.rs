@@ -1,7 +1,7 @@
 //! Takes a gradient back through a write, to its value and to the version that it replaced.
 
-use indicial_ir::{Coordinate, ElementType, Function, NodeId, Op, TensorId, Update};
-use syn::Result;
+use super::Result;
+use crate::{Coordinate, ElementType, Function, NodeId, Op, TensorId, Update};
 
 use super::factors::{self, OPERATORS};
 use super::reverse::{Masking, Reverse, Seed};
@@ -15,8 +15,8 @@ impl Reverse<'_> {
         adjoint: TensorId,
         masking: Masking,
     ) -> Result<()> {
-        let ty = self.lowering.type_of(update.value);
-        let zero = self.lowering.algebra(|algebra| algebra.number(0.0, ty));
+        let ty = self.builder.type_of(update.value);
+        let zero = self.builder.algebra(|algebra| algebra.number(0.0, ty));
         if self.is_active[update.base.get()] {
             let (kept, masking) = self.adjoint_of_base(update, adjoint, masking, zero);
             self.contribute(update.base, ty, masking).whole.push(kept);
@@ -30,16 +30,16 @@ impl Reverse<'_> {
             positions: update.positions.clone(),
             fill: update.derived.then_some(zero),
         };
-        let node = self.lowering.out.block.push(read, ty);
+        let node = self.builder.block.push(read, ty);
         let mut seed = Seed { node, context: update.indices.clone(), masking, taken: None };
         seed.node = match update.operator {
             Some(Function::Add) => node,
-            Some(Function::Sub) => self.formula([node], |[seed]| -seed),
+            Some(Function::Sub) => self.builder.formula([node], |[seed]| -seed),
             Some(Function::Mul) => {
-                let (own, wide) = (self.value(update.value, &seed), self.widened(ty));
-                let own = self.formula([own], |[own]| own.cast(wide));
+                let (own, wide) = (self.value(update.value, &seed), self.builder.widened(ty));
+                let own = self.builder.formula([own], |[own]| own.cast(wide));
                 let totals = std::array::from_fn(|n| {
-                    let term = self.formula([own], |[own]| factors::terms(own)[n]);
+                    let term = self.builder.formula([own], |[own]| factors::terms(own)[n]);
                     let start = f64::from(OPERATORS[n] == Function::Mul);
                     let total = self.written_on(update, start, Some(OPERATORS[n]), term);
                     self.at_target(total, update, term)
@@ -49,22 +49,23 @@ impl Reverse<'_> {
                     self.at_target(update.base, update, node),
                 );
                 let base = self.tamed(base, &seed);
-                self.formula([product, base], |[product, base]| product * base)
+                self.builder.formula([product, base], |[product, base]| product * base)
             }
             Some(_) => {
                 let (divisor, quotient) =
                     (self.value(update.value, &seed), self.at_target(id, update, node));
-                let slope =
-                    self.formula([quotient, divisor], |[quotient, divisor]| -quotient / divisor);
+                let slope = self
+                    .builder
+                    .formula([quotient, divisor], |[quotient, divisor]| -quotient / divisor);
                 let slope = self.tamed(slope, &seed);
-                self.formula([node, slope], |[seed, slope]| seed * slope)
+                self.builder.formula([node, slope], |[seed, slope]| seed * slope)
             }
             None if self.may_repeat(update) => {
                 let number = self.tuple_number(update);
                 let winners = self.written_on(update, -1.0, None, number);
                 let winner = self.at_target(winners, update, number);
                 seed.masking = Masking::Data;
-                self.formula([node, winner, number], |[seed, winner, own]| {
+                self.builder.formula([node, winner, number], |[seed, winner, own]| {
                     seed.or_else(winner.equals(own), 0.0)
                 })
             }
@@ -83,19 +84,19 @@ impl Reverse<'_> {
         if matches!(update.operator, Some(Function::Add | Function::Sub)) {
             return (adjoint, masking);
         }
-        let (axes, ty) = (self.lowering.axes_of(update.base), self.lowering.type_of(zero));
-        let whole = self.lowering.read_all(adjoint, &axes, ty);
+        let (axes, ty) = (self.builder.axes_of(update.base), self.builder.type_of(zero));
+        let whole = self.builder.read_all(adjoint, &axes, ty);
         if update.operator.is_none() {
             // What was overwritten counts no more than a branch not taken.
-            let copy = self.lowering.derived_local(&self.name, axes, whole);
-            return (self.lowering.derived_write(copy, update, None, zero), Masking::Data);
+            let copy = self.builder.derived_local(&self.name, axes, whole);
+            return (self.builder.derived_write(copy, update, None, zero), Masking::Data);
         }
         let scale = self.written_on(update, 1.0, update.operator, update.value);
-        let scale = self.lowering.read_all(scale, &axes, ty);
+        let scale = self.builder.read_all(scale, &axes, ty);
         let scale =
             self.tamed(scale, &Seed { node: whole, context: axes.concat(), masking, taken: None });
-        let scaled = self.formula([whole, scale], |[whole, scale]| whole * scale);
-        (self.lowering.derived_local(&self.name, axes, scaled), masking)
+        let scaled = self.builder.formula([whole, scale], |[whole, scale]| whole * scale);
+        (self.builder.derived_local(&self.name, axes, scaled), masking)
     }
 
     /// A tensor like the target, full of `start`, after the same write of another value.
@@ -107,34 +108,34 @@ impl Reverse<'_> {
         value: NodeId,
     ) -> TensorId {
         let (axes, start) = (
-            self.lowering.axes_of(update.base),
-            self.formula([value], |[value]| value.like(start)),
+            self.builder.axes_of(update.base),
+            self.builder.formula([value], |[value]| value.like(start)),
         );
-        let first = self.lowering.derived_local(&self.name, axes, start);
-        self.lowering.derived_write(first, update, operator, value)
+        let first = self.builder.derived_local(&self.name, axes, start);
+        self.builder.derived_write(first, update, operator, value)
     }
 
     /// The element of a tensor that each tuple writes, which has the type of `like`.
     fn at_target(&mut self, tensor: TensorId, update: &Update, like: NodeId) -> NodeId {
-        self.lowering.read_at(tensor, update.positions.clone(), self.lowering.type_of(like))
+        self.builder.read_at(tensor, update.positions.clone(), self.builder.type_of(like))
     }
 
     /// Whether two tuples of an `=` could write one element, of which only the last counts.
     fn may_repeat(&self, update: &Update) -> bool {
-        let lowering = &*self.lowering;
+        let builder = &*self.builder;
         update.positions.iter().any(|position| {
             let Coordinate::Affine(id) = position.coordinate else { return true };
             let may_be_zero =
-                |&(_, step): &(_, _)| lowering.sizes.as_literal(step).is_none_or(|step| step == 0);
-            !lowering.exact.contains(&id)
-                && lowering.out.block.affines[id.get()].terms.iter().any(may_be_zero)
+                |&(_, step): &(_, _)| builder.sizes.as_literal(step).is_none_or(|step| step == 0);
+            let affine = &builder.block.affines[id.get()];
+            !affine.is_exact && affine.terms.iter().any(may_be_zero)
         })
     }
 
     /// The row-major number of each tuple.
     fn tuple_number(&mut self, update: &Update) -> NodeId {
-        let ty = self.lowering.fixed(ElementType::I64);
-        self.lowering.algebra(|algebra| {
+        let ty = self.builder.fixed(ElementType::I64);
+        self.builder.algebra(|algebra| {
             let step = |outer, &index| {
                 algebra.push(Op::Len(index), ty) * outer + algebra.push(Op::Index(index), ty)
             };

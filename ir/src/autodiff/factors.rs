@@ -3,9 +3,9 @@
 //! That is the whole product over the factor, unless a factor is 0 or infinite or the whole
 //! overflows. So the factors are summarised in several totals, from which any one can be taken out.
 
-use indicial_ir::Function::{self, *};
+use crate::Function::{self, *};
 
-use super::algebra::Term;
+use crate::builder::Term;
 
 pub const TOTALS: usize = 6;
 

@@ -1,27 +1,13 @@
-//! Gradients, as more tensors of the same block.
-//!
-//! This module decides what a `grad` refers to. `reverse` walks back from the loss through
-//! `expressions`, `along` and `writes`, with the rules of `functions` and `factors`, and `order`
-//! puts what it made where the values that it reads still stand. All build their nodes with
-//! `values` and `algebra`.
-
-mod algebra;
-mod along;
-mod expressions;
-mod factors;
-mod functions;
-mod order;
-mod reverse;
-mod values;
-mod writes;
+//! Decides what a `grad` refers to, and words what the IR's differentiation refuses.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use indicial_ir::{Class, NodeId, Op, Tensor, TensorId, limits};
+use indicial_ir::{Class, NoDerivative, Tensor, TensorId, Type, limits};
+use proc_macro2::Span;
 use syn::{Error, Result};
 
-use self::reverse::Reverse;
 use super::{Lowering, Variable};
+use crate::checked::TypeTerm;
 use crate::syntax::{Access, Expr, Gradient, Kind, Program, Rust, Statement, Tail};
 use crate::wording::{counted, too_many};
 
@@ -33,11 +19,6 @@ pub struct Gradients {
     scalars: HashMap<String, Variable>,
     /// For a loss and a version of a variable.
     derived: HashMap<(TensorId, TensorId), TensorId>,
-    /// For each derived tensor, the written one that it is computed after.
-    anchors: HashMap<TensorId, TensorId>,
-    known: algebra::Known,
-    /// Choices in built-ins that hide nothing.
-    pub unbranched: Vec<NodeId>,
 }
 
 /// The gradients that an expression reads directly.
@@ -142,54 +123,63 @@ impl Lowering {
             &written.to_string(),
             written.span,
         )?;
-        if !matches!(self.out.types[loss.ty.get()], crate::TypeTerm::Widened(_)) {
+        if !matches!(self.ir.block.types[loss.ty.get()], Type::Widened(_)) {
             self.require_class(loss.ty, Class::Float, "`grad`", &name.to_string(), name.span)?;
         }
 
         if !self.gradients.derived.contains_key(&(loss.tensor, version)) {
             let foreseen =
                 self.gradients.foreseen.iter().filter(|(loss, _)| *loss == name.to_string());
-            let mut wanted: Vec<_> =
-                foreseen.filter_map(|(_, other)| self.variable_of(loss.tensor, other)).collect();
-            wanted.push((variable.clone(), version));
+            let foreseen = foreseen.filter_map(|(_, other)| self.variable_of(loss.tensor, other));
+            let wanted: Vec<_> = foreseen.map(|other| other.1).chain([version]).collect();
             // A later loss of the same name may want what this one cannot give.
-            self.derive_all(&loss, &wanted, written)
-                .or_else(|_| self.derive_all(&loss, &wanted[wanted.len() - 1..], written))?;
+            self.derive_all(loss.tensor, &wanted, written.span)
+                .or_else(|_| self.derive_all(loss.tensor, &[version], written.span))?;
         }
         Ok(Variable { tensor: self.gradients.derived[&(loss.tensor, version)], ..variable })
     }
 
-    fn derive_all(
-        &mut self,
-        loss: &Variable,
-        wanted: &[(Variable, TensorId)],
-        blamed: &Rust,
-    ) -> Result<()> {
-        let first_new = self.out.block.tensors.len();
-        let outcome = Reverse::run(self, loss, wanted, blamed.span);
-        let anchor = *self.gradients.anchors.get(&loss.tensor).unwrap_or(&loss.tensor);
-        self.gradients.anchors.extend(
-            (first_new..self.out.block.tensors.len()).map(|id| (TensorId::new(id), anchor)),
-        );
-        if self.out.block.nodes.len() > limits::OPERATIONS {
-            return Err(too_many(
-                blamed.span,
-                "a block and its gradients",
-                limits::OPERATIONS,
-                "operations",
-            ));
+    fn derive_all(&mut self, loss: TensorId, versions: &[TensorId], span: Span) -> Result<()> {
+        let gradients = self.ir.gradients(loss, versions).map_err(|why| self.refusal(why, span))?;
+        for ty in gradients.casts {
+            if let TypeTerm::Written(_) = self.term(self.ir.block.types[ty.get()]) {
+                self.require_class(ty, Class::Float, "`grad`", "a cast on its path", span)?;
+            }
         }
-        let keys = wanted.iter().map(|(_, version)| (loss.tensor, *version));
-        self.gradients.derived.extend(keys.zip(outcome?));
+        let keys = versions.iter().map(|&version| (loss, version));
+        self.gradients.derived.extend(keys.zip(gradients.tensors));
         Ok(())
+    }
+
+    fn refusal(&self, why: NoDerivative, span: Span) -> Error {
+        match why {
+            NoDerivative::Complex => Error::new(
+                span,
+                "this gradient passes through `complex`, but `grad` takes only real numbers",
+            ),
+            NoDerivative::Call(callee) => {
+                let callee = &self.out.callees[callee].0;
+                let message = format!(
+                    "a gradient passes through `{callee}`, \
+                     but a Rust function has no derivative; write it with built-in functions"
+                );
+                Error::new(callee.span, message)
+            }
+            NoDerivative::ControlFlow => {
+                Error::new(span, "`grad` does not pass through a range or a loop")
+            }
+            NoDerivative::TooLarge => {
+                too_many(span, "a block and its gradients", limits::OPERATIONS, "operations")
+            }
+        }
     }
 
     /// An operand of the loss whose path starts or ends with `written`, as `p.w` does with `p`.
     fn namesake(&self, loss: TensorId, written: &Rust) -> Option<&Rust> {
-        let (block, name) = (&self.out.block, written.spelling.as_str());
+        let (block, name) = (&self.ir.block, written.spelling.as_str());
         let (mut open, mut seen) = (vec![loss], HashSet::new());
         while let Some(tensor) = open.pop() {
-            open.extend(inputs(block, tensor).into_iter().filter(|&input| seen.insert(input)));
+            open.extend(block.inputs(tensor).into_iter().filter(|&input| seen.insert(input)));
         }
         let is_namesake = |read: &&Rust| {
             let rest = read.spelling.strip_prefix(name);
@@ -209,7 +199,7 @@ impl Lowering {
     /// That is the earliest that it reads, so later writes are part of the loss's formula. A path
     /// through an earlier gradient is a past step of training, and counts only as a last resort.
     fn variable_of(&self, loss: TensorId, written: &Rust) -> Option<(Variable, TensorId)> {
-        let (block, spelling) = (&self.out.block, written.to_string());
+        let (block, spelling) = (&self.ir.block, written.to_string());
         let local =
             self.locals.iter().rev().find(|local| Some(&local.name) == written.name().as_ref());
         let operand =
@@ -224,9 +214,9 @@ impl Lowering {
             while let Some(tensor) = open.pop() {
                 if block.origin(tensor) == block.origin(variable.tensor) {
                     versions.push(tensor);
-                } else if through_gradients || !self.gradients.anchors.contains_key(&tensor) {
+                } else if through_gradients || !block.tensor(tensor).is_derived() {
                     open.extend(
-                        inputs(block, tensor).into_iter().filter(|&input| seen.insert(input)),
+                        block.inputs(tensor).into_iter().filter(|&input| seen.insert(input)),
                     );
                 }
             }
@@ -234,30 +224,4 @@ impl Lowering {
         };
         Some((variable.clone(), earliest(false).or_else(|| earliest(true))?))
     }
-}
-
-/// The nodes that a tensor's statement evaluates.
-fn roots(tensor: &Tensor) -> Vec<NodeId> {
-    match tensor {
-        Tensor::Operand(_) => Vec::new(),
-        Tensor::Local { body, .. } => vec![*body],
-        Tensor::Update(update) => {
-            update.positions.iter().filter_map(|at| at.gathered()).chain([update.value]).collect()
-        }
-    }
-}
-
-/// The tensors that a statement reads in any way, and the one that it updates.
-fn inputs(block: &indicial_ir::Block, id: TensorId) -> Vec<TensorId> {
-    let (mut open, mut seen, mut inputs) = (roots(block.tensor(id)), HashSet::new(), Vec::new());
-    while let Some(node) = open.pop() {
-        if let Op::Read { tensor, .. } = block.node(node).op {
-            inputs.push(tensor);
-        }
-        open.extend(block.node(node).op.children().into_iter().filter(|&child| seen.insert(child)));
-    }
-    if let Tensor::Update(update) = block.tensor(id) {
-        inputs.push(update.base);
-    }
-    inputs
 }

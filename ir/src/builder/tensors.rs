@@ -1,0 +1,103 @@
+//! Making and reading whole tensors, as decompositions and gradients do.
+
+use super::Builder;
+use crate::{
+    Affine, AffineId, Coordinate, Function, IndexId, NodeId, Op, Position, Size, SizeId, SizeOp,
+    Tensor, TensorId, Type, TypeId, Update,
+};
+
+/// For each axis, the indices that it merges.
+pub type Axes = Vec<Vec<IndexId>>;
+
+pub fn unmerged(indices: &[IndexId]) -> Axes {
+    indices.iter().map(|&index| vec![index]).collect()
+}
+
+impl Builder {
+    /// The type of a tensor's elements.
+    pub(crate) fn element_type(&mut self, tensor: TensorId) -> TypeId {
+        let first = self.block.origin(tensor);
+        match *self.block.tensor(first) {
+            Tensor::Operand(operand) => self.ty(Type::Operand(operand)),
+            _ => self.block.computed_type(first).expect("a local is computed"),
+        }
+    }
+
+    /// Indices that run over the whole of a tensor.
+    pub fn axes_of(&mut self, tensor: TensorId) -> Axes {
+        let operand = match self.block.tensor(self.block.origin(tensor)) {
+            Tensor::Local { axes, .. } => return axes.clone(),
+            Tensor::Operand(operand) => *operand,
+            Tensor::Update(_) => unreachable!("a first version updates nothing"),
+        };
+        let axes = (0..self.block.operands[operand].rank).map(|axis| {
+            let size = self.sizes.step(Size::Axis(operand, axis));
+            vec![self.index(format!("axis {axis}"), size)]
+        });
+        axes.collect()
+    }
+
+    pub(crate) fn derived_local(&mut self, name: &str, axes: Axes, body: NodeId) -> TensorId {
+        self.tensor(Tensor::Local { name: name.to_owned(), axes, body, step: false, derived: true })
+    }
+
+    /// `base`, with `value` written wherever `like` writes.
+    pub(crate) fn derived_write(
+        &mut self,
+        base: TensorId,
+        like: &Update,
+        operator: Option<Function>,
+        value: NodeId,
+    ) -> TensorId {
+        self.tensor(Tensor::Update(Update { base, operator, value, derived: true, ..like.clone() }))
+    }
+
+    /// `offset + Σ coefficient * index`.
+    pub fn affine_position(&mut self, terms: Vec<(IndexId, SizeId)>, offset: SizeId) -> Position {
+        self.position(Affine { terms, offset, is_exact: false })
+    }
+
+    fn position(&mut self, affine: Affine) -> Position {
+        self.block.affines.push(affine);
+        let id = AffineId::new(self.block.affines.len() - 1);
+        Position { coordinate: Coordinate::Affine(id), edge: None }
+    }
+
+    /// The row-major position of each axis's indices.
+    pub(crate) fn exact_positions(&mut self, axes: &[Vec<IndexId>]) -> Vec<Position> {
+        let positions = axes.iter().map(|axis| {
+            let (mut terms, mut stride, offset) =
+                (Vec::new(), self.sizes.literal(1), self.sizes.literal(0));
+            for &index in axis.iter().rev() {
+                terms.insert(0, (index, stride));
+                stride = self.sizes.op(SizeOp::Mul, stride, self.size_of(index));
+            }
+            self.position(Affine { terms, offset, is_exact: true })
+        });
+        positions.collect()
+    }
+
+    /// The indices of each position, if together they take each element once, in order.
+    pub(crate) fn exact_axes(&self, positions: &[Position]) -> Option<Axes> {
+        let axes = positions.iter().map(|position| {
+            let Coordinate::Affine(id) = position.coordinate else { return None };
+            let affine = &self.block.affines[id.get()];
+            let is_exact = affine.is_exact && self.sizes.as_literal(affine.offset) == Some(0);
+            is_exact.then(|| affine.terms.iter().map(|term| term.0).collect())
+        });
+        let axes: Axes = axes.collect::<Option<_>>()?;
+        let all = axes.concat();
+        (1..all.len()).all(|n| !all[..n].contains(&all[n])).then_some(axes)
+    }
+
+    /// An element of a tensor whose type is `ty`.
+    pub fn read_at(&mut self, tensor: TensorId, positions: Vec<Position>, ty: TypeId) -> NodeId {
+        self.block.push(Op::Read { tensor, positions, fill: None }, ty)
+    }
+
+    /// The element at which each of the `axes` takes its indices in row-major order.
+    pub fn read_all(&mut self, tensor: TensorId, axes: &[Vec<IndexId>], ty: TypeId) -> NodeId {
+        let positions = self.exact_positions(axes);
+        self.read_at(tensor, positions, ty)
+    }
+}
