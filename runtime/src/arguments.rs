@@ -9,12 +9,15 @@
 
 use std::marker::PhantomData;
 
+use indicial_compiler::{Bound, OperandType, Signature, Source};
 use indicial_ir::limits::RANK;
 use indicial_ir::{ElementType, Extent};
 use ndarray::{ArrayRef, Dimension};
+use smallvec::SmallVec;
 
-use crate::Element;
 use crate::device::Buffer;
+use crate::error::Result;
+use crate::{Element, Error};
 
 /// The arguments of one call.
 pub struct Arguments<'a> {
@@ -32,6 +35,31 @@ impl Arguments<'_> {
     #[inline(always)]
     pub(crate) fn are_in_main_memory(&self) -> bool {
         self.operands.iter().all(|operand| operand.buffer.is_none())
+    }
+
+    /// Shows `then` a block bound to these arguments, unless they break one of its rules.
+    pub(crate) fn bound<R>(
+        &self,
+        source: &Source,
+        then: impl FnOnce(Bound<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let operands = self.operands.iter().map(|input| OperandType {
+            element: input.element,
+            rank: input.rank,
+            shape: input.shape(),
+            strides: input.strides(),
+            is_writable: input.writable,
+            integer: input.integer(),
+        });
+        let operands: SmallVec<[_; 8]> = operands.collect();
+        let callees: SmallVec<[_; 2]> = self.callees.iter().map(Callee::signature).collect();
+        let signature = Signature {
+            operands: &operands,
+            types: self.types,
+            dims: self.dims,
+            callees: &callees,
+        };
+        then(Bound::new(source, signature).map_err(Error::new)?)
     }
 }
 
@@ -325,11 +353,11 @@ macro_rules! callees {
                     unsafe {
                         let result = match strip.taken.add(lane).read() {
                             0 => R::default(),
-                            _ => (*function.cast::<F>())($($A::from_lane(
-                                strip.arguments[$n].cast::<$A::Lane>().add(lane).read(),
+                            _ => (*function.cast::<F>())($($A::from_compute(
+                                strip.arguments[$n].cast::<$A::Compute>().add(lane).read(),
                             )),*),
                         };
-                        strip.results.cast::<R::Lane>().add(lane).write(result.to_lane());
+                        strip.results.cast::<R::Compute>().add(lane).write(result.to_compute());
                     }
                 }
             }

@@ -29,9 +29,9 @@ pub trait Stored: Copy + Send + Sync + 'static {
     const ELEMENT_TYPE: ElementType;
     const UNIT: Self;
     /// The type that holds it in a kernel; every bit pattern of that is valid.
-    type Lane: Copy;
-    fn to_lane(self) -> Self::Lane;
-    fn from_lane(lane: Self::Lane) -> Self;
+    type Compute: Copy;
+    fn to_compute(self) -> Self::Compute;
+    fn from_compute(lane: Self::Compute) -> Self;
 }
 
 macro_rules! elements {
@@ -43,16 +43,16 @@ macro_rules! elements {
         impl Stored for $ty {
             const ELEMENT_TYPE: ElementType = ElementType::$name;
             const UNIT: Self = $unit;
-            type Lane = $lane;
+            type Compute = $lane;
 
             #[inline(always)]
-            fn to_lane(self) -> $lane {
+            fn to_compute(self) -> $lane {
                 let $x = self;
                 $widen
             }
 
             #[inline(always)]
-            fn from_lane($x: $lane) -> Self {
+            fn from_compute($x: $lane) -> Self {
                 $narrow
             }
         }
@@ -76,16 +76,6 @@ elements! {
     bool, Bool, true, u8, |x| x as u8, x != 0;
     Complex<f32>, ComplexF32, Complex::new(1.0, 0.0), Complex<f32>, |x| x, x;
     Complex<f64>, ComplexF64, Complex::new(1.0, 0.0), Complex<f64>, |x| x, x;
-}
-
-/// Rounds to odd, after which rounding to a half type is right for the original.
-/// half's `from_f64` rounds twice.
-#[inline(always)]
-pub(crate) fn sticky(value: f64) -> f32 {
-    let nearest = value as f32;
-    let (is_above, is_below) =
-        (f64::from(nearest).abs() > value.abs(), f64::from(nearest).abs() < value.abs());
-    f32::from_bits((nearest.to_bits() - u32::from(is_above)) | u32::from(is_above | is_below))
 }
 
 // half's own conversions test for F16C or branch at each element, so they do not vectorise.

@@ -24,11 +24,13 @@
 //! | `burn` | `Tensor::try_from` and `try_to_burn`, for Burn 0.22. It needs Rust 1.95. |
 //!
 //! The kernels are in this crate, so `opt-level = 3` under `[profile.dev.package.indicial]` gives a
-//! dev build about the speed of a release, on all but tiny blocks.
+//! dev build about the speed of a release, on all but tiny blocks. The same line for
+//! `indicial-compiler` speeds up the calls that plan a block, or change its offsets or lengths.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod arguments;
+mod cache;
 mod cpu;
 mod device;
 mod dim;
@@ -37,14 +39,11 @@ mod error;
 mod explain;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpu;
-mod graph;
 mod macros;
-mod math;
 mod memory;
-mod plan;
-mod plans;
 mod shape;
 mod site;
+mod stack;
 mod tensor;
 #[cfg(feature = "safetensors")]
 mod weights;

@@ -5,11 +5,13 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 
+use indicial_compiler::cpu::program::ALIGN;
+use indicial_compiler::element_count;
 use indicial_ir::ElementType;
 
 use crate::element::with_element;
 use crate::error::Result;
-use crate::{Element, Error, shape};
+use crate::{Element, Error};
 
 /// Memory from the global allocator.
 pub(crate) struct Allocation {
@@ -69,13 +71,11 @@ impl Drop for Allocation {
     }
 }
 
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
-
 /// Faulting in 4 KB pages costs more than most kernels do.
 #[inline]
 fn advise_huge_pages(start: *mut u8, bytes: usize) {
     #[cfg(all(target_os = "linux", not(miri)))]
-    if bytes >= 2 * HUGE_PAGE {
+    if bytes >= 2 * indicial_compiler::cpu::program::HUGE_PAGE {
         const PAGE: usize = 4096;
         let skipped = start.align_offset(PAGE);
         // SAFETY: the range is inside the allocation, and the advice does not change its contents.
@@ -91,14 +91,13 @@ fn advise_huge_pages(start: *mut u8, bytes: usize) {
 }
 
 pub(crate) fn cannot_allocate(what: &str, sizes: &[usize], element: ElementType) -> Error {
-    Error::new(format_args!("cannot allocate {what}: shape {sizes:?} of `{element}` is too large"))
+    Error::new(indicial_compiler::Error::cannot_allocate(what, sizes, element))
 }
 
 /// An empty vector with room for a tensor of these sizes, and the number of its elements.
 pub(crate) fn reserve<T: Element>(sizes: &[usize]) -> Result<(Vec<T>, usize)> {
     let mut elements = Vec::<T>::new();
-    let count =
-        shape::element_count(sizes).filter(|&count| elements.try_reserve_exact(count).is_ok());
+    let count = element_count(sizes).filter(|&count| elements.try_reserve_exact(count).is_ok());
     let count = count.ok_or_else(|| cannot_allocate("a tensor", sizes, T::ELEMENT_TYPE))?;
     advise_huge_pages(elements.as_mut_ptr().cast(), count * size_of::<T>());
     Ok((elements, count))
@@ -106,15 +105,13 @@ pub(crate) fn reserve<T: Element>(sizes: &[usize]) -> Result<(Vec<T>, usize)> {
 
 /// The elements of a tensor of zeros. A large one takes no memory until it is written.
 pub(crate) fn zeros<T: Element>(sizes: &[usize]) -> Result<Vec<T>> {
-    let layout = shape::element_count(sizes).and_then(|count| Layout::array::<T>(count).ok());
+    let layout = element_count(sizes).and_then(|count| Layout::array::<T>(count).ok());
     let zeroed = layout.and_then(|layout| Allocation::new(layout, true));
     let zeroed = zeroed.ok_or_else(|| cannot_allocate("a tensor", sizes, T::ELEMENT_TYPE))?;
     // SAFETY: the layout is that of `for_elements`, and zero bytes are every element type's zero.
     Ok(unsafe { zeroed.into_vec() })
 }
 
-/// What kernels align their buffers to: a cache line, and the widest vector.
-pub(crate) const ALIGN: usize = 64;
 /// The most that a thread keeps between blocks.
 const KEPT_BYTES: usize = 64 << 20;
 

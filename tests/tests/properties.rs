@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use indicial::Gpu;
 use indicial_oracle::{
-    Verdict, compare, compare_drifting_sum, compare_gradient, compare_sum, require_agreement,
+    Verdict, compare, compare_drifting_sum, compare_gradient, compare_pullback, compare_reuse,
+    compare_sum, on_smaller_machine, require_agreement, sweep_memory,
 };
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
@@ -19,10 +20,8 @@ fn check_shrunk(compare: Comparison, points: usize, usual: Range<u64>, halvings:
     let pools = [1, 2, 3]
         .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     require_agreement(usual, |seed| {
-        pools[seed as usize % 3].install(|| {
-            indicial::__private::shrink_thresholds(halvings(seed));
-            compare(seed, points, None)
-        })
+        pools[seed as usize % 3]
+            .install(|| on_smaller_machine(1 << halvings(seed), || compare(seed, points, None)))
     });
 }
 
@@ -37,13 +36,13 @@ fn medium_programs_agree() {
     check(compare, 20_000, 10_000..10_500);
 }
 
-/// These run on several threads, and split their folds.
+/// These run on several threads, and split their reductions.
 #[test]
 fn large_programs_agree() {
     check(compare, 400_000, 20_000..20_040);
 }
 
-/// With the thresholds shrunk, these stream, take turns on slices and merge, as huge ones do.
+/// On a smaller machine, these stream, take turns on slices and merge, as huge ones do.
 #[test]
 fn programs_agree_when_planned_as_if_huge() {
     check_shrunk(compare, 3000, 30_000..31_000, |seed| 10 + seed as u32 % 11);
@@ -52,6 +51,29 @@ fn programs_agree_when_planned_as_if_huge() {
 #[test]
 fn gradients_match_central_differences_when_planned_as_if_huge() {
     check_shrunk(compare_gradient, 2000, 30_000..30_300, |seed| 10 + seed as u32 % 11);
+}
+
+#[test]
+fn programs_agree_when_they_are_reused_for_other_lengths_and_offsets() {
+    check(compare_reuse, 1500, 40_000..41_000);
+    check_shrunk(compare_reuse, 3000, 41_000..41_300, |seed| 2 + seed as u32 % 8);
+}
+
+#[test]
+fn large_scratch_stays_within_the_budget_unless_the_plan_says_why() {
+    let sweeps = (50_000..50_300)
+        .map(|seed| sweep_memory(seed, 6000).unwrap_or_else(|report| panic!("{report}")));
+    let (spared, excused) =
+        sweeps.fold((0, 0), |all, own| (all.0 + own.spared, all.1 + own.excused));
+    assert!(
+        spared > 50 && excused > 50,
+        "the sweep crossed too few thresholds: {spared}, {excused}"
+    );
+}
+
+#[test]
+fn the_pullback_of_a_finished_block_is_its_gradient() {
+    check(compare_pullback, 200, 0..300);
 }
 
 #[test]

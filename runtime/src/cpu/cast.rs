@@ -1,4 +1,4 @@
-//! Transfers that are Rust's `as` between `f32` and a type of another lane.
+//! Transfers that are Rust's `as` between `f32` and a type that is computed in another.
 
 use indicial_ir::ElementType::{self, *};
 
@@ -24,8 +24,8 @@ macro_rules! saturating {
     };
 }
 
-pub(crate) fn cast(from: ElementType, to: ElementType) -> Option<Transfer> {
-    Some(match (from, to) {
+pub(crate) fn cast(from: ElementType, to: ElementType) -> Transfer {
+    match (from, to) {
         (I8, F32) => transfer!(|x: i8| f32::from(x)),
         (U8, F32) => transfer!(|x: u8| f32::from(x)),
         (I16, F32) => transfer!(|x: i16| f32::from(x)),
@@ -39,6 +39,6 @@ pub(crate) fn cast(from: ElementType, to: ElementType) -> Option<Transfer> {
         (F32, U8) => saturating!(u8),
         (F32, I16) => saturating!(i16),
         (F32, U16) => saturating!(u16),
-        _ => return None,
-    })
+        _ => unreachable!("no transfer casts `{from}` to `{to}`"),
+    }
 }

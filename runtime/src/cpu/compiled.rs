@@ -1,47 +1,45 @@
-//! Leaves with their code, and the choice of the executor that runs each.
+//! Microkernels with their code, and the choice of the executor that runs each.
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use indicial_compiler::cpu::program::Microkernel;
 use rustc_hash::FxHashMap;
 
-use super::program::Leaf;
 use super::{Block, Context, Slot, portable};
 #[cfg(target_arch = "x86_64")]
 use super::{isa, x86};
 
-/// The most leaves that are kept for later plans. A plan keeps its own alive.
-const KEPT_LEAVES: usize = 1024;
+/// The most microkernels that are kept for later programs. A program keeps its own alive.
+const KEPT_MICROKERNELS: usize = 1024;
 
-/// A leaf, ready to run.
+/// A microkernel, ready to run.
 pub(crate) struct Compiled {
     portable: portable::Interpreted,
     #[cfg(target_arch = "x86_64")]
     emitted: Option<x86::Emitted>,
 }
 
-/// `is_core` if it combines the two sides of a product.
-pub(crate) fn compile(leaf: Leaf, is_core: bool) -> Arc<Compiled> {
-    type Cache = FxHashMap<(Leaf, bool), Arc<Compiled>>;
-    static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
-    let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = (leaf, is_core);
-    if let Some(known) = cache().get(&key) {
-        return known.clone();
-    }
-    let compiled = Arc::new(Compiled {
-        portable: portable::Interpreted::new(&key.0),
-        #[cfg(target_arch = "x86_64")]
-        emitted: x86::Emitted::new(&key.0, is_core),
-    });
-    let mut cache = cache();
-    if cache.len() >= KEPT_LEAVES {
-        cache.clear();
-    }
-    cache.insert(key, compiled.clone());
-    compiled
-}
-
 impl Compiled {
+    pub fn of(microkernel: &Microkernel) -> Arc<Self> {
+        static CACHE: LazyLock<Mutex<FxHashMap<Microkernel, Arc<Compiled>>>> =
+            LazyLock::new(Mutex::default);
+        let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = cache().get(microkernel) {
+            return known.clone();
+        }
+        let compiled = Arc::new(Self {
+            portable: portable::Interpreted::new(microkernel),
+            #[cfg(target_arch = "x86_64")]
+            emitted: x86::Emitted::new(microkernel),
+        });
+        let mut cache = cache();
+        if cache.len() >= KEPT_MICROKERNELS {
+            cache.clear();
+        }
+        cache.insert(microkernel.clone(), compiled.clone());
+        compiled
+    }
+
     pub fn register_bytes(&self) -> usize {
         #[cfg(target_arch = "x86_64")]
         if matches!(self.emitted, Some(x86::Emitted::Loops(_))) {
@@ -63,7 +61,7 @@ impl Compiled {
     ///
     /// # Safety
     ///
-    /// Each slot is valid for the leaf's use of it over `rows` by `lanes`, neither of which is 0.
+    /// Each slot is valid for the microkernel's use of it over `rows` by `lanes`, neither of which is 0.
     #[inline]
     pub(super) unsafe fn run(
         &self,
@@ -83,7 +81,7 @@ impl Compiled {
 
     /// # Safety
     ///
-    /// This is the core of a product, and the block is not empty and is valid for its lane.
+    /// This is a GEMM's microkernel, and the block is not empty and is valid for its type.
     #[inline]
     pub(super) unsafe fn multiply(&self, block: &Block, context: Context<'_>) {
         #[cfg(target_arch = "x86_64")]

@@ -1,34 +1,32 @@
-//! Runs a `program` on the CPU.
+//! Runs the compiler's programs on the CPU.
 //!
-//! `schedule` shares a kernel's tiles among `threads`, and `nest`, `product` and `scan` drive its
-//! steps. The innermost code is a `leaf`, which `compiled` has `x86` turn into machine code where
-//! it can, and `portable` run otherwise.
+//! `link` finds the code for a program's microkernels and transfers. `run` shares a kernel's tiles
+//! among `threads`, and `nest`, `gemm` and `scan` drive its steps. `compiled` has the `x86` JIT make
+//! machine code of a microkernel where it can, and the `portable` executor run it otherwise.
 
 mod cast;
 mod compiled;
+mod gemm;
+mod host;
 mod isa;
-mod leaf;
+mod link;
 mod nest;
 mod portable;
-mod product;
-pub(crate) mod program;
+mod run;
 mod scan;
-mod schedule;
 mod threads;
 mod transfer;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub(crate) use self::cast::cast;
-pub(crate) use self::compiled::{Compiled, compile};
-pub(crate) use self::isa::{check_choice, vector_bytes};
-pub(crate) use self::scan::register_bytes as scan_register_bytes;
-pub(crate) use self::schedule::run;
-pub(crate) use self::transfer::{Transfer, transfer};
-use crate::arguments::Callee;
-use crate::graph::Scalar;
+use indicial_compiler::graph::Scalar;
 
-/// Where a leaf reads or writes: an address and its steps in bytes, or a count and its steps.
+pub(crate) use self::host::host;
+pub(crate) use self::link::{Executable, compile};
+pub(crate) use self::run::run;
+use crate::arguments::Callee;
+
+/// Where a microkernel reads or writes: an address and its steps in bytes, or a count and its steps.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Slot {
@@ -62,7 +60,7 @@ impl Slot {
     }
 }
 
-/// What a leaf needs besides its slots.
+/// What a microkernel needs besides its slots.
 #[derive(Clone, Copy)]
 struct Context<'a> {
     constants: &'a [Scalar],
@@ -71,38 +69,38 @@ struct Context<'a> {
     registers: *mut u8,
 }
 
-/// A block of a product: `output[row, lane]` folds `f(first[row, step], second[step, lane])`.
+/// A block of a GEMM: `output[row, lane]` reduces `f(a[row, step], b[step, lane])`.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 struct Block {
     /// Its "lane" step is the step in depth, unless there are `uneven_steps`.
-    first: Slot,
-    /// Null, or how far the first side moves after each step in depth.
+    a: Slot,
+    /// Null, or how far A moves after each step in depth.
     uneven_steps: *const i64,
     /// Its row step is the step in depth.
-    second: Slot,
+    b: Slot,
     output: Slot,
     rows: usize,
     lanes: usize,
     depth: usize,
-    /// Whether to fold into the output, or overwrite it.
+    /// Whether to reduce into the output, or overwrite it.
     accumulates: bool,
-    /// Whether the second side comes from beyond the core's own caches.
+    /// Whether B comes from beyond the core's own caches.
     streams: bool,
     /// How much further ahead a streaming tile prefetches after each step.
     drift: i64,
 }
 
 impl Block {
-    /// How far the first side moves after this step in depth.
+    /// How far A moves after this step in depth.
     ///
     /// # Safety
     ///
     /// The step is inside the block.
     #[inline(always)]
-    unsafe fn first_step(&self, step: usize) -> i64 {
+    unsafe fn step_of_a(&self, step: usize) -> i64 {
         if self.uneven_steps.is_null() {
-            self.first.lane
+            self.a.lane
         } else {
             // SAFETY: there is an entry for each step.
             unsafe { self.uneven_steps.add(step).read() }

@@ -1,14 +1,14 @@
-//! Drives a nest: its outer loops, its lookups, and the staging of blocks for its leaf.
+//! Drives a nest: its outer loops, its lookups, and the staging of blocks for its microkernel.
 
 use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
-use super::Slot;
-use super::program::{Body, Nest};
-use super::schedule::Worker;
+use super::run::Worker;
+use super::{Executable, Slot};
 use crate::arguments::read_integer;
-use crate::graph::{Range, Var};
+use indicial_compiler::cpu::program::{Body, Nest};
+use indicial_compiler::graph::{Range, Var};
 
 const FEW_SLOTS: usize = 16;
 
@@ -71,7 +71,7 @@ pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
         // SAFETY: the slots are at the start of a box inside the domain and the tile.
         return unsafe {
             look_up(nest, slots, None);
-            run_strands(nest, slots, rows, lanes, worker);
+            run_streams(nest, slots, rows, lanes, worker);
         };
     }
 
@@ -84,7 +84,7 @@ pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
         // SAFETY: the slots are at a point of that box, as is the next if there is one.
         unsafe {
             look_up(nest, &mut used, next);
-            run_strands(nest, &mut used, rows, lanes, worker);
+            run_streams(nest, &mut used, rows, lanes, worker);
         }
         for (step, &var) in steps.iter_mut().zip(&nest.outer).rev() {
             let next = if *step + 1 < inside[var].len() { *step + 1 } else { 0 };
@@ -106,7 +106,7 @@ unsafe fn look_up(nest: &Nest, slots: &mut [Slot], next: Option<Var>) {
         let offset = |table: Slot| {
             // SAFETY: a lookup's access is affine and in range.
             let position = unsafe { read_integer(lookup.element, table.at) };
-            position.clamp(0, lookup.length as i128 - 1) as i64 * lookup.stride as i64
+            position.clamp(0, lookup.length as i128 - 1) as i64 * lookup.stride
         };
         let (now, slot) = (offset(table), &mut slots[lookup.slot]);
         *slot = slot.moved_by(now);
@@ -119,25 +119,25 @@ unsafe fn look_up(nest: &Nest, slots: &mut [Slot], next: Option<Var>) {
 
 /// Runs a plane as planes of distant rows, and then the rows that are left over.
 #[inline(always)]
-unsafe fn run_strands(
+unsafe fn run_streams(
     nest: &Nest,
     slots: &mut [Slot],
     mut rows: usize,
     lanes: usize,
     worker: &Worker<'_>,
 ) {
-    if nest.strands > 1 {
-        let (apart, mut plane) = (rows / nest.strands, Slots::from_slice(slots));
+    if nest.streams > 1 {
+        let (apart, mut plane) = (rows / nest.streams, Slots::from_slice(slots));
         for _ in 0..apart {
             for (spread, slot) in plane.iter_mut().zip(&mut *slots) {
                 *spread = Slot { row: slot.row.wrapping_mul(apart as i64), ..*slot };
                 *slot = slot.moved(1, 0);
             }
             // SAFETY: these are rows of the caller's plane, and no two planes share one.
-            unsafe { run_plane(nest, &mut plane, nest.strands, lanes, worker) };
+            unsafe { run_plane(nest, &mut plane, nest.streams, lanes, worker) };
         }
-        slots.iter_mut().for_each(|slot| *slot = slot.moved(apart * (nest.strands - 1), 0));
-        rows %= nest.strands;
+        slots.iter_mut().for_each(|slot| *slot = slot.moved(apart * (nest.streams - 1), 0));
+        rows %= nest.streams;
     }
     if rows > 0 {
         // SAFETY: the slots are at the first row that is left.
@@ -154,23 +154,22 @@ unsafe fn run_plane(
     lanes: usize,
     worker: &Worker<'_>,
 ) {
-    let context = worker.context(&nest.constants, nest.staging_bytes);
-    let leaf = match &nest.body {
+    let (context, Executable { microkernels, transfers, .. }) =
+        (worker.context(&nest.constants), worker.executable);
+    let microkernel = match &nest.body {
         // SAFETY: both slots cover the plane.
-        Body::Copy(copy) => return unsafe { copy(slots[1], slots[0], rows, lanes) },
+        Body::Copy(copy) => return unsafe { transfers[*copy](slots[1], slots[0], rows, lanes) },
         Body::Fill(copy, value) => {
             let from = Slot::new(std::ptr::from_ref(value).cast_mut().cast(), 0, 0);
             // SAFETY: the value is only read, and the output covers the plane.
-            return unsafe { copy(from, slots[0], rows, lanes) };
+            return unsafe { transfers[*copy](from, slots[0], rows, lanes) };
         }
-        Body::Leaf(leaf)
-            if nest.staged.is_empty() && rows <= nest.block.0 && lanes <= nest.block.1 =>
-        {
-            // SAFETY: every slot covers the plane, and is as the leaf wants it.
-            return unsafe { leaf.run(slots, rows, lanes, context) };
-        }
-        Body::Leaf(leaf) => leaf,
+        Body::Microkernel(number) => &microkernels[*number],
     };
+    if nest.staged.is_empty() && rows <= nest.block.0 && lanes <= nest.block.1 {
+        // SAFETY: every slot covers the plane, and is as the microkernel wants it.
+        return unsafe { microkernel.run(slots, rows, lanes, context) };
+    }
 
     let mut block = Slots::from_slice(slots);
     for down in Range::new(0, rows).chunks(nest.block.0) {
@@ -179,7 +178,7 @@ unsafe fn run_plane(
                 .iter_mut()
                 .zip(&*slots)
                 .for_each(|(moved, slot)| *moved = slot.moved(down.start, along.start));
-            let mut written = None;
+            let mut written = SmallVec::<[_; 2]>::new();
             for staging in &nest.staged {
                 let real = block[staging.slot];
                 let (height, length) = (
@@ -188,21 +187,22 @@ unsafe fn run_plane(
                 );
                 let row = if real.row == 0 { 0 } else { length * staging.unit };
                 let dense = Slot::new(
-                    worker.registers.wrapping_add(staging.offset),
+                    worker.staging.wrapping_add(staging.offset),
                     row as i64,
                     staging.unit as i64,
                 );
                 if let Some(load) = staging.load {
                     // SAFETY: the staging buffer was sized for a block.
-                    unsafe { load(real, dense, height, length) };
+                    unsafe { transfers[load](real, dense, height, length) };
                 }
-                written =
-                    written.or(staging.store.map(|store| (store, dense, real, height, length)));
+                if let Some(store) = staging.store {
+                    written.push((transfers[store], dense, real, height, length));
+                }
                 block[staging.slot] = dense;
             }
-            // SAFETY: every slot now covers the block, and is as the leaf wants it.
-            unsafe { leaf.run(&mut block, down.len(), along.len(), context) };
-            if let Some((store, dense, real, height, length)) = written {
+            // SAFETY: every slot now covers the block, and is as the microkernel wants it.
+            unsafe { microkernel.run(&mut block, down.len(), along.len(), context) };
+            for &(store, dense, real, height, length) in &written {
                 // SAFETY: as for the load.
                 unsafe { store(dense, real, height, length) };
             }

@@ -5,11 +5,11 @@ use num_complex::Complex;
 use smallvec::SmallVec;
 
 use super::Slot;
-use super::product::for_each_block;
-use super::program::Access;
-use super::schedule::Worker;
-use crate::graph::{Lane, Range, Var};
-use crate::math::two_sum;
+use super::gemm::for_each_block;
+use super::run::Worker;
+use indicial_compiler::cpu::program::{Access, SORT_KEY_BYTES};
+use indicial_compiler::graph::{ComputeType, Range, Var};
+use indicial_compiler::math::two_sum;
 
 /// How many neighbouring lines are summed together, so that memory is read in order.
 const LINES: usize = 256;
@@ -17,22 +17,16 @@ const LINES: usize = 256;
 /// An integer in the elements' order, then the element's position, which makes a sort stable.
 type Key = (u64, i64);
 
-/// The working memory of a scan along lines of this length.
-pub(crate) fn register_bytes(scan: Scan, length: usize) -> usize {
-    match scan {
-        Scan::Cumsum => 0,
-        Scan::Argsort => length.saturating_mul(size_of::<Key>()),
-    }
-}
+const _: () = assert!(size_of::<Key>() == SORT_KEY_BYTES);
 
 /// # Safety
 ///
-/// Both accesses are valid over `ranges`; the input has `lane`, as has the output of a sum, and
-/// that of a sort has `i64`. The worker's registers have the `register_bytes` of this scan.
+/// Both accesses are valid over `ranges`; the input has `ty`, as has the output of a sum, and
+/// that of a sort has `i64`. The worker's staging room holds a sort's keys.
 pub(super) unsafe fn run(
     scan: Scan,
     along: Var,
-    lane: Lane,
+    ty: ComputeType,
     [input, output]: [&Access; 2],
     ranges: &[Range],
     worker: &Worker<'_>,
@@ -44,7 +38,7 @@ pub(super) unsafe fn run(
         .min_by_key(|&var| step(var));
     let loops: SmallVec<[_; 6]> =
         others().map(|var| (var, if Some(var) == across { LINES } else { 1 })).collect();
-    let keys = worker.registers.cast::<Key>();
+    let keys = worker.staging.cast::<Key>();
     for_each_block(ranges, &loops, |block| {
         // Rows go along the scan, and lanes across its lines.
         let [from, to] = [input, output].map(|access| {
@@ -61,23 +55,23 @@ pub(super) unsafe fn run(
             length: block[along].len(),
             count: across.map_or(1, |var| block[var].len()),
         };
-        // SAFETY: the lines are inside `ranges`, and each arm names the lane's type.
+        // SAFETY: the lines are inside `ranges`, and each arm names their type.
         unsafe {
-            match (scan, lane) {
-                (Scan::Cumsum, Lane::F32) => lines.sum::<f64>(),
-                (Scan::Cumsum, Lane::F64) => lines.sum::<Compensated>(),
-                (Scan::Cumsum, Lane::C32) => lines.sum::<Complex<f64>>(),
-                (Scan::Cumsum, Lane::C64) => lines.sum::<Complex<Compensated>>(),
-                (Scan::Cumsum, Lane::I64 | Lane::U64) => lines.sum::<i64>(),
-                (Scan::Argsort, Lane::F32) => {
+            match (scan, ty) {
+                (Scan::Cumsum, ComputeType::F32) => lines.sum::<f64>(),
+                (Scan::Cumsum, ComputeType::F64) => lines.sum::<Compensated>(),
+                (Scan::Cumsum, ComputeType::C32) => lines.sum::<Complex<f64>>(),
+                (Scan::Cumsum, ComputeType::C64) => lines.sum::<Complex<Compensated>>(),
+                (Scan::Cumsum, ComputeType::I64 | ComputeType::U64) => lines.sum::<i64>(),
+                (Scan::Argsort, ComputeType::F32) => {
                     lines.sort(keys, |value: f32| float_key(value.into()))
                 }
-                (Scan::Argsort, Lane::F64) => lines.sort(keys, float_key),
-                (Scan::Argsort, Lane::I64) => {
+                (Scan::Argsort, ComputeType::F64) => lines.sort(keys, float_key),
+                (Scan::Argsort, ComputeType::I64) => {
                     lines.sort(keys, |value: i64| value.cast_unsigned() ^ 1 << 63)
                 }
-                (Scan::Argsort, Lane::U64) => lines.sort(keys, |value: u64| value),
-                _ => unreachable!("{scan:?} does not take {lane:?}"),
+                (Scan::Argsort, ComputeType::U64) => lines.sort(keys, |value: u64| value),
+                _ => unreachable!("{scan:?} does not take {ty:?}"),
             }
         }
     });

@@ -1,57 +1,44 @@
 //! Copies of rows by lanes between any strides, with a change of width if need be.
 
-use indicial_ir::ElementType;
+use indicial_compiler::cpu::program;
 
 use super::Slot;
 use super::isa::vectorised;
 use crate::element::{Stored, with_element};
-use crate::graph::{Lane, Range};
+use indicial_compiler::graph::Range;
 
 /// Copies from the first slot to the second. Both must be valid over the rows and lanes, and be
 /// the same elements or not overlap.
 pub(crate) type Transfer = unsafe fn(Slot, Slot, usize, usize);
 
-/// A copy, or a conversion between a type and its lane's; none if it would be anything else.
-pub(crate) fn transfer(from: ElementType, to: ElementType) -> Option<Transfer> {
-    let own = |element| Lane::of(element).element();
-    match from.bytes() {
-        bytes
-            if from == to
-                || bytes == to.bytes() && own(from) == own(to) && bytes == own(from).bytes() =>
-        {
-            Some(match bytes {
-                1 => copy::<u8>(),
-                2 => copy::<u16>(),
-                4 => copy::<u32>(),
-                8 => copy::<u64>(),
-                _ => copy::<[u64; 2]>(),
-            })
-        }
-        bytes if to == own(from) && bytes < to.bytes() => {
-            Some(with_element!(from, T => widen::<T>()))
-        }
-        bytes if from == own(to) && to.bytes() < bytes => {
-            Some(with_element!(to, T => narrow::<T>()))
-        }
-        _ => None,
+pub(super) fn find(transfer: program::Transfer) -> Transfer {
+    match transfer {
+        program::Transfer::Copy(1) => copy::<u8>(),
+        program::Transfer::Copy(2) => copy::<u16>(),
+        program::Transfer::Copy(4) => copy::<u32>(),
+        program::Transfer::Copy(8) => copy::<u64>(),
+        program::Transfer::Copy(_) => copy::<[u64; 2]>(),
+        program::Transfer::Widen(short) => with_element!(short, T => widen::<T>()),
+        program::Transfer::Narrow(short) => with_element!(short, T => narrow::<T>()),
+        program::Transfer::Cast(from, to) => super::cast::cast(from, to),
     }
 }
 
 fn widen<T: Stored>() -> Transfer {
-    if const { size_of::<T>() == size_of::<T::Lane>() } {
-        unreachable!("it is its own lane");
+    if const { size_of::<T>() == size_of::<T::Compute>() } {
+        unreachable!("it is computed as it is");
     }
     vectorised!(<T: Stored> |from: Slot, to: Slot, rows: usize, lanes: usize| {
-        convert(from, to, rows, lanes, T::to_lane)
+        convert(from, to, rows, lanes, T::to_compute)
     })
 }
 
 fn narrow<T: Stored>() -> Transfer {
-    if const { size_of::<T>() == size_of::<T::Lane>() } {
-        unreachable!("it is its own lane");
+    if const { size_of::<T>() == size_of::<T::Compute>() } {
+        unreachable!("it is computed as it is");
     }
     vectorised!(<T: Stored> |from: Slot, to: Slot, rows: usize, lanes: usize| {
-        convert(from, to, rows, lanes, T::from_lane)
+        convert(from, to, rows, lanes, T::from_compute)
     })
 }
 
@@ -178,7 +165,7 @@ pub(super) unsafe fn convert<A: Copy, B: Copy>(
 unsafe fn transpose_in_blocks<T: Copy>(from: Slot, to: Slot, rows: usize, lanes: usize) {
     const RUN_BYTES: usize = 256;
     const LANES: usize = 64;
-    const BAND: usize = 16;
+    const STRIP: usize = 16;
     // More lines than the cache has ways would evict each other before they are read.
     const AHEAD: usize = 8;
     #[repr(align(64))]
@@ -188,14 +175,14 @@ unsafe fn transpose_in_blocks<T: Copy>(from: Slot, to: Slot, rows: usize, lanes:
     // SAFETY: every run is inside the plane or a buffer, and a buffer is written before it is read.
     unsafe {
         if !is_far(from.lane) && !is_far(to.row)
-            || rows.min(lanes) < BAND
+            || rows.min(lanes) < STRIP
             || !(4..=8).contains(&unit)
         {
             return transpose::<T>(from, to, rows, lanes);
         }
         let mut buffers = (
             Aligned::<{ LANES * RUN_BYTES }>(std::mem::MaybeUninit::uninit()),
-            Aligned::<{ BAND * LANES * 8 }>(std::mem::MaybeUninit::uninit()),
+            Aligned::<{ STRIP * LANES * 8 }>(std::mem::MaybeUninit::uninit()),
         );
         let read = Slot::new(buffers.0.0.as_mut_ptr().cast(), unit as i64, RUN_BYTES as i64);
         let written =
@@ -215,22 +202,22 @@ unsafe fn transpose_in_blocks<T: Copy>(from: Slot, to: Slot, rows: usize, lanes:
                     );
                     copy_row(from.moved(0, lane).at, read.moved(0, lane).at, down.len() * unit);
                 }
-                for band in Range::new(0, down.len()).chunks(BAND) {
+                for strip in Range::new(0, down.len()).chunks(STRIP) {
                     if !is_far(to.row) {
                         transpose::<T>(
-                            read.moved(band.start, 0),
-                            to.moved(band.start, 0),
-                            band.len(),
+                            read.moved(strip.start, 0),
+                            to.moved(strip.start, 0),
+                            strip.len(),
                             along.len(),
                         );
                         continue;
                     }
-                    transpose::<T>(read.moved(band.start, 0), written, band.len(), along.len());
-                    for row in 0..band.len() {
-                        prefetch(to.moved(band.start + row + AHEAD / 2, 0), along.len() * unit);
+                    transpose::<T>(read.moved(strip.start, 0), written, strip.len(), along.len());
+                    for row in 0..strip.len() {
+                        prefetch(to.moved(strip.start + row + AHEAD / 2, 0), along.len() * unit);
                         copy_row(
                             written.moved(row, 0).at,
-                            to.moved(band.start + row, 0).at,
+                            to.moved(strip.start + row, 0).at,
                             along.len() * unit,
                         );
                     }

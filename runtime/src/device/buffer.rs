@@ -6,10 +6,10 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use indicial_ir::ElementType;
 
 use crate::arguments::{Arguments, Input};
+use crate::cache::EngineCache;
 use crate::error::Result;
-use crate::graph::Source;
-use crate::plans::EnginePlans;
 use crate::{Gpu, Plan};
+use indicial_compiler::Source;
 
 /// Row-major elements on a GPU, which nothing else refers to.
 pub(crate) struct Buffer {
@@ -43,7 +43,7 @@ pub(crate) trait Engine: Send + Sync + RefUnwindSafe {
         gpu: &Gpu,
         source: &Source,
         arguments: &Arguments<'_>,
-        plans: &EnginePlans,
+        plans: &EngineCache,
     ) -> Result<Vec<Buffer>>;
 
     fn explain(&self, gpu: &Gpu, source: &Source, arguments: &Arguments<'_>) -> Result<Plan>;

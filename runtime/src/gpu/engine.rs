@@ -1,75 +1,73 @@
 //! A card as the rest of the crate sees it: it plans and runs blocks, and makes and copies tensors.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use indicial_ir::{ElementType, Function, TensorId};
+use indicial_compiler::gpu::program::Program;
+use indicial_compiler::gpu::shader::Ty;
+use indicial_compiler::gpu::{self, Compilation, Layout, Target};
+use indicial_compiler::graph::Graph;
+use indicial_compiler::{Source, build};
+use indicial_ir::{ElementType, TensorId};
 
 use super::driver::{Card, cards};
-use super::plan::{self, Layout, Planner};
-use super::program::{Program, Step};
+use super::layout::{layouts, same_as};
 use super::run::pages;
-use super::shader::Ty;
 use crate::arguments::{Arguments, Input};
+use crate::cache::{self, EngineCache};
 use crate::device::{Buffer, Engine};
 use crate::error::Result;
-use crate::explain::{Explanation, counted};
-use crate::graph::{self, Action, Graph, Home, Lane, Positions, Source, Stage, Value, ranges_of};
-use crate::plans::{self, EnginePlans};
-use crate::{Error, Gpu, Plan};
+use crate::{Error, Gpu, Plan, stack};
 
 pub(crate) fn discover() -> impl Iterator<Item = Result<&'static dyn Engine>> {
     cards().map(|card| card.map(|card| card as &dyn Engine))
 }
 
-/// For each operand, the first that is the same. Each use of a name is an operand of its own.
-fn first_uses(operands: &[Input<'_>]) -> impl Iterator<Item = usize> {
-    (0..operands.len()).map(|n| {
-        operands[..n].iter().position(|earlier| earlier.is_same(&operands[n])).unwrap_or(n)
-    })
-}
-
 impl Card {
-    /// Plans a block, and shows `then` the planner and the program.
-    fn plan<R>(
+    fn compile(
+        &self,
+        graph: Graph,
+        allows_tf32: bool,
+        operands: &[Layout],
+        label: &dyn Fn(TensorId) -> String,
+    ) -> Result<Compilation> {
+        #[cfg(feature = "__testing")]
+        let observer = &mut |pass, graph: &Graph| {
+            graph.verify().unwrap_or_else(|fault| panic!("after `{pass}`: {fault}\n{graph}"))
+        };
+        #[cfg(not(feature = "__testing"))]
+        let observer = &mut |_, _: &Graph| {};
+        gpu::compile(graph, Target { limits: &self.limits, allows_tf32, operands }, label, observer)
+            .map_err(Error::new)
+    }
+
+    fn compile_block(
         &self,
         gpu: &Gpu,
         source: &Source,
         arguments: &Arguments<'_>,
-        then: impl FnOnce(&Planner<'_>, Program) -> R,
-    ) -> Result<R> {
+    ) -> Result<Compilation> {
         if !arguments.callees.is_empty() {
             return Err(Error::new(format_args!(
                 "a block that calls a Rust function runs only on the CPU, \
                  but its tensors are on {gpu}"
             )));
         }
-        let layouts = arguments.operands.iter().map(Layout::of).collect();
+        let (operands, allows_tf32) = (layouts(arguments.operands), gpu.allows_tf32);
         let adds_in_f64 = self.limits.has_float_atomics && self.limits.has(Ty::F64);
-        let mut graph = graph::build(source, arguments, adds_in_f64)?;
-        let label = |statement| source.label(statement);
-        plan::merge_operands(&mut graph, &first_uses(arguments.operands).collect::<Vec<_>>());
-        let mut planner = Planner::new(graph, layouts, &self.limits, gpu.allows_tf32, &label);
-        let program = planner.assemble()?;
-        Ok(then(&planner, program))
+        arguments.bound(source, |bound| {
+            stack::with_room_for(source, || {
+                let graph = build(&bound, adds_in_f64).map_err(Error::new)?;
+                self.compile(graph, allows_tf32, &operands, &|statement| source.label(statement))
+            })
+        })
     }
 
     /// Runs a graph that has one result and no block.
     fn compute(&self, gpu: &Gpu, graph: Graph, operands: &[Input<'_>]) -> Result<Buffer> {
-        let (layouts, label) =
-            (operands.iter().map(Layout::of).collect(), |_| "a tensor".to_owned());
-        let program = Planner::new(graph, layouts, &self.limits, false, &label).assemble()?;
-        Ok(self.execute(gpu, &program, operands)?.remove(0))
+        let compiled =
+            self.compile(graph, false, &layouts(operands), &|_| "a tensor".to_owned())?;
+        Ok(self.execute(gpu, &compiled.program, operands)?.remove(0))
     }
-}
-
-fn value(element: ElementType, shape: &[usize], home: Home, stage: Option<Stage>) -> Value {
-    Value { shape: shape.into(), element, home, stage, statement: TensorId::default() }
-}
-
-/// Each variable of a loop over this shape.
-fn each_element(graph: &mut Graph, shape: &[usize]) -> Positions {
-    (0..shape.len()).map(|var| graph.exprs.var(var, &ranges_of(shape))).collect()
 }
 
 impl Engine for Card {
@@ -78,14 +76,8 @@ impl Engine for Card {
     }
 
     fn zeros(&self, gpu: &Gpu, element: ElementType, shape: &[usize]) -> Result<Buffer> {
-        self.limits.bytes("a tensor", element, shape)?;
-        let mut graph = Graph::default();
-        let (target, body) =
-            (each_element(&mut graph, shape), graph.exprs.number(Lane::of(element), 0.0));
-        let stage =
-            Stage { extents: shape.into(), kept: shape.len(), action: Action::Map, body, target };
-        graph.results = vec![graph.push(value(element, shape, Home::Result(0), Some(stage)))];
-        self.compute(gpu, graph, &[])
+        self.limits.bytes("a tensor", element, shape).map_err(Error::new)?;
+        self.compute(gpu, gpu::zeros(element, shape), &[])
     }
 
     fn upload(&self, gpu: &Gpu, from: &Input<'_>) -> Result<Buffer> {
@@ -113,30 +105,10 @@ impl Engine for Card {
     }
 
     fn join(&self, gpu: &Gpu, parts: &[Input<'_>], axis: usize, shape: &[usize]) -> Result<Buffer> {
-        let (mut graph, element, mut start) = (Graph::default(), parts[0].element(), 0);
-        self.limits.bytes("a tensor", element, shape)?;
-        let joined = graph.push(value(element, shape, Home::Result(0), None));
-        let mut latest = joined;
-        for (number, part) in parts.iter().enumerate() {
-            let (extents, mut target) = (part.shape(), each_element(&mut graph, part.shape()));
-            let operand = graph.push(value(element, extents, Home::Operand(number), None));
-            let body = graph.load(operand, target.clone());
-            if let Some(position) = target.get_mut(axis) {
-                *position =
-                    graph.exprs.apply_to(Function::Add, *position, start, &ranges_of(extents));
-                start += extents[axis] as i64;
-            }
-            let stage = Stage {
-                extents: extents.into(),
-                kept: extents.len(),
-                action: Action::Update(latest, None),
-                body,
-                target,
-            };
-            latest = graph.push(value(element, shape, Home::Version(joined), Some(stage)));
-        }
-        graph.results.push(latest);
-        self.compute(gpu, graph, parts)
+        let (element, shapes) =
+            (parts[0].element(), parts.iter().map(Input::shape).collect::<Vec<_>>());
+        self.limits.bytes("a tensor", element, shape).map_err(Error::new)?;
+        self.compute(gpu, gpu::joined(element, &shapes, axis, shape), parts)
     }
 
     fn run(
@@ -144,40 +116,31 @@ impl Engine for Card {
         gpu: &Gpu,
         source: &Source,
         arguments: &Arguments<'_>,
-        plans: &EnginePlans,
+        plans: &EngineCache,
     ) -> Result<Vec<Buffer>> {
         let mut key = vec![std::ptr::from_ref(self).addr(), gpu.allows_tf32.into()];
         key.extend(
             arguments.operands.iter().map(|input| input.buffer().map_or(0, |_| input.offset() + 1)),
         );
-        key.extend(first_uses(arguments.operands));
-        plans::key(source, arguments, |word| key.push(word));
-        let program = plans.find_or(&key, || {
-            Ok(self.plan(gpu, source, arguments, |_, program| Arc::new(program))?)
-        })?;
-        let program = program.downcast_ref().expect("the key starts with this card");
+        key.extend(
+            (0..arguments.operands.len()).map(|n| same_as(arguments.operands, n).unwrap_or(n)),
+        );
+        cache::key(source, arguments, |word| key.push(word));
+        let program = match plans.find(&key, Arc::clone) {
+            Some(program) => program,
+            None => {
+                let program = Arc::new(self.compile_block(gpu, source, arguments)?.program);
+                plans.insert(&key, program.clone());
+                program
+            }
+        };
+        let program: &Program = program.downcast_ref().expect("the key starts with this card");
         self.execute(gpu, program, arguments.operands)
     }
 
     fn explain(&self, gpu: &Gpu, source: &Source, arguments: &Arguments<'_>) -> Result<Plan> {
-        self.plan(gpu, source, arguments, |planner, program| {
-            let mut plan = Explanation::new(source, &planner.graph, &planner.order);
-            for (group, steps) in planner.groups.iter().zip(&program.steps) {
-                let launches: Vec<_> = steps.iter().flat_map(Step::launches).collect();
-                let mut details = counted(launches.last().map_or(0, |launch| launch.cubes), "cube")
-                    + " on "
-                    + self.name();
-                let name = launches
-                    .last()
-                    .map_or(String::new(), |launch| launch.shader.name.replace('_', " "));
-                let members =
-                    group.members.iter().map(|member| member.value).filter(|&id| id != group.root);
-                for id in members.chain([group.root]) {
-                    let _ = write!(details, "\n  {}", plan.stage(id, false, &name));
-                }
-                plan.add(group.root, launches.len(), &details);
-            }
-            plan.finish(program.buffers[program.results.len()..].iter().sum())
+        Ok(Plan {
+            report: self.compile_block(gpu, source, arguments)?.explain(source, self.name()),
         })
     }
 }

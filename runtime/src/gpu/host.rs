@@ -3,10 +3,10 @@
 use half::{bf16, f16};
 use indicial_ir::ElementType;
 
-use super::shader::Ty;
 use crate::arguments::{Input, read_integer};
 use crate::error::Result;
 use crate::memory::cannot_allocate;
+use indicial_compiler::gpu::shader::Ty;
 
 const _: () = assert!(cfg!(target_endian = "little"), "GPUs are little-endian");
 

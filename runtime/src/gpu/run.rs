@@ -6,15 +6,15 @@ use indicial_ir::ElementType;
 
 use super::driver::{Card, Handle, Outcome, padded};
 use super::host;
-use super::limits::widened;
-use super::plan::Layout;
-use super::program::{Launch, Place, Program, Step};
-use super::shader::Parameter;
+use super::layout::copied_shape;
 use crate::arguments::Input;
 use crate::device::Buffer;
 use crate::error::Result;
-use crate::graph::ValueId;
 use crate::{Error, Gpu};
+use indicial_compiler::gpu::limits::widened;
+use indicial_compiler::gpu::program::{Launch, Place, Program, Step};
+use indicial_compiler::gpu::shader::Parameter;
+use indicial_compiler::graph::ValueId;
 
 /// The buffers of one tensor. All but the last are as large as the device allows.
 pub type Pages = Vec<Handle>;
@@ -46,7 +46,7 @@ impl Card {
             let is_needed = input.buffer().is_none()
                 && program.places.values().any(|&place| place == Place::Operand(n));
             is_needed
-                .then(|| self.copy_in("a copy of an operand", input, &Layout::copied_shape(input)))
+                .then(|| self.copy_in("a copy of an operand", input, &copied_shape(input)))
                 .transpose()
         });
         let copies = copies.collect::<Result<_>>()?;

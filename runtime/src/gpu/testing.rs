@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use super::driver::{Card, Driver, Handle, Outcome, cards};
-use super::limits::Limits;
-use super::shader::{Builder, Factor, Shader, Ty};
 use crate::arguments::Arguments;
+use crate::cache::EngineCache;
 use crate::device::Buffer;
-use crate::graph::Source;
-use crate::plans::EnginePlans;
 use crate::{Error, Gpu};
+use indicial_compiler::Source;
+use indicial_compiler::gpu::limits::Limits;
+use indicial_compiler::gpu::shader::{Builder, Factor, Shader, Ty};
 
 fn card(gpu: &Gpu) -> &'static Card {
     let mut cards = cards().filter_map(Result::ok);
@@ -128,7 +128,7 @@ impl Driver for Counting {
 pub(crate) fn divert(
     source: &Source,
     arguments: &Arguments<'_>,
-    plans: &EnginePlans,
+    plans: &EngineCache,
 ) -> Option<Result<Vec<Buffer>, Error>> {
     static DIVERSION: LazyLock<Option<Gpu>> = LazyLock::new(|| {
         std::env::var_os("INDICIAL_DIVERT").map(|_| crate::error::expect(Gpu::new()))

@@ -30,7 +30,6 @@ pub use crate::dim::Declared;
 pub use crate::error::expect;
 #[cfg(all(feature = "__testing", any(feature = "cuda", feature = "wgpu")))]
 pub use crate::gpu::testing;
-pub use crate::plan::shrink_thresholds;
 pub use crate::shape::Rank;
 pub use crate::site::{Output, Site, explain, run};
 pub use crate::{Dyn, Fixed};

@@ -5,8 +5,9 @@ use ndarray::{ArrayView, Axis, ShapeBuilder};
 
 use super::{Arguments, Input, Site, Ty};
 use crate::error::Result;
-use crate::graph::{Bound, Sizes};
 use crate::{Device, Element, Error, Shape, TensorView, shape};
+use indicial_compiler::Bound;
+use indicial_compiler::graph::Sizes;
 
 /// The view of `source` that the site's block describes.
 pub fn view<'a, S: Shape, T: Element, D: Device>(
@@ -20,7 +21,7 @@ pub fn view<'a, S: Shape, T: Element, D: Device>(
         "a view reads its own type"
     );
     let Strided { offset, sizes, strides } =
-        strided(&Bound::new(&site.source().block, arguments)?, source)?;
+        arguments.bound(site.source(), |bound| strided(&bound, source))?;
     if let Some(buffer) = source.buffer() {
         let offset = source.offset().wrapping_add_signed(offset);
         return TensorView::in_buffer(buffer, offset, &sizes, &strides);
@@ -59,7 +60,7 @@ fn strided(bound: &Bound<'_>, source: &Input<'_>) -> Result<Strided> {
     let Op::Read { positions, .. } = &block.node(*body).op else {
         unreachable!("a view only reads")
     };
-    let sizes = bound.shape("the view", axes)?;
+    let sizes = bound.shape("the view", axes).map_err(Error::new)?;
     let mut view = Strided { offset: 0, strides: vec![0; sizes.len()], sizes };
     if view.sizes.contains(&0) {
         return Ok(view);

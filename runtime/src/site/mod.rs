@@ -1,34 +1,51 @@
 //! A call site: its block, the plans made for it, and the one non-generic entry to the runtime.
 
 mod output;
+mod reuse;
 
 use std::sync::{Arc, OnceLock};
 
+use indicial_compiler::Source;
+use indicial_compiler::cpu::Target;
 use indicial_ir::Block;
-use smallvec::SmallVec;
 
 pub use self::output::Output;
 use self::output::Place;
+use self::reuse::Programs;
 use crate::arguments::Arguments;
-use crate::cpu::program::Program;
+use crate::cache::EngineCache;
+use crate::cpu::{self, Executable};
 use crate::error::Result;
-use crate::graph::Source;
 use crate::memory::{Allocation, cannot_allocate};
-use crate::plans::{EnginePlans, Plans, key};
-use crate::{Gpu, Plan, cpu, plan};
+use crate::{Gpu, Plan};
 
 /// The `static` that each call of a macro declares.
 pub struct Site {
     encoded: &'static [u8],
     source: OnceLock<Source>,
-    on_cpu: Plans<Program>,
-    on_gpu: EnginePlans,
+    on_cpu: Programs,
+    on_gpu: EngineCache,
+    #[cfg(feature = "__testing")]
+    smaller_by: usize,
 }
 
 impl Site {
     /// Takes the bytes of `Block::encode`.
     pub const fn new(encoded: &'static [u8]) -> Self {
-        Self { encoded, source: OnceLock::new(), on_cpu: Plans::new(), on_gpu: Plans::new() }
+        Self {
+            encoded,
+            source: OnceLock::new(),
+            on_cpu: Programs::new(),
+            on_gpu: EngineCache::new(),
+            #[cfg(feature = "__testing")]
+            smaller_by: 1,
+        }
+    }
+
+    /// Plans for a machine that is `factor` times smaller than this one.
+    #[cfg(feature = "__testing")]
+    pub fn scaled_down(self, factor: usize) -> Self {
+        Self { smaller_by: factor, ..self }
     }
 
     pub(crate) fn source(&self) -> &Source {
@@ -38,23 +55,24 @@ impl Site {
         })
     }
 
+    fn target(&self, threads: usize) -> Result<Target> {
+        let target = cpu::host(threads);
+        #[cfg(feature = "__testing")]
+        let target = target.map(|target| target.scaled_down(self.smaller_by));
+        target
+    }
+
     #[inline]
-    fn program(&self, arguments: &Arguments<'_>) -> Result<Arc<Program>> {
+    fn executable(&self, arguments: &Arguments<'_>) -> Result<Arc<Executable>> {
         let threads = rayon::current_num_threads();
-        let is_latest = |latest: &[usize]| {
-            let (mut words, mut is_same) = (latest[1..].iter(), latest[0] == threads);
-            key(self.source(), arguments, |word| is_same &= words.next() == Some(&word));
-            is_same && words.len() == 0
-        };
-        self.on_cpu.latest_if(is_latest).map_or_else(|| self.find_or_plan(arguments, threads), Ok)
+        self.on_cpu
+            .latest(self.source(), arguments, threads)
+            .map_or_else(|| self.find(arguments, threads), Ok)
     }
 
     #[inline(never)]
-    fn find_or_plan(&self, arguments: &Arguments<'_>, threads: usize) -> Result<Arc<Program>> {
-        let mut words = SmallVec::<[usize; 64]>::from_slice(&[threads]);
-        key(self.source(), arguments, |word| words.push(word));
-        self.on_cpu
-            .find_or(&words, || plan::program(self.source(), arguments, threads).map(Arc::new))
+    fn find(&self, arguments: &Arguments<'_>, threads: usize) -> Result<Arc<Executable>> {
+        self.on_cpu.find(self.source(), arguments, &self.target(threads)?)
     }
 
     /// The GPU that a call runs on, if any.
@@ -84,25 +102,24 @@ fn run_into(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output
         }
         return Ok(());
     }
-    let program = site.program(arguments)?;
+    let executable = site.executable(arguments)?;
+    let program = &executable.program;
     assert!(outputs.len() == program.results.len(), "the caller takes every result");
     for (output, result) in outputs.iter_mut().zip(&program.results) {
-        let elements = Allocation::for_elements(result.element, result.count).ok_or_else(|| {
-            cannot_allocate(&result.name, &result.sizes[..result.rank], result.element)
-        })?;
-        *output = Some(Output(Place::Host {
-            elements,
-            element: result.element,
-            sizes: result.sizes,
-            rank: result.rank,
-        }));
+        let (element, shape) =
+            (program.buffers[result.buffer].element, &program.buffers[result.buffer].shape[..]);
+        let count = shape.iter().fold(1usize, |count, &size| count.wrapping_mul(size));
+        let elements = Allocation::for_elements(element, count)
+            .ok_or_else(|| cannot_allocate(&result.name, shape, element))?;
+        let sizes = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
+        *output = Some(Output(Place::Host { elements, element, sizes, rank: shape.len() }));
     }
     let results = |n: usize| match &outputs[n] {
         Some(Output(Place::Host { elements, .. })) => elements.as_ptr(),
         _ => std::ptr::null_mut(),
     };
-    // SAFETY: the program was made for arguments with this key, and the results have its sizes.
-    unsafe { cpu::run(&program, arguments, results) }
+    // SAFETY: the program is bound to arguments with this key, and the results have its sizes.
+    unsafe { cpu::run(&executable, arguments, results) }
 }
 
 #[inline(never)]
@@ -121,8 +138,16 @@ fn run_on_gpu(
 
 /// The plan that `run` would follow.
 pub fn explain(site: &Site, arguments: &Arguments<'_>) -> Result<Plan> {
-    match site.gpu(arguments)? {
-        Some(gpu) => gpu.engine.explain(&gpu, site.source(), arguments),
-        None => plan::explain(site.source(), arguments, rayon::current_num_threads()),
+    if let Some(gpu) = site.gpu(arguments)? {
+        return gpu.engine.explain(&gpu, site.source(), arguments);
     }
+    let target = site.target(rayon::current_num_threads())?;
+    arguments.bound(site.source(), |bound| {
+        let bound = bound.with_parameters();
+        let (executable, scheduled) = match cpu::compile(&bound, &target) {
+            Err(_) if bound.has_count() => cpu::compile(&bound.without_count(), &target),
+            outcome => outcome,
+        }?;
+        Ok(Plan { report: executable.explain(site.source(), &scheduled) })
+    })
 }

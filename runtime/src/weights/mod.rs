@@ -18,9 +18,10 @@ use safetensors::tensor::Dtype;
 use self::dtypes::{byte_values, element_of, stored_as};
 use self::file::{Entry, Header, Shard};
 use self::save::{Named, write};
-use crate::element::{Stored, sticky, with_element};
+use crate::element::{Stored, with_element};
 use crate::error::Result;
 use crate::{AnyTensor, Element, Error, Shape, Tensor, memory, shape};
+use indicial_compiler::math::sticky;
 
 /// An open safetensors checkpoint. Tensors are read from it when they are asked for.
 ///
@@ -233,10 +234,10 @@ impl Unread<'_> {
             }
             (_, Some(values)) => convert(&self.read()?, |x: u8| values[usize::from(x)], wanted),
             (Some(ElementType::F16), _) => {
-                convert(&self.read()?, |x: f16| x.to_lane().into(), wanted)
+                convert(&self.read()?, |x: f16| x.to_compute().into(), wanted)
             }
             (Some(ElementType::Bf16), _) => {
-                convert(&self.read()?, |x: bf16| x.to_lane().into(), wanted)
+                convert(&self.read()?, |x: bf16| x.to_compute().into(), wanted)
             }
             (Some(ElementType::F32), _) => convert(&self.read()?, |x: f32| x.into(), wanted),
             _ => convert(&self.read()?, |x: f64| x, wanted),
@@ -250,8 +251,8 @@ fn convert<F: Copy>(
     wanted: ElementType,
 ) -> Result<Box<dyn Any>> {
     match wanted {
-        ElementType::F16 => map(from, |x| f16::from_lane(sticky(widen(x)))),
-        ElementType::Bf16 => map(from, |x| bf16::from_lane(sticky(widen(x)))),
+        ElementType::F16 => map(from, |x| f16::from_compute(sticky(widen(x)))),
+        ElementType::Bf16 => map(from, |x| bf16::from_compute(sticky(widen(x)))),
         ElementType::F32 => map(from, |x| widen(x) as f32),
         _ => map(from, widen),
     }

@@ -3,9 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
+use indicial::__private::Site;
 use indicial::{ElementType, Gpu};
 use indicial_frontend::{Checked, TypeTerm};
-use indicial_ir::Block;
+use indicial_ir::{Block, Type, pullback};
 
 use crate::dense::{Dense, Outcome};
 use crate::execute;
@@ -20,6 +21,7 @@ pub struct Case {
     pub types: Vec<ElementType>,
     /// Chooses the operands' strides and devices.
     random: Rng,
+    site: Site,
 }
 
 impl Case {
@@ -41,7 +43,30 @@ impl Case {
             .map(|operand| program.operand(&operand.name).dense.clone())
             .collect();
         let types = element_types(&checked, &operands);
-        Ok(Self { seed, program, block: checked.block, operands, types, random })
+        let site = execute::site(&checked.block);
+        Ok(Self { seed, program, block: checked.block, operands, types, random, site })
+    }
+
+    /// The vector-Jacobian product of its one result, which `seed` is the gradient of, by some
+    /// of its operands.
+    pub fn pulled_back(mut self, seed: Dense, by: &[usize]) -> Result<Self, String> {
+        let block = pullback(&self.block, &self.types, by)
+            .map_err(|error| self.report(&format!("{error:?}")))?;
+        block.verify().map_err(|fault| self.report(&fault))?;
+        self.operands.push(seed);
+        for ty in &block.types[self.types.len()..] {
+            self.types.push(match *ty {
+                Type::Known(element) => element,
+                Type::Operand(operand) => self.operands[operand].element,
+                Type::Widened(narrow) => self.types[narrow.get()].widened(),
+                Type::Given(_) => unreachable!("only a caller gives types"),
+            });
+        }
+        Ok(Self { site: execute::site(&block), block, ..self })
+    }
+
+    pub fn has_consistent_sizes(&self) -> bool {
+        crate::interpret::sizes(&self.block, &self.operands).is_some()
     }
 
     pub fn report(&self, what: &str) -> String {
@@ -49,8 +74,10 @@ impl Case {
     }
 
     /// What the executor makes of it and the text of the plan, unless the executor panics.
-    pub fn execute(&mut self, gpu: Option<&Gpu>) -> Result<(Outcome, String), String> {
-        let run = || execute::run(&self.block, &self.types, &self.operands, gpu, &mut self.random);
+    pub fn execute(&self, gpu: Option<&Gpu>) -> Result<(Outcome, String), String> {
+        // Each run lays the operands out alike, so that a later one may reuse the program.
+        let (site, random) = ((&self.site, &self.block), &mut self.random.clone());
+        let run = || execute::run(site, &self.types, &self.operands, gpu, random);
         catch_unwind(AssertUnwindSafe(run)).map_err(|payload| {
             let text = payload.downcast_ref::<String>().map_or("", String::as_str);
             self.report(&format!("the executor panicked: {text}"))
@@ -59,8 +86,8 @@ impl Case {
 
     /// Runs it without reading anything back, and gives its error if it has one.
     pub fn submit(&mut self, gpu: &Gpu) -> Option<String> {
-        let Self { block, types, operands, random, .. } = self;
-        execute::submit(block, types, operands, Some(gpu), random).outputs.err()
+        let Self { site, block, types, operands, random, .. } = self;
+        execute::submit((site, block), types, operands, Some(gpu), random).outputs.err()
     }
 }
 

@@ -1,5 +1,7 @@
 //! Runs a block as the macro would, on operands with random strides.
 
+use std::cell::Cell;
+
 use fastrand::Rng;
 use indicial::__private::{self as runtime, Arguments, Input, Output, Site};
 use indicial::{ElementType, Gpu};
@@ -16,20 +18,48 @@ pub struct Submitted {
     plan: String,
 }
 
+thread_local! {
+    static SMALLER_BY: Cell<usize> = const { Cell::new(1) };
+}
+
+/// Has the cases that `run` makes planned for a machine that is `factor` times smaller, on which
+/// small tensors get the plans of huge ones.
+pub fn on_smaller_machine<R>(factor: usize, run: impl FnOnce() -> R) -> R {
+    let usual = SMALLER_BY.replace(factor);
+    let outcome = run();
+    SMALLER_BY.set(usual);
+    outcome
+}
+
+pub fn site(block: &Block) -> Site {
+    Site::new(block.encode().leak()).scaled_down(SMALLER_BY.get())
+}
+
+pub fn is_written(block: &Block, operand: usize) -> bool {
+    block.tensors.iter().any(|tensor| {
+        let Tensor::Update(update) = tensor else { return false };
+        matches!(block.tensor(update.base), Tensor::Operand(own) if *own == operand)
+    })
+}
+
+/// Of all the block's `types`, those that a call passes.
+pub fn given_types(block: &Block, types: &[ElementType]) -> Vec<ElementType> {
+    let given = block.types.iter().zip(types).filter(|(ty, _)| matches!(ty, Type::Given(_)));
+    given.map(|(_, element)| *element).collect()
+}
+
+pub fn callee_count(block: &Block) -> usize {
+    block.nodes.iter().filter(|node| matches!(node.op, Op::Call(..))).count()
+}
+
 /// With a `gpu`, the first operand and most others are on it.
 pub fn submit(
-    block: &Block,
+    (site, block): (&Site, &Block),
     types: &[ElementType],
     operands: &[Dense],
     gpu: Option<&Gpu>,
     random: &mut Rng,
 ) -> Submitted {
-    let is_written = |operand: usize| {
-        block.tensors.iter().any(|tensor| {
-            let Tensor::Update(update) = tensor else { return false };
-            matches!(block.tensor(update.base), Tensor::Operand(own) if *own == operand)
-        })
-    };
     let is_size = |operand: usize| block.sizes.steps.contains(&Size::Value(operand));
     let mut laid: Vec<_> = operands
         .iter()
@@ -37,31 +67,23 @@ pub fn submit(
         .map(|(n, dense)| {
             lay_out(
                 dense,
-                is_written(n),
+                is_written(block, n),
                 gpu.filter(|_| !is_size(n) && (n == 0 || random.u8(..4) > 0)),
                 random,
             )
         })
         .collect();
     let inputs: Vec<Input<'_>> = laid.iter_mut().map(|laid| laid.input()).collect();
-    let given: Vec<_> = block
-        .types
-        .iter()
-        .zip(types)
-        .filter(|(ty, _)| matches!(ty, Type::Given(_)))
-        .map(|(_, element)| *element)
-        .collect();
-    let calls = block.nodes.iter().filter(|node| matches!(node.op, Op::Call(..)));
-    let callees: Vec<_> = calls.map(|_| runtime::callee1(&callee).0).collect();
+    let given = given_types(block, types);
+    let callees: Vec<_> = (0..callee_count(block)).map(|_| runtime::callee1(&callee).0).collect();
     let arguments = Arguments { operands: &inputs, types: &given, dims: &[], callees: &callees };
 
-    let site = Site::new(block.encode().leak());
-    let plan = runtime::explain(&site, &arguments)
+    let plan = runtime::explain(site, &arguments)
         .map_or_else(|error| error.to_string(), |plan| plan.to_string());
     let outputs = match block.results.len() {
-        0 => runtime::run::<0>(&site, &arguments).map(Vec::from),
-        1 => runtime::run::<1>(&site, &arguments).map(Vec::from),
-        _ => runtime::run::<2>(&site, &arguments).map(Vec::from),
+        0 => runtime::run::<0>(site, &arguments).map(Vec::from),
+        1 => runtime::run::<1>(site, &arguments).map(Vec::from),
+        _ => runtime::run::<2>(site, &arguments).map(Vec::from),
     };
     drop(inputs);
     Submitted { laid, outputs: outputs.map_err(|error| error.to_string()), plan }
@@ -69,13 +91,13 @@ pub fn submit(
 
 /// The outcome, and the text of the plan.
 pub fn run(
-    block: &Block,
+    (site, block): (&Site, &Block),
     types: &[ElementType],
     operands: &[Dense],
     gpu: Option<&Gpu>,
     random: &mut Rng,
 ) -> (Outcome, String) {
-    let Submitted { mut laid, outputs, plan } = submit(block, types, operands, gpu, random);
+    let Submitted { mut laid, outputs, plan } = submit((site, block), types, operands, gpu, random);
     let element = |mut tensor| loop {
         match block.tensor(tensor) {
             Tensor::Local { body, .. } => break types[block.node(*body).ty.get()],

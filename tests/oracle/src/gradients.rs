@@ -35,7 +35,7 @@ impl Loss {
 
     /// The results, and the plan.
     fn run(&self, tail: &str, gpu: Option<&Gpu>) -> Result<(Vec<Dense>, String), String> {
-        let mut case = self.ending(tail)?;
+        let case = self.ending(tail)?;
         let (outcome, plan) = case.execute(gpu)?;
         Ok((outcome.results.map_err(|error| case.report(&error))?, plan))
     }
@@ -148,4 +148,34 @@ pub fn compare_gradient(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<V
         }
     }
     Ok(Verdict::Values)
+}
+
+/// Checks that differentiating a finished block, as a program can at run time, agrees with `grad`.
+///
+/// # Errors
+///
+/// A description of the program and of the first difference.
+pub fn compare_pullback(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    const SEED: f64 = -2.0;
+    let random = &mut Rng::with_seed(seed);
+    let loss = Loss { seed, program: generate::loss(random, points) };
+    let Some(name) = loss.variable(random)? else { return Ok(Verdict::Rough) };
+    let mut wanted = loss.run(&format!("grad(loss, {name})"), gpu)?.0.remove(0);
+    wanted.values = numbers(&wanted).map(|slope| Scalar::Float(SEED * slope)).collect();
+
+    let case = loss.ending("loss")?;
+    let by = case
+        .block
+        .operands
+        .iter()
+        .position(|operand| operand.name == name)
+        .expect("the loss reads it");
+    let scalar =
+        Dense { element: ElementType::F64, shape: Vec::new(), values: vec![Scalar::Float(SEED)] };
+    let case = case.pulled_back(scalar, &[by])?;
+    let (outcome, plan) = case.execute(gpu)?;
+    let found = outcome.results.map_err(|error| case.report(&error))?.remove(0);
+    let bound = numbers(&wanted).fold(1.0, |bound, value| value.abs().max(bound));
+    let report = |what| Err(case.report(&format!("the pullback by `{name}` {what}\n{plan}")));
+    difference(&wanted, &found, 1e-9 * bound).map_or(Ok(Verdict::Values), report)
 }

@@ -28,18 +28,23 @@ struct Interpreter<'a> {
     known: HashMap<(NodeId, Vec<usize>), Vec<Scalar>>,
 }
 
+/// None if the operands break one of the block's rules.
+pub fn sizes(block: &Block, operands: &[Dense]) -> Option<Vec<Extent>> {
+    let sizes = block.sizes.solve(|step| match step {
+        Size::Axis(operand, axis) => Extent::Known(operands[operand].shape[axis] as i128),
+        Size::Value(operand) => Extent::Known(operands[operand].values[0].integer()),
+        _ => Extent::Absent,
+    });
+    sizes.ok()
+}
+
 pub fn run(
     block: &Block,
     types: &[ElementType],
     mut operands: Vec<Dense>,
     rounding: Rounding,
 ) -> Outcome {
-    let sizes = block.sizes.solve(|step| match step {
-        Size::Axis(operand, axis) => Extent::Known(operands[operand].shape[axis] as i128),
-        Size::Value(operand) => Extent::Known(operands[operand].values[0].integer()),
-        _ => Extent::Absent,
-    });
-    let sizes = sizes.expect("the generator makes sizes that agree");
+    let sizes = sizes(block, &operands).expect("the generator makes sizes that agree");
     let mut interpreter = Interpreter {
         block,
         types,

@@ -4,6 +4,7 @@
 //! end lower that. `interpret` evaluates the IR element by element, and `execute` runs it as the
 //! macro would, on `strided` operands between guard pages. `values` compares the two, `sums` holds
 //! long sums to a relative tolerance, and `gradients` checks `grad` against finite differences.
+//! `reuse` calls one site again with other sizes, and `memory` holds plans to their budget.
 
 mod case;
 mod dense;
@@ -12,7 +13,9 @@ mod generate;
 mod gradients;
 mod guarded;
 mod interpret;
+mod memory;
 pub mod precise;
+mod reuse;
 mod scalar;
 mod strided;
 mod sums;
@@ -21,7 +24,10 @@ mod tracked;
 mod values;
 mod verdict;
 
-pub use crate::gradients::compare_gradient;
+pub use crate::execute::on_smaller_machine;
+pub use crate::gradients::{compare_gradient, compare_pullback};
+pub use crate::memory::{Sweep, sweep_memory};
+pub use crate::reuse::compare_reuse;
 pub use crate::sums::{compare_drifting_sum, compare_sum};
 pub use crate::values::{compare, compile};
 pub use crate::verdict::{Verdict, require_agreement};

@@ -17,7 +17,7 @@ use crate::{generate, interpret};
 ///
 /// A description of the program and of the first difference.
 pub fn compare_sum(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
-    let mut case = case(seed, points)?;
+    let case = case(seed, points)?;
     let (actual, plan) = case.execute(gpu)?;
     judge(&case, actual).map_err(|what| case.report(&format!("{what}\n{plan}")))
 }

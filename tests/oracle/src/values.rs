@@ -28,7 +28,10 @@ pub fn compile(seed: u64, points: usize, gpu: &Gpu) -> Result<(), String> {
 ///
 /// A description of the program and of the first difference.
 pub fn compare(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
-    let mut case = Case::new(seed, points)?;
+    compare_case(&Case::new(seed, points)?, gpu)
+}
+
+pub(crate) fn compare_case(case: &Case, gpu: Option<&Gpu>) -> Result<Verdict, String> {
     let expected = interpret::run(&case.block, &case.types, case.operands.clone(), Rounding::Once);
     let (actual, plan) = case.execute(gpu)?;
     if actual.results.as_ref().is_err_and(|error| is_refusal(error)) {

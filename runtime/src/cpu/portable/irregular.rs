@@ -7,7 +7,7 @@ use super::primitives::{add_compensated, double_quotient, single_quotient};
 use crate::cpu::Slot;
 use crate::cpu::isa::vectorised;
 use crate::element::{Stored, with_element};
-use crate::graph::{Lane, Primitive};
+use indicial_compiler::graph::{ComputeType, Primitive};
 
 /// Repeats the value at the second pointer.
 pub type Fill = unsafe fn(*mut u8, *const u8, usize);
@@ -18,14 +18,14 @@ pub type Gather = unsafe fn(*mut u8, Slot, *const i64, usize);
 /// Writes the values to each lane of a slot, moved by its offset, in order.
 pub type Scatter = unsafe fn(Slot, *const i64, *const u8, usize);
 
-pub fn fill(lane: Lane) -> Fill {
+pub fn fill(ty: ComputeType) -> Fill {
     fn of<T: Copy>() -> Fill {
         vectorised!(<T: Copy> |to: *mut u8, from: *const u8, count: usize| {
             let value = from.cast::<T>().read_unaligned();
             (0..count).for_each(|lane| to.cast::<T>().add(lane).write_unaligned(value));
         })
     }
-    match lane.bytes() {
+    match ty.bytes() {
         1 => of::<u8>(),
         4 => of::<u32>(),
         8 => of::<u64>(),
@@ -33,7 +33,7 @@ pub fn fill(lane: Lane) -> Fill {
     }
 }
 
-pub fn count(lane: Lane) -> Count {
+pub fn count(ty: ComputeType) -> Count {
     macro_rules! float {
         ($T:ty) => {
             vectorised!(|to: *mut u8, slot: Slot, count: usize| {
@@ -44,13 +44,13 @@ pub fn count(lane: Lane) -> Count {
             })
         };
     }
-    match lane {
-        Lane::F32 => float!(f32),
-        Lane::F64 => float!(f64),
-        Lane::I64 => vectorised!(|to: *mut u8, slot: Slot, count: usize| {
+    match ty {
+        ComputeType::F32 => float!(f32),
+        ComputeType::F64 => float!(f64),
+        ComputeType::I64 => vectorised!(|to: *mut u8, slot: Slot, count: usize| {
             (0..count).for_each(|lane| to.cast::<i64>().add(lane).write(slot.moved(0, lane).count));
         }),
-        _ => unreachable!("{lane:?} does not count"),
+        _ => unreachable!("{ty:?} does not count"),
     }
 }
 
@@ -73,7 +73,7 @@ pub fn gather(element: ElementType) -> Gather {
     }
     unsafe fn elements<T: Stored>(to: *mut u8, slot: Slot, offsets: *const i64, count: usize) {
         // SAFETY: the contract of `Gather`.
-        unsafe { of(to, slot, offsets, count, T::to_lane) }
+        unsafe { of(to, slot, offsets, count, T::to_compute) }
     }
     /// Scratch may hold any byte where a mask skips it, which would not be a valid `bool`.
     unsafe fn bytes(to: *mut u8, slot: Slot, offsets: *const i64, count: usize) {
@@ -83,7 +83,7 @@ pub fn gather(element: ElementType) -> Gather {
     if element == ElementType::Bool { bytes } else { with_element!(element, T => elements::<T>) }
 }
 
-/// The compound operators, on one lane.
+/// The compound operators, on one compute type.
 trait Compound: Copy {
     fn compound(self, operator: Function, value: Self) -> Self;
 }
@@ -120,14 +120,14 @@ unsafe fn scatter_with<T: Stored>(
     offsets: *const i64,
     values: *const u8,
     count: usize,
-    combine: impl Fn(&dyn Fn() -> T::Lane, T::Lane) -> T::Lane,
+    combine: impl Fn(&dyn Fn() -> T::Compute, T::Compute) -> T::Compute,
 ) {
     for lane in 0..count {
         // SAFETY: as in `gather`; an operator reads only a tensor that has been written whole.
         unsafe {
             let at = slot.moved(0, lane).moved_by(offsets.add(lane).read()).at.cast::<T>();
-            let value = values.cast::<T::Lane>().add(lane).read();
-            at.write(T::from_lane(combine(&|| at.read().to_lane(), value)));
+            let value = values.cast::<T::Compute>().add(lane).read();
+            at.write(T::from_compute(combine(&|| at.read().to_compute(), value)));
         }
     }
 }

@@ -1,25 +1,25 @@
-//! The portable executor: runs a leaf strip by strip over precompiled vector loops.
+//! The portable executor: runs a microkernel strip by strip over precompiled vector loops.
 //!
 //! Each instruction's strip lives in a register, which is a buffer that stays in the first-level
-//! cache. It takes every leaf, on every platform.
+//! cache. It takes every microkernel, on every platform.
 
-mod folds;
 mod irregular;
 mod primitives;
+mod reductions;
 mod tile;
 
 use smallvec::SmallVec;
 
-use self::folds::Folder;
 use self::irregular::{Count, Fill, Gather, Scatter};
 use self::primitives::Apply;
+use self::reductions::{Reduce, Search};
 use super::{Block, Context, Slot};
 use crate::arguments::Strip;
-use crate::cpu::program::{Leaf, Operation, Sink};
-use crate::graph::{Fold, Lane, Scalar};
-use crate::memory::ALIGN;
+use indicial_compiler::cpu::program::ALIGN;
+use indicial_compiler::cpu::program::{Microkernel, Operation, Sink};
+use indicial_compiler::graph::{ComputeType, Reduction, Scalar};
 
-/// The bytes of a strip in the leaf's widest lane.
+/// The bytes of a strip in the microkernel's widest type.
 const STRIP_BYTES: usize = 2048;
 /// The extra line keeps registers off the same cache sets.
 const REGISTER_BYTES: usize = STRIP_BYTES + ALIGN;
@@ -29,7 +29,7 @@ pub(super) struct Interpreted {
     /// The steps whose values go to the sink.
     results: [usize; 2],
     sink: Finish,
-    lane: Lane,
+    ty: ComputeType,
     strip: usize,
     registers: usize,
     /// If it is a plain sum of products of floats.
@@ -58,29 +58,39 @@ enum Work {
 
 enum Finish {
     Store,
-    Fold(Folder),
+    Reduce(Reduce),
+    Search(Search),
     Scatter(Scatter),
 }
 
 impl Interpreted {
-    pub fn new(leaf: &Leaf) -> Self {
-        let (lane, factors) = (leaf.lane(), leaf.summed_factors());
-        let mut results = factors.unwrap_or([leaf.result; 2]);
-        let (sink, fold) = match leaf.sink {
-            Sink::Store => (Finish::Store, Fold::Sum),
-            Sink::FoldLanes(fold) => {
-                (Finish::Fold(folds::along_lanes(fold, lane, factors.is_some())), fold)
+    pub fn new(microkernel: &Microkernel) -> Self {
+        let (ty, factors) = (microkernel.ty(), microkernel.summed_factors());
+        let mut results = factors.unwrap_or([
+            microkernel.results[0],
+            microkernel.results[microkernel.results.len() - 1],
+        ]);
+        let (sink, reduction) = match microkernel.sink {
+            Sink::Store => (Finish::Store, Reduction::Sum),
+            Sink::ReduceLanes(reduction) | Sink::ReduceRows(reduction) if reduction.is_search() => {
+                let is_along_lanes = matches!(microkernel.sink, Sink::ReduceLanes(_));
+                (Finish::Search(reductions::search(reduction, ty, is_along_lanes)), reduction)
             }
-            Sink::FoldRows(fold) => {
-                (Finish::Fold(folds::into_lanes(fold, lane, factors.is_some())), fold)
-            }
+            Sink::ReduceLanes(reduction) => (
+                Finish::Reduce(reductions::along_lanes(reduction, ty, factors.is_some())),
+                reduction,
+            ),
+            Sink::ReduceRows(reduction) => (
+                Finish::Reduce(reductions::into_lanes(reduction, ty, factors.is_some())),
+                reduction,
+            ),
             Sink::Scatter { offsets, element, operator } => {
                 results[1] = offsets;
-                (Finish::Scatter(irregular::scatter(element, operator)), Fold::Sum)
+                (Finish::Scatter(irregular::scatter(element, operator)), Reduction::Sum)
             }
         };
-        let mut last_use = vec![0; leaf.instructions.len()];
-        for (at, instruction) in leaf.instructions.iter().enumerate() {
+        let mut last_use = vec![0; microkernel.instructions.len()];
+        for (at, instruction) in microkernel.instructions.iter().enumerate() {
             instruction.arguments.iter().for_each(|&argument| last_use[argument] = at);
         }
         results.iter().for_each(|&result| last_use[result] = usize::MAX);
@@ -89,20 +99,22 @@ impl Interpreted {
         // Constants and splats outlive a strip.
         let mut busy_until: Vec<usize> = Vec::new();
         let mut steps = Vec::new();
-        for (at, instruction) in leaf.instructions.iter().enumerate() {
-            let argument_lane =
-                || leaf.instructions[instruction.arguments[instruction.arguments.len() - 1]].lane;
+        for (at, instruction) in microkernel.instructions.iter().enumerate() {
+            let argument_ty = || {
+                microkernel.instructions[instruction.arguments[instruction.arguments.len() - 1]].ty
+            };
             let work = match instruction.operation {
-                _ if factors.is_some() && at == leaf.result => Work::Nothing,
+                _ if factors.is_some() && at == microkernel.results[0] => Work::Nothing,
                 Operation::Constant(constant) => {
-                    Work::Constant(constant, irregular::fill(instruction.lane))
+                    Work::Constant(constant, irregular::fill(instruction.ty))
                 }
                 Operation::Load(slot) => Work::Load(slot),
-                Operation::Splat(slot) => Work::Splat(slot, irregular::fill(instruction.lane)),
-                Operation::Count(slot) => Work::Count(slot, irregular::count(instruction.lane)),
+                Operation::Splat(slot) => Work::Splat(slot, irregular::fill(instruction.ty)),
+                Operation::Count(slot) => Work::Count(slot, irregular::count(instruction.ty)),
                 Operation::Apply(primitive) => {
-                    Work::Apply(primitives::find(primitive, argument_lane()))
+                    Work::Apply(primitives::find(primitive, argument_ty()))
                 }
+                Operation::Offset => Work::Apply(primitives::offset()),
                 Operation::Gather(slot, element) => Work::Gather(slot, irregular::gather(element)),
                 Operation::Call(callee) => Work::Call(callee),
             };
@@ -118,20 +130,24 @@ impl Interpreted {
             }
             steps.push(Step { work, arguments: instruction.arguments.clone(), register });
         }
-        let widest =
-            leaf.instructions.iter().map(|instruction| instruction.lane.bytes()).max().unwrap_or(1);
+        let widest = microkernel
+            .instructions
+            .iter()
+            .map(|instruction| instruction.ty.bytes())
+            .max()
+            .unwrap_or(1);
         let tile = factors
             .filter(|factors| steps.len() == 3 && factors[0] != factors[1])
-            .map(|_| tile::find(lane));
+            .map(|_| tile::find(ty));
         Self {
             steps,
             results,
             sink,
-            lane,
+            ty,
             strip: STRIP_BYTES / widest,
             registers: busy_until.len(),
             tile,
-            identity: Scalar::number(lane, fold.identity(lane)),
+            identity: Scalar::number(ty, reduction.identity(ty)),
         }
     }
 
@@ -205,10 +221,11 @@ impl Interpreted {
                 // SAFETY: as above.
                 unsafe {
                     match self.sink {
-                        Finish::Store => {
-                            std::ptr::copy(first, output.at, count * self.lane.bytes())
+                        Finish::Store => std::ptr::copy(first, output.at, count * self.ty.bytes()),
+                        Finish::Reduce(reduce) => reduce(output.at, first, second, count),
+                        Finish::Search(search) => {
+                            search([output.at, slots[1].moved(row, start).at], first, second, count)
                         }
-                        Finish::Fold(fold) => fold(output.at, first, second, count),
                         Finish::Scatter(scatter) => scatter(output, second.cast(), first, count),
                     }
                 }
@@ -220,23 +237,23 @@ impl Interpreted {
     ///
     /// As for `Compiled::multiply`.
     pub unsafe fn multiply(&self, block: &Block, context: Context<'_>) {
-        // SAFETY: as the caller promises; a row of the block is the leaf folded over the depth.
+        // SAFETY: as the caller promises; a row of the block is the microkernel reduced over the depth.
         unsafe {
             if let Some(tile) = self.tile {
                 return tile(block, context.registers);
             }
             for row in 0..block.rows {
-                let (first, output) =
-                    (block.first.moved(row, 0), Slot { row: 0, ..block.output.moved(row, 0) });
+                let (a, output) =
+                    (block.a.moved(row, 0), Slot { row: 0, ..block.output.moved(row, 0) });
                 if !block.accumulates {
-                    irregular::fill(self.lane)(
+                    irregular::fill(self.ty)(
                         output.at,
                         std::ptr::from_ref(&self.identity).cast(),
                         block.lanes,
                     );
                 }
                 self.run(
-                    &[output, Slot::new(first.at, first.lane, 0), block.second],
+                    &[output, Slot::new(a.at, a.lane, 0), block.b],
                     block.depth,
                     block.lanes,
                     context,

@@ -1,4 +1,4 @@
-//! One loop for each primitive and lane. A new function goes in each table of lanes that it takes.
+//! One loop for each primitive and compute type. A new function goes in the table of each type it takes.
 
 use std::hint::select_unpredictable;
 
@@ -10,9 +10,9 @@ use num_complex::Complex;
 use crate::cpu::isa::vectorised;
 #[cfg(target_arch = "x86_64")]
 use crate::cpu::isa::{Isa, choice};
-use crate::element::{Stored, sticky};
-use crate::graph::{Lane, Primitive};
-use crate::math;
+use crate::element::Stored;
+use indicial_compiler::graph::{ComputeType, Primitive};
+use indicial_compiler::math::{self, sticky};
 
 /// Writes `count` lanes from up to three arguments, none of which overlaps the output.
 pub type Apply = unsafe fn(*mut u8, *const u8, *const u8, *const u8, usize);
@@ -66,41 +66,50 @@ macro_rules! patched {
     };
 }
 
-/// `lane` is that of the last argument.
-pub fn find(primitive: Primitive, lane: Lane) -> Apply {
-    match (primitive, lane) {
-        (Primitive::Select, _) => select(lane),
-        (Primitive::Convert(to), _) => convert(lane, to),
-        (Primitive::Narrow(element), _) => narrow(lane, element),
-        (Primitive::MulAdd, Lane::F32) => {
+/// What `Operation::Offset` computes.
+pub fn offset() -> Apply {
+    lanes!(|position: i64, last: i64, stride: i64| -> i64 {
+        position.min(last).max(0).wrapping_mul(stride)
+    })
+}
+
+/// `ty` is that of the last argument.
+pub fn find(primitive: Primitive, ty: ComputeType) -> Apply {
+    match (primitive, ty) {
+        (Primitive::Select, _) => select(ty),
+        (Primitive::Convert(to), _) => convert(ty, to),
+        (Primitive::Narrow(element), _) => narrow(ty, element),
+        (Primitive::MulAdd, ComputeType::F32) => {
             lanes!(|a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) })
         }
-        (Primitive::MulAdd, Lane::F64) => {
+        (Primitive::MulAdd, ComputeType::F64) => {
             lanes!(|a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) })
         }
-        (Primitive::Modulo, Lane::I64) => {
+        (Primitive::Modulo, ComputeType::I64) => {
             lanes!(plain |a: i64, b: i64| -> i64 { a.checked_rem_euclid(b).unwrap_or(0) })
         }
-        (Primitive::Modulo, Lane::U64) => unsigned(Rem),
-        (Primitive::AddCompensated, Lane::C32) => {
+        (Primitive::Modulo, ComputeType::U64) => unsigned(Rem),
+        (Primitive::AddCompensated, ComputeType::C32) => {
             lanes!(|a: Complex<f32>, b: Complex<f32>| -> Complex<f32> { add_compensated(a, b) })
         }
-        (Primitive::AddCompensated, Lane::C64) => {
+        (Primitive::AddCompensated, ComputeType::C64) => {
             lanes!(|a: Complex<f64>, b: Complex<f64>| -> Complex<f64> { add_compensated(a, b) })
         }
         #[cfg(target_arch = "x86_64")]
-        (Primitive::Function(Rsqrt), Lane::F32) if choice().isa == Isa::Avx512 => estimated_rsqrt,
-        (Primitive::Function(Pow), Lane::F32) => {
+        (Primitive::Function(Rsqrt), ComputeType::F32) if choice().isa == Isa::Avx512 => {
+            estimated_rsqrt
+        }
+        (Primitive::Function(Pow), ComputeType::F32) => {
             patched!(f32, |a, b| math::regular_power(a, b), math::is_regular_power(a, b), a.powf(b))
         }
-        (Primitive::Function(function), Lane::Bool) => truth(function),
-        (Primitive::Function(function), Lane::I64) => signed(function),
-        (Primitive::Function(function), Lane::U64) => unsigned(function),
-        (Primitive::Function(function), Lane::F32) => single(function),
-        (Primitive::Function(function), Lane::F64) => double(function),
-        (Primitive::Function(function), Lane::C32) => complex_single(function),
-        (Primitive::Function(function), Lane::C64) => complex_double(function),
-        _ => unreachable!("{primitive:?} does not take {lane:?}"),
+        (Primitive::Function(function), ComputeType::Bool) => truth(function),
+        (Primitive::Function(function), ComputeType::I64) => signed(function),
+        (Primitive::Function(function), ComputeType::U64) => unsigned(function),
+        (Primitive::Function(function), ComputeType::F32) => single(function),
+        (Primitive::Function(function), ComputeType::F64) => double(function),
+        (Primitive::Function(function), ComputeType::C32) => complex_single(function),
+        (Primitive::Function(function), ComputeType::C64) => complex_double(function),
+        _ => unreachable!("{primitive:?} does not take {ty:?}"),
     }
 }
 
@@ -281,20 +290,20 @@ macro_rules! complexes {
 
 complexes!(complex_single single_quotient f32 complex_double double_quotient f64);
 
-fn select(lane: Lane) -> Apply {
-    match lane {
-        Lane::Bool => {
+fn select(ty: ComputeType) -> Apply {
+    match ty {
+        ComputeType::Bool => {
             lanes!(|test: u8, yes: u8, no: u8| -> u8 { if test != 0 { yes } else { no } })
         }
-        Lane::F32 => {
+        ComputeType::F32 => {
             lanes!(|test: u8, yes: u32, no: u32| -> u32 {
                 select_unpredictable(test != 0, yes, no)
             })
         }
-        Lane::C32 => lanes!(|test: u8, yes: [u32; 2], no: [u32; 2]| -> [u32; 2] {
+        ComputeType::C32 => lanes!(|test: u8, yes: [u32; 2], no: [u32; 2]| -> [u32; 2] {
             if test != 0 { yes } else { no }
         }),
-        Lane::C64 => {
+        ComputeType::C64 => {
             lanes!(plain |test: u8, yes: Complex<f64>, no: Complex<f64>| -> Complex<f64> {
                 if test != 0 { yes } else { no }
             })
@@ -306,57 +315,57 @@ fn select(lane: Lane) -> Apply {
 }
 
 #[allow(clippy::unnecessary_cast, reason = "one pattern serves every pair")]
-fn convert(from: Lane, to: Lane) -> Apply {
+fn convert(from: ComputeType, to: ComputeType) -> Apply {
     macro_rules! from {
         ($A:ty, |$a:ident| $real:expr, $imaginary:expr) => {
             match to {
-                Lane::I64 => lanes!(|$a: $A| -> i64 { $real as i64 }),
-                Lane::U64 => lanes!(|$a: $A| -> u64 { $real as u64 }),
-                Lane::F32 => lanes!(|$a: $A| -> f32 { $real as f32 }),
-                Lane::F64 => lanes!(|$a: $A| -> f64 { $real as f64 }),
-                Lane::C32 => lanes!(plain |$a: $A| -> Complex<f32> {
+                ComputeType::I64 => lanes!(|$a: $A| -> i64 { $real as i64 }),
+                ComputeType::U64 => lanes!(|$a: $A| -> u64 { $real as u64 }),
+                ComputeType::F32 => lanes!(|$a: $A| -> f32 { $real as f32 }),
+                ComputeType::F64 => lanes!(|$a: $A| -> f64 { $real as f64 }),
+                ComputeType::C32 => lanes!(plain |$a: $A| -> Complex<f32> {
                     Complex::new($real as f32, $imaginary as f32)
                 }),
-                Lane::C64 => lanes!(plain |$a: $A| -> Complex<f64> {
+                ComputeType::C64 => lanes!(plain |$a: $A| -> Complex<f64> {
                     Complex::new($real as f64, $imaginary as f64)
                 }),
-                Lane::Bool => unreachable!("a cast to `bool` is a comparison"),
+                ComputeType::Bool => unreachable!("a cast to `bool` is a comparison"),
             }
         };
     }
     match from {
-        Lane::Bool => from!(u8, |a| a, 0),
-        Lane::I64 => from!(i64, |a| a, 0),
-        Lane::U64 => from!(u64, |a| a, 0),
-        Lane::F32 => from!(f32, |a| a, 0),
-        Lane::F64 => from!(f64, |a| a, 0),
-        Lane::C32 => from!(Complex<f32>, |a| a.re, a.im),
-        Lane::C64 => from!(Complex<f64>, |a| a.re, a.im),
+        ComputeType::Bool => from!(u8, |a| a, 0),
+        ComputeType::I64 => from!(i64, |a| a, 0),
+        ComputeType::U64 => from!(u64, |a| a, 0),
+        ComputeType::F32 => from!(f32, |a| a, 0),
+        ComputeType::F64 => from!(f64, |a| a, 0),
+        ComputeType::C32 => from!(Complex<f32>, |a| a.re, a.im),
+        ComputeType::C64 => from!(Complex<f64>, |a| a.re, a.im),
     }
 }
 
-fn narrow(lane: Lane, element: ElementType) -> Apply {
+fn narrow(ty: ComputeType, element: ElementType) -> Apply {
     macro_rules! through {
         ($T:ty, $L:ty) => {
-            lanes!(|a: $L| -> $L { <$T>::from_lane(a).to_lane() })
+            lanes!(|a: $L| -> $L { <$T>::from_compute(a).to_compute() })
         };
     }
-    match (element, lane) {
-        (ElementType::F16, Lane::F32) => through!(f16, f32),
-        (ElementType::Bf16, Lane::F32) => through!(bf16, f32),
-        (ElementType::F16, Lane::F64) => {
-            lanes!(|a: f64| -> f64 { f16::from_lane(sticky(a)).to_lane().into() })
+    match (element, ty) {
+        (ElementType::F16, ComputeType::F32) => through!(f16, f32),
+        (ElementType::Bf16, ComputeType::F32) => through!(bf16, f32),
+        (ElementType::F16, ComputeType::F64) => {
+            lanes!(|a: f64| -> f64 { f16::from_compute(sticky(a)).to_compute().into() })
         }
-        (ElementType::Bf16, Lane::F64) => {
-            lanes!(|a: f64| -> f64 { bf16::from_lane(sticky(a)).to_lane().into() })
+        (ElementType::Bf16, ComputeType::F64) => {
+            lanes!(|a: f64| -> f64 { bf16::from_compute(sticky(a)).to_compute().into() })
         }
-        (ElementType::I8, Lane::I64) => through!(i8, i64),
-        (ElementType::U8, Lane::I64) => through!(u8, i64),
-        (ElementType::I16, Lane::I64) => through!(i16, i64),
-        (ElementType::U16, Lane::I64) => through!(u16, i64),
-        (ElementType::I32, Lane::I64) => through!(i32, i64),
-        (ElementType::U32, Lane::I64) => through!(u32, i64),
-        (ElementType::Usize, Lane::U64) => through!(usize, u64),
-        _ => unreachable!("`{element}` is not held in {lane:?}"),
+        (ElementType::I8, ComputeType::I64) => through!(i8, i64),
+        (ElementType::U8, ComputeType::I64) => through!(u8, i64),
+        (ElementType::I16, ComputeType::I64) => through!(i16, i64),
+        (ElementType::U16, ComputeType::I64) => through!(u16, i64),
+        (ElementType::I32, ComputeType::I64) => through!(i32, i64),
+        (ElementType::U32, ComputeType::I64) => through!(u32, i64),
+        (ElementType::Usize, ComputeType::U64) => through!(usize, u64),
+        _ => unreachable!("`{element}` is not held in {ty:?}"),
     }
 }

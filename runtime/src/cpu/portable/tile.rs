@@ -4,7 +4,7 @@
 use crate::cpu::isa::Isa;
 use crate::cpu::isa::choice;
 use crate::cpu::{Block, Slot};
-use crate::graph::Lane;
+use indicial_compiler::graph::ComputeType;
 
 /// Multiplies a block; the pointer is to `SPARE_BYTES` of aligned memory.
 pub type Multiply = unsafe fn(&Block, *mut u8);
@@ -88,10 +88,10 @@ intrinsic! {
     avx512_double __m512d f64 _mm512_set1_pd _mm512_add_pd _mm512_fmadd_pd "avx512f" 4;
 }
 
-pub fn find(lane: Lane) -> Multiply {
+pub fn find(ty: ComputeType) -> Multiply {
     /// NEON has 32 registers, and SSE2 has 16.
     const WIDE: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
-    match (choice().isa, lane == Lane::F32) {
+    match (choice().isa, ty == ComputeType::F32) {
         #[cfg(target_arch = "x86_64")]
         (Isa::Avx512, true) => avx512_single,
         #[cfg(target_arch = "x86_64")]
@@ -114,8 +114,8 @@ unsafe fn multiply<V: Vector, const WIDE: usize>(block: &Block, spare: *mut u8) 
             let mut lane = 0;
             while lane < whole {
                 let part = Block {
-                    first: block.first.moved(row, 0),
-                    second: block.second.moved(0, lane),
+                    a: block.a.moved(row, 0),
+                    b: block.b.moved(0, lane),
                     output: block.output.moved(row, lane),
                     rows: ROWS.min(block.rows - row),
                     ..*block
@@ -131,7 +131,7 @@ unsafe fn multiply<V: Vector, const WIDE: usize>(block: &Block, spare: *mut u8) 
         if whole < block.lanes {
             ragged::<V>(
                 &Block {
-                    second: block.second.moved(0, whole),
+                    b: block.b.moved(0, whole),
                     output: block.output.moved(0, whole),
                     lanes: block.lanes - whole,
                     ..*block
@@ -162,13 +162,13 @@ unsafe fn ragged<V: Vector>(block: &Block, spare: *mut u8) {
         for step in (0..block.depth).step_by(RAGGED_DEPTH) {
             let (depth, accumulates) =
                 (RAGGED_DEPTH.min(block.depth - step), block.accumulates || step > 0);
-            copy(block.second.moved(step, 0), second, depth);
+            copy(block.b.moved(step, 0), second, depth);
             for row in (0..block.rows).step_by(ROWS) {
                 let (rows, real) = (ROWS.min(block.rows - row), block.output.moved(row, 0));
                 copy(real, output, if accumulates { rows } else { 0 });
                 tile::<V, 1>(&Block {
-                    first: rest.first.moved(row, 0),
-                    second,
+                    a: rest.a.moved(row, 0),
+                    b: second,
                     output,
                     rows,
                     depth,
@@ -177,7 +177,7 @@ unsafe fn ragged<V: Vector>(block: &Block, spare: *mut u8) {
                 });
                 copy(output, real, rows);
             }
-            rest.first = rest.first.moved_by((0..depth).map(|step| rest.first_step(step)).sum());
+            rest.a = rest.a.moved_by((0..depth).map(|step| rest.step_of_a(step)).sum());
             if !rest.uneven_steps.is_null() {
                 rest.uneven_steps = rest.uneven_steps.add(depth);
             }
@@ -191,18 +191,18 @@ unsafe fn tile<V: Vector, const VECTORS: usize>(block: &Block) -> usize {
     // SAFETY: the caller passes a block of at most `ROWS` rows and at least `VECTORS` vectors.
     unsafe {
         let rows: [*mut u8; ROWS] =
-            std::array::from_fn(|row| block.first.moved(row.min(block.rows - 1), 0).at);
+            std::array::from_fn(|row| block.a.moved(row.min(block.rows - 1), 0).at);
         let mut totals = [[V::splat(V::Element::default()); VECTORS]; ROWS];
         let mut offset = 0;
         for step in 0..block.depth {
-            let second = block.second.moved(step, 0).at.cast::<[V; VECTORS]>().read_unaligned();
+            let second = block.b.moved(step, 0).at.cast::<[V; VECTORS]>().read_unaligned();
             for (totals, row) in totals.iter_mut().zip(rows) {
                 let first = V::splat(row.offset(offset as isize).cast::<V::Element>().read());
                 for (total, second) in totals.iter_mut().zip(second) {
                     *total = first.mul_add(second, *total);
                 }
             }
-            offset += block.first_step(step);
+            offset += block.step_of_a(step);
         }
         for (row, totals) in totals.into_iter().enumerate() {
             let output = block.output.moved(row, 0).at.cast::<V>();

@@ -4,7 +4,7 @@ use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
 use memmap2::{Mmap, MmapMut};
 
 use super::Target;
-use super::section::{Address, Base};
+use super::address::{Address, Base};
 
 /// The constants come first, so that their addresses are known while encoding.
 const POOL_BYTES: usize = 2048;

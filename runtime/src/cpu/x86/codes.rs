@@ -2,7 +2,7 @@
 
 use iced_x86::Code::{self, *};
 
-use super::section::Binary;
+use indicial_compiler::cpu::vector::Binary;
 
 pub type Codes = [Code; 4];
 

@@ -4,12 +4,13 @@ use std::mem::offset_of;
 
 use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
 
-use super::allocate::allocate;
 use super::assembler::{Assembler, SPARE, emit, indexed, memory};
 use super::codes::{self, Codes};
-use super::section::{Address, Binary, Op, Statement};
+use super::{Address, Statement};
 use crate::cpu::Slot;
-use crate::math::Comparison;
+use indicial_compiler::cpu::vector::{Binary, Op, allocate};
+use indicial_compiler::graph::ComputeType;
+use indicial_compiler::math::Comparison;
 
 /// The lane that a nest's loop is at.
 pub const LANE: Register = Register::RCX;
@@ -20,10 +21,10 @@ const TAIL_MASK: Register = Register::K7;
 impl Assembler {
     /// Gives nothing if the statements do not fit the registers or the instruction set.
     pub fn section(&mut self, statements: &[Statement], pinned: u8) -> Option<()> {
-        let registers = allocate(statements, self.target, pinned, self.has_tail)?;
+        let registers = allocate(statements, self.target.registers(self.has_tail), pinned)?;
         for (statement, &own) in statements.iter().zip(&registers) {
-            let register = |op: Op, number: u8| {
-                if self.target.has_avx512 && op.gives_mask() {
+            let register = |ty: ComputeType, number: u8| {
+                if self.target.has_avx512 && ty == ComputeType::Bool {
                     Register::K0 + u32::from(number)
                 } else {
                     self.vector(number)
@@ -31,9 +32,11 @@ impl Assembler {
             };
             let mut arguments = [Register::None; 3];
             for (argument, &from) in arguments.iter_mut().zip(&statement.arguments) {
-                *argument = register(statements[from].op, registers[from]);
+                *argument = register(statements[from].ty, registers[from]);
             }
-            self.statement(statement, register(statement.op, own), arguments)?;
+            let is_of_integers =
+                statement.arguments.first().is_some_and(|&from| statements[from].ty.is_integer());
+            self.statement(statement, register(statement.ty, own), arguments, is_of_integers)?;
         }
         Some(())
     }
@@ -99,9 +102,11 @@ impl Assembler {
         statement: &Statement,
         to: Register,
         [a, b, c]: [Register; 3],
+        is_of_integers: bool,
     ) -> Option<()> {
         let (has_avx512, fraction) =
             (self.target.has_avx512, if self.target.is_single { 23 } else { 52 });
+        let (is_mask, is_float) = (statement.ty == ComputeType::Bool, statement.ty.is_float());
         match statement.op {
             Op::Pinned(_) | Op::Tail => {}
             Op::Prefetch(lanes, ahead) => self.prefetch(lanes, ahead, statement.copy),
@@ -113,19 +118,23 @@ impl Assembler {
                 to,
                 self.constant(&bits.to_le_bytes()[..self.target.element_bytes()])
             ),
+            Op::Splat(address) if is_mask => self.splat_mask(to, address)?,
             Op::Splat(address) => {
                 emit!(self, self.code(codes::SPLAT)?, to, self.resolve(address, 0))
             }
-            Op::SplatMask(address) => self.splat_mask(to, address)?,
-            Op::Count { slot, rows, is_step, is_float } => {
-                self.count(to, slot, rows, is_step, is_float)?
-            }
-            Op::Iota { is_float } => self.iota(to, statement.copy, is_float)?,
-            Op::Load(_) | Op::Store(_) | Op::LoadMask(_) | Op::StoreMask(_) => {
-                self.access(statement, to, a)?
-            }
+            Op::Count { slot, rows, is_step } => self.count(to, slot, rows, is_step, is_float)?,
+            Op::Iota => self.iota(to, statement.copy, is_float)?,
+            Op::Load(_) | Op::Store(_) => self.access(statement, to, a)?,
             Op::StoreFirst(address) => {
                 emit!(self, self.code(codes::STORE_FIRST)?, self.resolve(address, 0), low(a))
+            }
+            Op::Binary(binary) if is_mask && has_avx512 => {
+                let code = match binary {
+                    Binary::And => Code::VEX_Kandw_kr_kr_kr,
+                    Binary::Or => Code::VEX_Korw_kr_kr_kr,
+                    _ => Code::VEX_Kxorw_kr_kr_kr,
+                };
+                emit!(self, code, to, a, b)
             }
             Op::Binary(binary) => emit!(self, self.code(codes::binary(binary))?, to, a, b),
             Op::KeepingNan(binary) => {
@@ -178,6 +187,12 @@ impl Assembler {
                     0x4e
                 }
             ),
+            Op::Compare(Comparison::Equal) if is_of_integers => {
+                emit!(self, self.code(codes::EQUAL_BITS)?, to, b, a)
+            }
+            Op::Compare(_) if is_of_integers => {
+                emit!(self, self.code(codes::GREATER_BITS)?, to, b, a)
+            }
             Op::Compare(comparison) => {
                 let predicate = match comparison {
                     Comparison::Equal => 0,
@@ -187,21 +202,10 @@ impl Assembler {
                 };
                 emit!(self, self.code(codes::COMPARE)?, to, a, b, predicate);
             }
-            Op::CompareBits { is_equal } => emit!(
-                self,
-                self.code(if is_equal { codes::EQUAL_BITS } else { codes::GREATER_BITS })?,
-                to,
-                b,
-                a
-            ),
             Op::Select if has_avx512 => {
                 self.masked(Instruction::with3(self.code(codes::BLEND)?, to, c, b), a, false)
             }
             Op::Select => emit!(self, self.code(codes::BLEND)?, to, c, b, a),
-            Op::Logic(Binary::And) if has_avx512 => emit!(self, Code::VEX_Kandw_kr_kr_kr, to, a, b),
-            Op::Logic(Binary::Or) if has_avx512 => emit!(self, Code::VEX_Korw_kr_kr_kr, to, a, b),
-            Op::Logic(_) if has_avx512 => emit!(self, Code::VEX_Kxorw_kr_kr_kr, to, a, b),
-            Op::Logic(binary) => emit!(self, self.code(codes::binary(binary))?, to, a, b),
             Op::Not if has_avx512 => emit!(self, Code::VEX_Knotw_kr_kr, to, a),
             Op::Not => emit!(
                 self,
@@ -218,34 +222,24 @@ impl Assembler {
         let (has_avx512, lanes, is_tail) =
             (self.target.has_avx512, self.target.lanes(), statement.is_tail);
         let mask = if is_tail && has_avx512 { TAIL_MASK } else { Register::None };
-        let (Op::Load(address)
-        | Op::Store(address)
-        | Op::LoadMask(address)
-        | Op::StoreMask(address)) = statement.op
-        else {
-            return None;
-        };
-        let unit = if matches!(statement.op, Op::Load(_) | Op::Store(_)) {
-            self.target.element_bytes()
-        } else {
-            1
-        };
+        let (Op::Load(address) | Op::Store(address)) = statement.op else { return None };
+        let (unit, is_mask) = (statement.ty.bytes(), statement.ty == ComputeType::Bool);
         let at = self.resolve(address, statement.copy * lanes * unit);
         match statement.op {
+            _ if is_mask && !has_avx512 => return None,
             Op::Load(_) if is_tail && !has_avx512 => {
                 emit!(self, self.code(codes::LOAD_SOME)?, to, Register::YMM15, at)
             }
             Op::Store(_) if is_tail && !has_avx512 => {
                 emit!(self, self.code(codes::STORE_SOME)?, at, Register::YMM15, from)
             }
-            Op::Load(_) => {
+            Op::Load(_) if !is_mask => {
                 self.masked(Instruction::with2(self.code(codes::LOAD)?, to, at), mask, true)
             }
-            Op::Store(_) => {
+            Op::Store(_) if !is_mask => {
                 self.masked(Instruction::with2(self.code(codes::STORE)?, at, from), mask, false)
             }
-            _ if !has_avx512 => return None,
-            Op::LoadMask(_) => {
+            Op::Load(_) => {
                 let widen = if self.target.is_single {
                     Code::EVEX_Vpmovzxbd_zmm_k1z_xmmm128
                 } else {

@@ -1,26 +1,29 @@
-//! A nest's leaf as a function over rows by lanes.
+//! A nest's microkernel as a function over rows by lanes.
 //!
 //! The lanes are covered by an unrolled loop, then a loop of single vectors, then a masked tail.
-//! A fold along the lanes takes a band of rows at once if they stream from memory, which serves
+//! A reduction along the lanes takes several rows at once if they stream from memory, which serves
 //! several streams faster than one, or if they share a load.
 
 use std::mem::offset_of;
 
 use iced_x86::{Code, Register};
 
+use indicial_compiler::cpu::program::{Instruction, Microkernel, Operation, Sink};
+use indicial_compiler::cpu::vector::lower::{self, Total};
+use indicial_compiler::cpu::vector::{Binary, Op};
+use indicial_compiler::graph::{ComputeType, Reduction, Scalar};
+use indicial_compiler::math::Real;
+
+use super::address::{Address, Base, CONSTANTS};
 use super::assembler::{Assembler, Executable, SPARE, emit, indexed, memory};
 use super::encode::LANE;
-use super::section::{Address, Base, Binary, Op, Section, Value};
-use super::{Target, lower};
+use super::{Section, Target, Value};
 use crate::cpu::Slot;
-use crate::cpu::program::{Instruction, Leaf, Operation, Sink};
-use crate::graph::{Fold, Lane, Scalar};
-use crate::math::Real;
 
 const SLOTS: Register = Register::RDI;
 const ROWS: Register = Register::RSI;
 const LANES: Register = Register::RDX;
-/// The rows left, while a fold runs down them.
+/// The rows left, while a reduction runs down them.
 const ROWS_LEFT: Register = Register::R9;
 /// The pointers of the first slots; the rest stay in the table.
 const POINTERS: [Register; 8] = [
@@ -34,23 +37,25 @@ const POINTERS: [Register; 8] = [
     Register::R15,
 ];
 
-const BAND: usize = 4;
+const ROWS_AT_ONCE: usize = 4;
 
 type Function = unsafe extern "sysv64" fn(*mut Slot, usize, usize, *const Scalar);
 
 pub struct Loops(Executable);
 
 impl Loops {
-    pub(super) fn new(leaf: &Leaf, target: Target) -> Option<Self> {
-        let is_fold = matches!(leaf.sink, Sink::FoldLanes(_) | Sink::FoldRows(_));
-        if matches!(leaf.sink, Sink::Scatter { .. }) || is_fold && leaf.lane() == Lane::Bool {
+    pub(super) fn new(microkernel: &Microkernel, target: Target) -> Option<Self> {
+        let is_reduction = matches!(microkernel.sink, Sink::ReduceLanes(_) | Sink::ReduceRows(_));
+        if matches!(microkernel.sink, Sink::Scatter { .. })
+            || is_reduction && microkernel.ty() == ComputeType::Bool
+        {
             return None;
         }
-        let most = if matches!(leaf.sink, Sink::FoldRows(_)) { 8 } else { 4 };
+        let most = if matches!(microkernel.sink, Sink::ReduceRows(_)) { 8 } else { 4 };
         [8, 4, 2, 1]
             .into_iter()
             .filter(|&copies| copies <= most)
-            .find_map(|copies| Writer::new(leaf, target, copies).function())
+            .find_map(|copies| Writer::new(microkernel, target, copies).function())
             .map(Self)
     }
 
@@ -59,7 +64,7 @@ impl Loops {
     /// As for `Compiled::run`.
     #[inline]
     pub unsafe fn run(&self, slots: &mut [Slot], rows: usize, lanes: usize, constants: &[Scalar]) {
-        // SAFETY: the code is a `Function`, which touches only what the leaf says.
+        // SAFETY: the code is a `Function`, which touches only what the microkernel says.
         unsafe {
             std::mem::transmute::<*const u8, Function>(self.0.entry())(
                 slots.as_mut_ptr(),
@@ -73,10 +78,10 @@ impl Loops {
 
 struct Writer<'a> {
     code: Assembler,
-    leaf: &'a Leaf,
+    microkernel: &'a Microkernel,
     copies: usize,
     /// How many rows the code being written covers.
-    band: usize,
+    rows_at_once: usize,
     /// The slots in use, each with whether it is a count.
     slots: Vec<(usize, bool)>,
 }
@@ -86,60 +91,63 @@ fn field(slot: usize, offset: usize) -> iced_x86::MemoryOperand {
 }
 
 impl<'a> Writer<'a> {
-    fn new(leaf: &'a Leaf, target: Target, copies: usize) -> Self {
-        let used = leaf.instructions.iter().filter_map(|instruction| match instruction.operation {
-            Operation::Load(slot) | Operation::Splat(slot) => Some((slot, false)),
-            Operation::Count(slot) => Some((slot, true)),
-            _ => None,
-        });
+    fn new(microkernel: &'a Microkernel, target: Target, copies: usize) -> Self {
+        let used =
+            microkernel.instructions.iter().filter_map(|instruction| match instruction.operation {
+                Operation::Load(slot) | Operation::Splat(slot) => Some((slot, false)),
+                Operation::Count(slot) => Some((slot, true)),
+                _ => None,
+            });
         Self {
             code: Assembler::new(target),
-            leaf,
+            microkernel,
             copies,
-            band: 1,
-            slots: [(0, false)].into_iter().chain(used).collect(),
+            rows_at_once: 1,
+            slots: (0..microkernel.results.len())
+                .map(|output| (output, false))
+                .chain(used)
+                .collect(),
         }
     }
 
     fn function(mut self) -> Option<Executable> {
-        emit!(self.code, Code::Mov_r64_rm64, lower::CONSTANTS, Register::RCX);
+        emit!(self.code, Code::Mov_r64_rm64, CONSTANTS, Register::RCX);
         emit!(self.code, Code::Mov_r64_rm64, SPARE, LANES);
         emit!(self.code, Code::And_rm64_imm8, SPARE, self.code.target.lanes() as i32 - 1);
         self.code.set_tail();
         for (slot, pointer) in self.held() {
             emit!(self.code, Code::Mov_r64_rm64, pointer, field(slot, offset_of!(Slot, at)));
         }
-        match self.leaf.sink {
-            Sink::FoldRows(fold) => {
-                self.over_lanes(|this, copies, is_tail| this.fold_rows(fold, copies, is_tail))?
-            }
-            Sink::FoldLanes(fold) => {
+        match self.microkernel.sink {
+            Sink::ReduceRows(reduction) => self
+                .over_lanes(|this, copies, is_tail| this.reduce_rows(reduction, copies, is_tail))?,
+            Sink::ReduceLanes(reduction) => {
                 let copies = self.copies;
                 if copies == 4
-                    && self.leaf.streamed | self.leaf.shared != 0
+                    && self.microkernel.streamed | self.microkernel.shared != 0
                     && self.slots.iter().filter(|slot| !slot.1).count() <= POINTERS.len()
                 {
-                    (self.band, self.copies) =
-                        (BAND, if self.code.target.has_avx512 { 2 } else { 1 });
-                    self.over_rows(|this| this.fold_lanes(fold))?;
+                    (self.rows_at_once, self.copies) =
+                        (ROWS_AT_ONCE, if self.code.target.has_avx512 { 2 } else { 1 });
+                    self.over_rows(|this| this.reduce_lanes(reduction))?;
                 }
-                (self.band, self.copies) = (1, copies);
-                self.over_rows(|this| this.fold_lanes(fold))?;
+                (self.rows_at_once, self.copies) = (1, copies);
+                self.over_rows(|this| this.reduce_lanes(reduction))?;
             }
             _ => self.over_rows(|this| this.over_lanes(Self::store))?,
         }
         self.code.finish()
     }
 
-    /// Repeats `body` while a band of rows is left.
+    /// Repeats `body` while enough rows are left.
     fn over_rows(&mut self, body: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
-        let (band, test) = (self.band as i32, self.code.jump_ahead(Code::Jmp_rel32_64));
+        let (rows, test) = (self.rows_at_once as i32, self.code.jump_ahead(Code::Jmp_rel32_64));
         let top = self.code.here();
         body(self)?;
-        self.move_rows(0, |code, step| emit!(code, Code::Shl_rm64_imm8, step, band.ilog2()));
-        emit!(self.code, Code::Sub_rm64_imm8, ROWS, band);
+        self.move_rows(0, |code, step| emit!(code, Code::Shl_rm64_imm8, step, rows.ilog2()));
+        emit!(self.code, Code::Sub_rm64_imm8, ROWS, rows);
         self.code.land(test);
-        emit!(self.code, Code::Cmp_rm64_imm8, ROWS, band);
+        emit!(self.code, Code::Cmp_rm64_imm8, ROWS, rows);
         self.code.jump_back(Code::Jae_rel32_64, top);
         Some(())
     }
@@ -194,7 +202,7 @@ impl<'a> Writer<'a> {
         Some(())
     }
 
-    /// A row of the band in a slot: at the current lane if its elements have `unit` bytes, or at
+    /// One of the rows in a slot: at the current lane if its elements have `unit` bytes, or at
     /// its start if `unit` is 0.
     fn address(&self, slot: usize, row: usize, unit: usize) -> Address {
         let entry = (slot * size_of::<Slot>()) as i64;
@@ -213,56 +221,54 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The leaf's values in one row of the band, given those of the first unless it is the first.
+    /// The microkernel's values in one of the rows, given those of the first unless it is the first.
     fn values<'s>(
         &self,
         section: &'s Section,
         row: usize,
         first_row: &[Value<'s>],
     ) -> Option<Vec<Value<'s>>> {
-        for slot in (0..u16::BITS as usize).filter(|slot| self.leaf.streamed >> slot & 1 == 1) {
+        for slot in
+            (0..u16::BITS as usize).filter(|slot| self.microkernel.streamed >> slot & 1 == 1)
+        {
             let loaded = self
-                .leaf
+                .microkernel
                 .instructions
                 .iter()
                 .find(|instruction| instruction.operation == Operation::Load(slot));
-            let lanes =
-                self.address(slot, row, loaded.map_or(self.leaf.lane(), |load| load.lane).bytes());
+            let lanes = self.address(
+                slot,
+                row,
+                loaded.map_or(self.microkernel.ty(), |load| load.ty).bytes(),
+            );
             section.push(
                 Op::Prefetch(
                     lanes,
                     Address::at(SLOTS, slot * size_of::<Slot>() + offset_of!(Slot, ahead)),
                 ),
+                self.microkernel.ty(),
                 &[],
             );
         }
-        lower::values(section, self.leaf, |&Instruction { operation, lane, .. }| {
+        lower::values(self.microkernel, |&Instruction { operation, ty, .. }| {
+            let push = |op| section.push(op, ty, &[]);
             Some(match operation {
-                Operation::Load(slot @ ..16) if row > 0 && self.leaf.shared >> slot & 1 == 1 => {
-                    first_row[self
-                        .leaf
-                        .instructions
-                        .iter()
-                        .position(|other| other.operation == operation)?]
+                Operation::Constant(constant) => push(Op::Splat(Address::of_constant(constant))),
+                Operation::Load(slot @ ..16)
+                    if row > 0 && self.microkernel.shared >> slot & 1 == 1 =>
+                {
+                    let mut instructions = self.microkernel.instructions.iter();
+                    first_row[instructions.position(|other| other.operation == operation)?]
                 }
-                Operation::Load(slot) if lane == Lane::Bool => {
-                    section.push(Op::LoadMask(self.address(slot, row, 1)), &[])
-                }
-                Operation::Load(slot) => {
-                    section.push(Op::Load(self.address(slot, row, lane.bytes())), &[])
-                }
-                Operation::Splat(slot) => lower::splat(section, self.address(slot, row, 0), lane),
+                Operation::Load(slot) => push(Op::Load(self.address(slot, row, ty.bytes()))),
+                Operation::Splat(slot) => push(Op::Splat(self.address(slot, row, 0))),
                 Operation::Count(slot) => {
-                    let (slot, is_float) =
-                        (Address::at(SLOTS, slot * size_of::<Slot>()), lane.is_float());
-                    let [start, step] = [false, true].map(|is_step| {
-                        section.push(Op::Count { slot, rows: row as i32, is_step, is_float }, &[])
-                    });
-                    let iota = section.push(Op::Iota { is_float }, &[]);
-                    if is_float {
-                        iota.mul_add(step, start)
-                    } else {
-                        iota.binary(Binary::MulBits, step).add_bits(start)
+                    let (slot, rows) = (Address::at(SLOTS, slot * size_of::<Slot>()), row as i32);
+                    let [start, step] =
+                        [false, true].map(|is_step| push(Op::Count { slot, rows, is_step }));
+                    match ty.is_float() {
+                        true => push(Op::Iota).mul_add(step, start),
+                        false => push(Op::Iota).binary(Binary::MulBits, step).add_bits(start),
                     }
                 }
                 _ => return None,
@@ -270,60 +276,77 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// Records a section and writes `copies` of it, with `pinned` accumulators.
+    /// Records a section and writes `copies` of it.
     fn write(
         &mut self,
         copies: usize,
-        pinned: u8,
         is_tail: bool,
         record: impl FnOnce(&Self, &Section) -> Option<()>,
     ) -> Option<()> {
-        let section = Section::new(self.code.target);
+        let section = self.code.target.section();
         section.is_tail.set(is_tail);
         record(self, &section)?;
+        let has_totals = self.microkernel.sink.reduction().is_some();
+        let pinned = if has_totals { self.accumulator(self.rows_at_once, 0) } else { 0 };
         self.code.section(&section.unrolled(copies, false), pinned)
     }
 
     fn store(&mut self, copies: usize, is_tail: bool) -> Option<()> {
-        self.write(copies, 0, is_tail, |this, section| {
-            let (lane, result) =
-                (this.leaf.lane(), this.values(section, 0, &[])?[this.leaf.result]);
-            let at = this.address(0, 0, lane.bytes());
-            result.with(if lane == Lane::Bool { Op::StoreMask(at) } else { Op::Store(at) }, &[]);
+        self.write(copies, is_tail, |this, section| {
+            let result = this.values(section, 0, &[])?[this.microkernel.results[0]];
+            result.with(Op::Store(this.address(0, 0, result.ty.bytes())), &[]);
             Some(())
         })
     }
 
-    /// The first accumulator of a row of the band; its copies follow.
-    fn total(&self, row: usize) -> u8 {
-        (row * self.copies) as u8
+    /// The register of one part of a row's total; its copies follow.
+    fn accumulator(&self, row: usize, part: usize) -> u8 {
+        ((row * self.microkernel.results.len() + part) * self.copies) as u8
     }
 
-    fn clear(&mut self, fold: Fold, copies: usize) -> Option<()> {
-        self.write(copies, self.total(self.band), false, |this, section| {
-            for row in 0..this.band {
-                lower::identity(section, fold, this.leaf.lane())
-                    .with(Op::Assign(this.total(row)), &[]);
-            }
+    /// A value for each part of the reduction's total.
+    fn parts<'s>(
+        &self,
+        section: &'s Section,
+        op: impl Fn(usize) -> Op<Address>,
+    ) -> Total<'s, Address> {
+        (0..self.microkernel.results.len())
+            .map(|part| section.push(op(part), self.microkernel.ty(), &[]))
+            .collect()
+    }
+
+    fn total<'s>(&self, section: &'s Section, row: usize, copy: usize) -> Total<'s, Address> {
+        self.parts(section, |part| Op::Pinned(self.accumulator(row, part) + copy as u8))
+    }
+
+    fn assign(&self, row: usize, total: &[Value<'_>]) {
+        total
+            .iter()
+            .enumerate()
+            .for_each(|(part, value)| _ = value.with(Op::Assign(self.accumulator(row, part)), &[]));
+    }
+
+    fn clear(&mut self, reduction: Reduction, copies: usize) -> Option<()> {
+        self.write(copies, false, |this, section| {
+            (0..this.rows_at_once).for_each(|row| {
+                this.assign(row, &lower::identity(section, reduction, this.microkernel.ty()))
+            });
             Some(())
         })
     }
 
-    fn accumulate(&mut self, fold: Fold, copies: usize, is_tail: bool) -> Option<()> {
-        self.write(copies, self.total(self.band), is_tail, |this, section| {
+    fn accumulate(&mut self, copies: usize, is_tail: bool) -> Option<()> {
+        self.write(copies, is_tail, |this, section| {
             let mut first_row = Vec::new();
-            for row in 0..this.band {
-                let (values, total) = (
-                    this.values(section, row, &first_row)?,
-                    section.push(Op::Pinned(this.total(row)), &[]),
-                );
-                let next = lower::accumulate(section, this.leaf, fold, total, &values)?;
-                let next = if is_tail {
-                    Value::select(section.push(Op::Tail, &[]), next, total)
-                } else {
-                    next
-                };
-                next.with(Op::Assign(this.total(row)), &[]);
+            for row in 0..this.rows_at_once {
+                let (values, total) =
+                    (this.values(section, row, &first_row)?, this.total(section, row, 0));
+                let mut next = lower::accumulate(this.microkernel, &total, &values)?;
+                for (next, total) in next.iter_mut().zip(total).filter(|_| is_tail) {
+                    *next =
+                        Value::select(section.push(Op::Tail, ComputeType::Bool, &[]), *next, total);
+                }
+                this.assign(row, &next);
                 if row == 0 {
                     first_row = values;
                 }
@@ -332,59 +355,57 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn fold_lanes(&mut self, fold: Fold) -> Option<()> {
-        self.clear(fold, self.copies)?;
-        self.over_lanes(|this, copies, is_tail| this.accumulate(fold, copies, is_tail))?;
-        (0..self.band).try_for_each(|row| self.finish_row(fold, row))
+    fn reduce_lanes(&mut self, reduction: Reduction) -> Option<()> {
+        self.clear(reduction, self.copies)?;
+        self.over_lanes(Self::accumulate)?;
+        (0..self.rows_at_once).try_for_each(|row| self.finish_row(reduction, row))
     }
 
-    /// Folds a row's accumulators, then their lanes, into its element of the output.
-    fn finish_row(&mut self, fold: Fold, row: usize) -> Option<()> {
-        self.write(1, self.total(self.band), false, |this, section| {
-            let combine = |a, b| lower::combine(section, fold, this.leaf.lane(), a, b);
-            let mut totals: Vec<_> = (this.total(row)..this.total(row + 1))
-                .map(|register| section.push(Op::Pinned(register), &[]))
-                .collect();
-            while totals.len() > 1 {
-                totals = totals
-                    .chunks(2)
-                    .map(|pair| combine(pair[0], pair[1]))
-                    .collect::<Option<_>>()?;
-            }
-            let (mut total, at) = (totals[0], this.address(0, row, 0));
-            for bytes in [32, 16, 8, 4].into_iter().filter(|bytes| {
-                (section.target.element_bytes()..section.target.vector_bytes()).contains(bytes)
-            }) {
-                total = combine(total, total.with(Op::Swap(bytes), &[]))?;
-            }
-            combine(section.push(Op::Splat(at), &[]), total)?.with(Op::StoreFirst(at), &[]);
+    /// Reduces a row's accumulators, then their lanes, into its element of the output.
+    fn finish_row(&mut self, reduction: Reduction, row: usize) -> Option<()> {
+        let widths = self.code.target.element_bytes()..self.code.target.vector_bytes();
+        let swaps: Vec<_> =
+            [32, 16, 8, 4].into_iter().filter(|bytes| widths.contains(bytes)).collect();
+        self.write(1, false, |this, section| {
+            let totals: Vec<_> =
+                (0..this.copies).map(|copy| this.total(section, row, copy)).collect();
+            let (total, at) =
+                (lower::merge(reduction, &totals, &swaps)?, |part| this.address(part, row, 0));
+            let merged = lower::merge(
+                reduction,
+                &[this.parts(section, |part| Op::Splat(at(part))), total],
+                &[],
+            )?;
+            merged
+                .iter()
+                .enumerate()
+                .for_each(|(part, value)| _ = value.with(Op::StoreFirst(at(part)), &[]));
             Some(())
         })
     }
 
     /// Runs down the rows for some vectors of lanes, and back up.
-    fn fold_rows(&mut self, fold: Fold, copies: usize, is_tail: bool) -> Option<()> {
-        self.clear(fold, copies)?;
+    fn reduce_rows(&mut self, reduction: Reduction, copies: usize, is_tail: bool) -> Option<()> {
+        let outputs = self.microkernel.results.len();
+        self.clear(reduction, copies)?;
         emit!(self.code, Code::Mov_r64_rm64, ROWS_LEFT, ROWS);
         let top = self.code.here();
-        self.accumulate(fold, copies, is_tail)?;
-        self.move_rows(1, |_, _| {});
+        self.accumulate(copies, is_tail)?;
+        self.move_rows(outputs, |_, _| {});
         emit!(self.code, Code::Dec_rm64, ROWS_LEFT);
         self.code.jump_back(Code::Jne_rel32_64, top);
-        self.move_rows(1, |code, step| {
+        self.move_rows(outputs, |code, step| {
             emit!(code, Code::Imul_r64_rm64, step, ROWS);
             emit!(code, Code::Neg_rm64, step);
         });
-        self.write(copies, copies as u8, is_tail, |this, section| {
-            let (lane, at) = (this.leaf.lane(), this.address(0, 0, this.leaf.lane().bytes()));
-            lower::combine(
-                section,
-                fold,
-                lane,
-                section.push(Op::Pinned(0), &[]),
-                section.push(Op::Load(at), &[]),
-            )?
-            .with(Op::Store(at), &[]);
+        self.write(copies, is_tail, |this, section| {
+            let at = |part| this.address(part, 0, this.microkernel.ty().bytes());
+            let both = [this.total(section, 0, 0), this.parts(section, |part| Op::Load(at(part)))];
+            let merged = lower::merge(reduction, &both, &[])?;
+            merged
+                .iter()
+                .enumerate()
+                .for_each(|(part, value)| _ = value.with(Op::Store(at(part)), &[]));
             Some(())
         })
     }

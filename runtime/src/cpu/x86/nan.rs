@@ -1,6 +1,6 @@
-//! Whether a block of a `min` or `max` product can meet a NaN.
+//! Whether a block of a `min` or `max` GEMM can meet a NaN.
 //!
-//! Keeping a NaN doubles the cost of such a fold, and one pass over the two sides usually shows
+//! Keeping a NaN doubles the cost of such a reduction, and one pass over the two matrices usually shows
 //! that there is none to keep.
 
 use std::ops::Add;
@@ -8,27 +8,27 @@ use std::ops::Add;
 use indicial_ir::Function;
 
 use crate::cpu::isa::vectorised;
-use crate::cpu::program::{Leaf, Operation, Sink};
 use crate::cpu::{Block, Slot};
-use crate::graph::{Fold, Lane, Primitive};
+use indicial_compiler::cpu::program::{Microkernel, Operation, Sink};
+use indicial_compiler::graph::{ComputeType, Primitive, Reduction};
 
 /// With fewer rows or lanes, the pass costs more than it saves.
-const LEAST_SIDE: usize = 16;
+const LEAST_LENGTH: usize = 16;
 
 pub struct NanTest {
     function: Function,
-    lane: Lane,
+    ty: ComputeType,
 }
 
 impl NanTest {
-    /// If the leaf folds one arithmetic operation on its two sides.
-    pub fn of(leaf: &Leaf) -> Option<Self> {
-        let [_, _, last] = &leaf.instructions[..] else { return None };
+    /// If the microkernel reduces one arithmetic operation on its two matrices.
+    pub fn of(microkernel: &Microkernel) -> Option<Self> {
+        let [_, _, last] = &microkernel.instructions[..] else { return None };
         let Operation::Apply(Primitive::Function(function)) = last.operation else { return None };
         (matches!(function, Function::Add | Function::Sub | Function::Mul)
-            && matches!(leaf.sink, Sink::FoldRows(Fold::Min | Fold::Max))
-            && last.lane.is_float())
-        .then_some(Self { function, lane: last.lane })
+            && matches!(microkernel.sink, Sink::ReduceRows(Reduction::Min | Reduction::Max))
+            && last.ty.is_float())
+        .then_some(Self { function, ty: last.ty })
     }
 
     pub fn is_of_sum(&self) -> bool {
@@ -39,14 +39,14 @@ impl NanTest {
     ///
     /// As for `Compiled::multiply`, and the block's steps in depth are even.
     pub unsafe fn rules_out_nan(&self, block: &Block) -> bool {
-        if block.rows.min(block.lanes) < LEAST_SIDE {
+        if block.rows.min(block.lanes) < LEAST_LENGTH {
             return false;
         }
-        // SAFETY: each plane is one side of the block.
+        // SAFETY: each plane is one matrix of the block.
         let (first, second) = unsafe {
             (
-                self.total(block.first, block.rows, block.depth),
-                self.total(block.second, block.depth, block.lanes),
+                self.total(block.a, block.rows, block.depth),
+                self.total(block.b, block.depth, block.lanes),
             )
         };
         // A total is finite if every term is, and infinite only if no term has the other infinity.
@@ -59,8 +59,8 @@ impl NanTest {
 
     /// NaN if the plane has no contiguous direction.
     unsafe fn total(&self, plane: Slot, rows: usize, lanes: usize) -> f64 {
-        let sum = if self.lane == Lane::F32 { summer::<f32>() } else { summer::<f64>() };
-        let (unit, mut total) = (self.lane.bytes() as i64, f64::NAN);
+        let sum = if self.ty == ComputeType::F32 { summer::<f32>() } else { summer::<f64>() };
+        let (unit, mut total) = (self.ty.bytes() as i64, f64::NAN);
         // SAFETY: the caller vouches for the plane, and the lanes passed are contiguous.
         unsafe {
             if plane.lane == unit {

@@ -1,20 +1,23 @@
-//! A product's core as register-blocked tiles: rows by vectors of accumulators, over the depth.
+//! A GEMM's microkernel as register-blocked tiles: rows by vectors of accumulators, over the depth.
 //!
-//! Each shape of tile is emitted when a block first needs it.
+//! Each shape of tile is emitted when a block a needs it.
 
 use std::mem::offset_of;
 use std::sync::OnceLock;
 
 use iced_x86::{Code, Register};
 
+use indicial_compiler::cpu::program::{Microkernel, Operation, Sink};
+use indicial_compiler::cpu::vector::{Binary, Op, allocate, lower};
+use indicial_compiler::graph::{ComputeType, Range, Reduction, Scalar};
+use indicial_compiler::math::Real;
+use smallvec::smallvec;
+
+use super::address::{Address, Base, CONSTANTS};
 use super::assembler::{Assembler, Executable, SPARE, emit, indexed, memory};
 use super::nan::NanTest;
-use super::section::{Address, Base, Binary, Op, Section, Statement};
-use super::{Target, allocate::allocate, lower};
-use crate::cpu::program::{Leaf, Operation, Sink};
+use super::{Statement, Target};
 use crate::cpu::{Block, Slot};
-use crate::graph::{Fold, Lane, Range, Scalar};
-use crate::math::Real;
 
 const MOST_ROWS: usize = 12;
 const MOST_VECTORS: usize = 4;
@@ -22,13 +25,13 @@ const LINE: usize = 64;
 
 const BLOCK: Register = Register::RDI;
 const DEPTH: Register = Register::RCX;
-const SECOND: Register = Register::RSI;
-const SECOND_STEP: Register = Register::RDX;
+const B: Register = Register::RSI;
+const B_STEP: Register = Register::RDX;
 const ROW_STEP: Register = Register::R9;
-const FIRST_STEP: Register = Register::R10;
+const A_STEP: Register = Register::R10;
 const AHEAD: Register = Register::R13;
 const UNEVEN_STEPS: Register = Register::R14;
-/// Each addresses three rows, of the first side and then of the output.
+/// Each addresses three rows, of A and then of the output.
 const ROWS: [Register; 4] = [Register::R11, Register::RBX, Register::RBP, Register::R12];
 
 type Function = unsafe extern "sysv64" fn(*const Block, *const Scalar);
@@ -46,11 +49,11 @@ struct Shape {
 #[derive(Clone, Copy, PartialEq)]
 enum Variant {
     Usual,
-    /// It takes the first side's steps from a table.
+    /// It takes A's steps from a table.
     Uneven,
     /// It prefetches this many lines of each step far ahead, so only into the second-level cache.
     Streamed(usize),
-    /// It folds with a plain `min` or `max`.
+    /// It reduces with a plain `min` or `max`.
     NanFree,
 }
 
@@ -71,8 +74,8 @@ pub struct Tiles {
     nan_test: Option<NanTest>,
     /// The same with vectors of half the width, which some processors issue twice as fast.
     narrow: OnceLock<Option<Box<Self>>>,
-    leaf: Leaf,
-    fold: Fold,
+    microkernel: Microkernel,
+    reduction: Reduction,
     target: Target,
     /// The rows that fit the registers, without and with a tail, for each number of vectors.
     heights: [[usize; MOST_VECTORS]; 2],
@@ -81,18 +84,20 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    pub(super) fn new(leaf: &Leaf, target: Target) -> Option<Self> {
-        let (Sink::FoldRows(fold), false) = (leaf.sink, leaf.lane() == Lane::Bool) else {
+    pub(super) fn new(microkernel: &Microkernel, target: Target) -> Option<Self> {
+        let (Sink::ReduceRows(reduction), false) =
+            (microkernel.sink, microkernel.ty() == ComputeType::Bool)
+        else {
             return None;
         };
         let functions =
             (0..2 * VARIANTS * MOST_ROWS * MOST_VECTORS).map(|_| OnceLock::new()).collect();
         let widest = if target.has_avx512 { MOST_VECTORS } else { 2 };
         let mut tiles = Self {
-            nan_test: NanTest::of(leaf),
+            nan_test: NanTest::of(microkernel),
             narrow: OnceLock::new(),
-            leaf: leaf.clone(),
-            fold,
+            microkernel: microkernel.clone(),
+            reduction,
             target,
             heights: [[0; MOST_VECTORS]; 2],
             widest,
@@ -106,12 +111,14 @@ impl Tiles {
                 let nan_free = tiles.nan_test.as_ref().map(|_| Variant::NanFree);
                 [Variant::Usual].into_iter().chain(nan_free).all(|variant| {
                     tiles.step(Shape { rows, vectors, has_tail, variant }).is_some_and(|step| {
-                        allocate(&step, target, (rows * vectors) as u8, has_tail).is_some()
+                        allocate(&step, target.registers(has_tail), (rows * vectors) as u8)
+                            .is_some()
                     })
                 })
             };
-            let most =
-                MOST_ROWS.min((usize::from(target.registers(has_tail)) - vectors - 1) / vectors);
+            let most = MOST_ROWS.min(
+                (target.registers(has_tail).vectors.count_ones() as usize - vectors - 1) / vectors,
+            );
             tiles.heights[usize::from(has_tail)][vectors - 1] = (1..=most).rev().find(fits)?;
         }
         // One tile shows that the instruction set and the system allow the rest.
@@ -142,7 +149,8 @@ impl Tiles {
     pub unsafe fn multiply(&self, block: &Block, constants: &[Scalar]) -> bool {
         if self.target.has_avx512 && 2 * block.lanes <= self.target.lanes() && block.depth >= 64 {
             let target = Target { has_avx512: false, ..self.target };
-            let narrow = self.narrow.get_or_init(|| Self::new(&self.leaf, target).map(Box::new));
+            let narrow =
+                self.narrow.get_or_init(|| Self::new(&self.microkernel, target).map(Box::new));
             // SAFETY: as the caller promises; AVX-512 implies AVX2.
             if narrow.as_ref().is_some_and(|narrow| unsafe { narrow.multiply(block, constants) }) {
                 return true;
@@ -152,22 +160,24 @@ impl Tiles {
         let (vectors, has_tail) = (block.lanes.div_ceil(width), !block.lanes.is_multiple_of(width));
         // Even shares, so that no tile is left too narrow or too short to hide its latency.
         let panels = Shares::new(vectors, self.widest);
-        let bands =
+        let row_panels =
             Shares::new(block.rows, self.heights[usize::from(has_tail)][panels.largest() - 1]);
-        // The bands share the prefetching, so that memory is busy during all of them.
+        // The panels of rows share the prefetching, so that memory is busy during all of them.
         let lines = (panels.largest() * self.target.vector_bytes()).div_ceil(LINE);
         let variant = match &self.nan_test {
             _ if !block.uneven_steps.is_null() => Variant::Uneven,
-            _ if block.streams => Variant::Streamed(lines.div_ceil(bands.count)),
+            _ if block.streams => Variant::Streamed(lines.div_ceil(row_panels.count)),
             // SAFETY: as the caller promises; the steps are even.
             Some(test) if unsafe { test.rules_out_nan(block) } => Variant::NanFree,
             _ => Variant::Usual,
         };
         // Memory is fastest when it is asked for in order, which whole rows allow.
         let is_contiguous = matches!(variant, Variant::Streamed(_))
-            && block.second.row == block.second.lane * block.lanes as i64;
+            && block.b.row == block.b.lane * block.lanes as i64;
         let mut functions = [[None; 3]; 2];
-        for (rows, functions) in [bands.largest(), bands.size].into_iter().zip(&mut functions) {
+        for (rows, functions) in
+            [row_panels.largest(), row_panels.size].into_iter().zip(&mut functions)
+        {
             let shapes = [
                 (panels.largest(), false, panels.longer > 0),
                 (panels.size, false, !has_tail || panels.count > panels.longer + 1),
@@ -183,24 +193,24 @@ impl Tiles {
             }
         }
         let (bytes, mut swept) = (self.target.vector_bytes(), 0);
-        let mut run = |(number, (is_short, band)): (usize, (bool, Range)),
+        let mut run = |(number, (is_short, rows)): (usize, (bool, Range)),
                        (is_narrow, panel): (bool, Range)| {
             let (lane, kind) = (
                 panel.start * width,
                 usize::from(is_narrow) + usize::from(has_tail && panel.end == vectors),
             );
             let mut tile = Block {
-                first: block.first.moved(band.start, 0),
-                second: block.second.moved(0, lane),
-                output: block.output.moved(band.start, lane),
+                a: block.a.moved(rows.start, 0),
+                b: block.b.moved(0, lane),
+                output: block.output.moved(rows.start, lane),
                 ..*block
             };
             if is_contiguous {
-                let pace = (panel.len() * bytes).div_ceil(bands.count);
-                tile.second.ahead += swept as i64 - (panel.start * bytes) as i64;
-                (tile.drift, swept) = (pace as i64 - block.second.row, swept + pace * block.depth);
+                let pace = (panel.len() * bytes).div_ceil(row_panels.count);
+                tile.b.ahead += swept as i64 - (panel.start * bytes) as i64;
+                (tile.drift, swept) = (pace as i64 - block.b.row, swept + pace * block.depth);
             } else if block.streams {
-                tile.second.ahead += (number * lines / bands.count * LINE) as i64;
+                tile.b.ahead += (number * lines / row_panels.count * LINE) as i64;
             }
             let function = functions[usize::from(is_short)][kind]
                 .expect("each shape in use was emitted above");
@@ -210,12 +220,12 @@ impl Tiles {
         if is_contiguous {
             panels
                 .iter()
-                .for_each(|panel| bands.iter().enumerate().for_each(|band| run(band, panel)));
+                .for_each(|panel| row_panels.iter().enumerate().for_each(|rows| run(rows, panel)));
         } else {
-            bands
+            row_panels
                 .iter()
                 .enumerate()
-                .for_each(|band| panels.iter().for_each(|panel| run(band, panel)));
+                .for_each(|rows| panels.iter().for_each(|panel| run(rows, panel)));
         }
         true
     }
@@ -232,37 +242,47 @@ impl Tiles {
 
     /// One step in depth.
     fn step(&self, shape: Shape) -> Option<Vec<Statement>> {
-        let section = Section::new(self.target);
-        let seconds = (0..shape.vectors).map(|vector| {
+        let (section, ty) = (self.target.section(), self.microkernel.ty());
+        let of_b = (0..shape.vectors).map(|vector| {
             section.is_tail.set(shape.has_tail && vector + 1 == shape.vectors);
-            section.push(Op::Load(Address::at(SECOND, vector * self.target.vector_bytes())), &[])
+            section.push(Op::Load(Address::at(B, vector * self.target.vector_bytes())), ty, &[])
         });
-        let seconds: Vec<_> = seconds.collect();
+        let of_b: Vec<_> = of_b.collect();
         // Some processors run `min` on their adders, so a sum goes to the multipliers. Unlike a
         // bare pattern, this 1 is loaded once for the step.
-        let one = seconds[0].constant(1.0);
+        let one = of_b[0].constant(1.0);
         let one = one.binary(Binary::And, one);
         let is_sum = self.nan_test.as_ref().is_some_and(NanTest::is_of_sum);
         for row in 0..shape.rows {
-            let first = section.push(Op::Splat(Self::row_address(row, 0)), &[]);
-            for (vector, &second) in seconds.iter().enumerate() {
+            let a = section.push(Op::Splat(Self::row_address(row, 0)), ty, &[]);
+            for (vector, &b) in of_b.iter().enumerate() {
                 let register = (row * shape.vectors + vector) as u8;
-                let values = lower::values(&section, &self.leaf, |side| {
-                    Some(if side.operation == Operation::Splat(1) { first } else { second })
+                let values = lower::values(&self.microkernel, |input| {
+                    Some(match input.operation {
+                        Operation::Constant(number) => {
+                            section.push(Op::Splat(Address::of_constant(number)), input.ty, &[])
+                        }
+                        Operation::Splat(_) => a,
+                        _ => b,
+                    })
                 })?;
-                let total = section.push(Op::Pinned(register), &[]);
+                let total = section.push(Op::Pinned(register), ty, &[]);
                 let next = if shape.variant == Variant::NanFree {
                     let term = if is_sum && self.target.has_avx512 {
-                        first.mul_add(one, second)
+                        a.mul_add(one, b)
                     } else {
-                        values[self.leaf.result]
+                        values[self.microkernel.results[0]]
                     };
                     total.binary(
-                        if self.fold == Fold::Min { Binary::Lesser } else { Binary::Greater },
+                        if self.reduction == Reduction::Min {
+                            Binary::Lesser
+                        } else {
+                            Binary::Greater
+                        },
                         term,
                     )
                 } else {
-                    lower::accumulate(&section, &self.leaf, self.fold, total, &values)?
+                    lower::accumulate(&self.microkernel, &[total], &values)?[0]
                 };
                 next.with(Op::Assign(register), &[]);
             }
@@ -282,13 +302,13 @@ impl Tiles {
 
     fn write(&self, shape: Shape) -> Option<Executable> {
         let (mut code, pinned) = (Assembler::new(self.target), (shape.rows * shape.vectors) as u8);
-        let (lane, bytes) = (self.leaf.lane(), self.target.vector_bytes());
+        let (ty, bytes) = (self.microkernel.ty(), self.target.vector_bytes());
         let cells = || {
             (0..shape.rows)
                 .flat_map(|row| (0..shape.vectors).map(move |vector| (row, vector)))
                 .zip(0u8..)
         };
-        emit!(code, Code::Mov_r64_rm64, lower::CONSTANTS, Register::RSI);
+        emit!(code, Code::Mov_r64_rm64, CONSTANTS, Register::RSI);
         if shape.has_tail {
             emit!(code, Code::Mov_r64_rm64, SPARE, memory(BLOCK, offset_of!(Block, lanes)));
             emit!(code, Code::And_rm64_imm8, SPARE, self.target.lanes() as i32 - 1);
@@ -302,19 +322,19 @@ impl Tiles {
                 code.resolve(Self::row_address(row, vector * bytes), 0)
             );
         }
-        let clear = Section::new(self.target);
+        let clear = self.target.section();
         for (_, register) in cells() {
-            lower::identity(&clear, self.fold, lane).with(Op::Assign(register), &[]);
+            lower::identity(&clear, self.reduction, ty)[0].with(Op::Assign(register), &[]);
         }
         code.section(&clear.unrolled(1, true), pinned)?;
 
-        Self::point_at(&mut code, offset_of!(Block, first), shape.rows);
+        Self::point_at(&mut code, offset_of!(Block, a), shape.rows);
         for (register, field) in [
-            (FIRST_STEP, offset_of!(Block, first.lane)),
+            (A_STEP, offset_of!(Block, a.lane)),
             (UNEVEN_STEPS, offset_of!(Block, uneven_steps)),
-            (SECOND, offset_of!(Block, second.at)),
-            (SECOND_STEP, offset_of!(Block, second.row)),
-            (AHEAD, offset_of!(Block, second.ahead)),
+            (B, offset_of!(Block, b.at)),
+            (B_STEP, offset_of!(Block, b.row)),
+            (AHEAD, offset_of!(Block, b.ahead)),
             (DEPTH, offset_of!(Block, depth)),
         ] {
             emit!(code, Code::Mov_r64_rm64, register, memory(BLOCK, field));
@@ -325,34 +345,36 @@ impl Tiles {
             _ => (Code::Prefetcht0_m8, shape.vectors * bytes),
         };
         for offset in (0..span).step_by(LINE) {
-            emit!(code, prefetch, indexed(SECOND, AHEAD, 1, offset as i64));
+            emit!(code, prefetch, indexed(B, AHEAD, 1, offset as i64));
         }
         if let Variant::Streamed(_) = shape.variant {
             emit!(code, Code::Add_r64_rm64, AHEAD, memory(BLOCK, offset_of!(Block, drift)));
         } else if shape.variant == Variant::Uneven {
-            emit!(code, Code::Mov_r64_rm64, FIRST_STEP, memory(UNEVEN_STEPS, 0));
+            emit!(code, Code::Mov_r64_rm64, A_STEP, memory(UNEVEN_STEPS, 0));
             emit!(code, Code::Add_rm64_imm8, UNEVEN_STEPS, size_of::<i64>() as i32);
         }
         code.section(&self.step(shape)?, pinned)?;
         ROWS[..shape.rows.div_ceil(3)]
             .iter()
-            .for_each(|&rows| emit!(code, Code::Add_r64_rm64, rows, FIRST_STEP));
-        emit!(code, Code::Add_r64_rm64, SECOND, SECOND_STEP);
+            .for_each(|&rows| emit!(code, Code::Add_r64_rm64, rows, A_STEP));
+        emit!(code, Code::Add_r64_rm64, B, B_STEP);
         emit!(code, Code::Dec_rm64, DEPTH);
         code.jump_back(Code::Jne_rel32_64, top);
 
         Self::point_at(&mut code, offset_of!(Block, output), shape.rows);
-        let (accumulate, store) = (Section::new(self.target), Section::new(self.target));
+        let (accumulate, store) = (self.target.section(), self.target.section());
         for ((row, vector), register) in cells() {
             let at = Self::row_address(row, vector * bytes);
             [&accumulate, &store].iter().for_each(|section| {
                 section.is_tail.set(shape.has_tail && vector + 1 == shape.vectors)
             });
-            let (total, old) =
-                (accumulate.push(Op::Pinned(register), &[]), accumulate.push(Op::Load(at), &[]));
-            lower::combine(&accumulate, self.fold, lane, total, old)?
+            let (total, old) = (
+                accumulate.push(Op::Pinned(register), ty, &[]),
+                accumulate.push(Op::Load(at), ty, &[]),
+            );
+            lower::merge(self.reduction, &[smallvec![total], smallvec![old]], &[])?[0]
                 .with(Op::Assign(register), &[]);
-            store.push(Op::Pinned(register), &[]).with(Op::Store(at), &[]);
+            store.push(Op::Pinned(register), ty, &[]).with(Op::Store(at), &[]);
         }
         emit!(code, Code::Cmp_rm8_imm8, memory(BLOCK, offset_of!(Block, accumulates)), 0);
         let overwrite = code.jump_ahead(Code::Je_rel32_64);

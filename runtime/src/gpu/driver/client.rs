@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::task::Task;
 use super::translate::{binding_type, settings};
 use super::{Driver, Handle, Outcome, caught, padded};
-use crate::gpu::shader::Shader;
+use indicial_compiler::gpu::shader::Shader;
 
 /// The most cubes along one axis of a launch that every device allows.
 const WIDEST_GRID: usize = 65_535;

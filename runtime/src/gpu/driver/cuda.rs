@@ -9,8 +9,8 @@ use cudarc::{driver, nvrtc};
 use super::client::{Client, Report};
 use super::translate::factor_type;
 use super::{Candidate, Card, GRAIN, Outcome, caught};
-use crate::gpu::limits::Limits;
-use crate::gpu::shader::{Factor, MATRIX, Ty};
+use indicial_compiler::gpu::limits::Limits;
+use indicial_compiler::gpu::shader::{Factor, MATRIX, Ty};
 
 pub(super) const FACTORS: [Factor; 3] = [Factor::F16, Factor::Bf16, Factor::Tf32];
 

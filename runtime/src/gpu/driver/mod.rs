@@ -16,9 +16,9 @@ use std::sync::{Arc, OnceLock};
 use cubecl::bytes::Bytes;
 pub use cubecl::server::Handle;
 
-use super::limits::Limits;
-use super::shader::Shader;
 use crate::Error;
+use indicial_compiler::gpu::limits::Limits;
+use indicial_compiler::gpu::shader::Shader;
 
 /// Every buffer is a multiple of this many bytes, so that it holds whole packs and is never empty.
 pub const GRAIN: usize = 64;

@@ -12,7 +12,7 @@ use cudarc::nvrtc;
 use super::cuda::{FACTORS, limits, require_compiler};
 use super::task::Task;
 use super::{Card, Driver, Handle, Outcome};
-use crate::gpu::shader::Shader;
+use indicial_compiler::gpu::shader::Shader;
 
 struct Offline;
 

@@ -10,7 +10,7 @@ use cubecl::prelude::{
 
 use super::translate::{element_type, settings, translate};
 use super::{Outcome, caught};
-use crate::gpu::shader::{Shader, THREADS, Ty};
+use indicial_compiler::gpu::shader::{Shader, THREADS, Ty};
 
 /// A shader under a number, by which cubecl keeps what it compiled.
 #[derive(Clone)]

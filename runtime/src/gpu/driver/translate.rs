@@ -8,7 +8,7 @@ use cubecl::ir::{
 use cubecl::prelude::{AddressType, CubeDim, KernelBuilder, KernelDefinition, KernelSettings};
 use rustc_hash::FxHashMap;
 
-use crate::gpu::shader::{
+use indicial_compiler::gpu::shader::{
     Access, Atomic, Binary, Binding, Factor, Id, MATRIX, Matrices, Memory, Op, PACK, Shader,
     Statement, THREADS, Ty, Unary,
 };
@@ -199,17 +199,17 @@ impl Translation {
                 let value = Variable::constant(ConstantValue::Float(0.0), scalar(Ty::F32));
                 ir::Instruction::new(CoopMma::Fill { value }, self.sums[*sum])
             }
-            Statement::AddProducts { first_sum, factor, sides } => {
+            Statement::AddProducts { first_sum, factor, matrices } => {
                 let rows = self.load_matrices(
                     scope,
-                    &sides[0],
+                    &matrices[0],
                     *factor,
                     MatrixIdent::A,
                     MatrixLayout::ColMajor,
                 );
                 let columns = self.load_matrices(
                     scope,
-                    &sides[1],
+                    &matrices[1],
                     *factor,
                     MatrixIdent::B,
                     MatrixLayout::RowMajor,

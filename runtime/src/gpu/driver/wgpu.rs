@@ -9,8 +9,8 @@ use wgpu::{Adapter, Backends, DeviceType, Features, Instance, InstanceDescriptor
 
 use super::client::{Client, Report};
 use super::{Candidate, Card, GRAIN, Outcome, caught};
-use crate::gpu::limits::Limits;
-use crate::gpu::shader::{THREADS, Ty};
+use indicial_compiler::gpu::limits::Limits;
+use indicial_compiler::gpu::shader::{THREADS, Ty};
 
 /// Mesa's software adapter silently leaves a thread's loops after this many turns in all.
 const SOFTWARE_TURNS: usize = 65_535;

@@ -4,8 +4,9 @@
 //! are given only exact arguments, so rounding never decides a branch.
 
 mod expressions;
-mod folds;
+
 mod positions;
+mod reductions;
 mod statements;
 mod sums;
 

@@ -1,0 +1,221 @@
+//! Binds a block to one call: solves its sizes, resolves its types, and chooses its parameters.
+
+use indicial_ir::{AffineId, Block, ElementType, Extent, IndexId, NodeId, Size, SizeId, Type};
+use smallvec::SmallVec;
+
+use crate::error::{Error, Result};
+use crate::graph::{Range, Sizes, Strides, VarSet, row_major};
+use crate::parameters::{Count, Offset};
+use crate::{Signature, Source, element_count};
+
+/// In a guard, these stand for the count, and for the strides of a row-major operand that has it.
+const COUNTED: usize = usize::MAX;
+const ROW_MAJOR: usize = isize::MIN as usize;
+
+pub struct Bound<'a> {
+    pub source: &'a Source,
+    pub block: &'a Block,
+    pub signature: Signature<'a>,
+    values: Vec<Extent>,
+    types: SmallVec<[ElementType; 32]>,
+    has_offsets: bool,
+    pub(crate) count: Option<Count>,
+}
+
+impl<'a> Bound<'a> {
+    /// With no parameters. Fails if the call breaks one of the block's rules.
+    pub fn new(source: &'a Source, signature: Signature<'a>) -> Result<Self> {
+        let (block, operands) = (&source.block, signature.operands);
+        assert!(block.operands.len() == operands.len(), "the caller passes every operand");
+        for (operand, given) in block.operands.iter().zip(operands) {
+            if operand.rank != given.rank {
+                let (name, rank, given) = (&operand.name, given.rank, operand.rank);
+                let positions = if given == 1 { "position" } else { "positions" };
+                return Err(Error::new(format_args!(
+                    "`{name}` has rank {rank} but is given {given} {positions}"
+                )));
+            }
+        }
+        let values = block.sizes.solve(|step| match step {
+            Size::Axis(operand, axis) => Extent::Known(operands[operand].shape[axis] as i128),
+            Size::Value(operand) => operands[operand].integer,
+            Size::Dim(slot) => {
+                signature.dims[slot].map_or(Extent::Absent, |size| Extent::Known(size as i128))
+            }
+            _ => Extent::Absent,
+        });
+        let values = values.map_err(|broken| Error::new(broken.message))?;
+        let types = SmallVec::new();
+        let mut bound =
+            Self { source, block, signature, values, types, has_offsets: false, count: None };
+        for index in &block.indices {
+            let size = bound.value(index.size);
+            if !(0..=isize::MAX as i128).contains(&size) {
+                return Err(Error::new(format_args!(
+                    "index `{}` has size {size}, which is too large",
+                    index.name
+                )));
+            }
+        }
+        for ty in &block.types {
+            bound.types.push(match *ty {
+                Type::Known(element) => element,
+                Type::Operand(operand) => operands[operand].element,
+                Type::Given(slot) => signature.types[slot],
+                Type::Widened(narrow) => bound.types[narrow.get()].widened(),
+            });
+        }
+        Ok(bound)
+    }
+
+    /// Makes parameters of the offsets, and of a count if some length suits.
+    pub fn with_parameters(self) -> Self {
+        let count = self.source.size_uses.count(&self.signature, |size| self.value(size));
+        Self { has_offsets: true, count, ..self }
+    }
+
+    pub fn has_count(&self) -> bool {
+        self.count.is_some()
+    }
+
+    /// For a block that cannot be compiled with its count.
+    pub fn without_count(self) -> Self {
+        Self { count: None, ..self }
+    }
+
+    /// Gives `push` all that a program depends on besides its target. A program is valid for every
+    /// call that has the same words.
+    pub fn guard(&self, mut push: impl FnMut(usize)) {
+        let (uses, Signature { operands, types, callees, .. }) =
+            (&self.source.size_uses, self.signature);
+        let generalised = |size: usize| if self.is_count(size) { COUNTED } else { size };
+        self.count
+            .map_or([0; 2], |count| [count.least, count.most])
+            .into_iter()
+            .for_each(&mut push);
+        for (number, operand) in operands.iter().enumerate() {
+            push((operand.element as usize) << 1 | usize::from(operand.is_writable));
+            let is_scaled = self.has_scaled_strides(number);
+            for (&size, &stride) in operand.shape.iter().zip(operand.strides) {
+                push(generalised(size));
+                push(if is_scaled { ROW_MAJOR } else { stride as usize });
+            }
+        }
+        for list in [types].into_iter().chain(callees.iter().copied()) {
+            push(list.len());
+            list.iter().for_each(|&element| push(element as usize));
+        }
+        uses.countable.iter().for_each(|size| push(generalised(self.value(size.0) as usize)));
+        let offsets =
+            uses.offsets.iter().map(|offset| self.block.affines[offset.affine.get()].offset);
+        for size in uses.constants.iter().copied().chain(offsets.filter(|_| !self.has_offsets)) {
+            // Beyond 64 bits, every value is refused alike.
+            let value = self.value(size).clamp(i64::MIN.into(), i64::MAX.into());
+            [value as u32, (value >> 32) as u32].into_iter().for_each(|half| push(half as usize));
+        }
+        uses.offsets.iter().for_each(|offset| push(self.source_of(offset).get()));
+    }
+
+    /// The offset of a position, if that is a parameter, and the size that gives its value.
+    pub(crate) fn offset(&self, affine: AffineId) -> Option<(&'a Offset, SizeId)> {
+        let offsets = &self.source.size_uses.offsets;
+        let offset =
+            &offsets[offsets.binary_search_by_key(&affine, |offset| offset.affine).ok()?];
+        self.has_offsets.then(|| (offset, self.source_of(offset)))
+    }
+
+    /// Equal offsets into a written tensor share a parameter, so that the compiler sees that
+    /// `a[{k}, j] = 2 * a[{k}, j]` reads only the element that it writes.
+    fn source_of(&self, offset: &Offset) -> SizeId {
+        let size = |offset: &Offset| self.block.affines[offset.affine.get()].offset;
+        if !offset.is_written {
+            return size(offset);
+        }
+        let offsets = self.source.size_uses.offsets.iter();
+        let peers = offsets.filter(|peer| (peer.tensor, peer.axis) == (offset.tensor, offset.axis));
+        let mut equal =
+            peers.map(size).filter(|&peer| self.value(peer) == self.value(size(offset)));
+        equal.next().expect("it is its own peer")
+    }
+
+    fn is_count(&self, size: usize) -> bool {
+        self.count.is_some_and(|count| count.value == size)
+    }
+
+    /// A length as it is planned: the count is at its greatest.
+    pub(crate) fn planned(&self, size: usize) -> usize {
+        self.count.filter(|count| count.value == size).map_or(size, |count| count.most)
+    }
+
+    /// The axes of an operand whose length is the count.
+    pub(crate) fn counted_axes(&self, operand: usize) -> VarSet {
+        let shape = self.signature.operands[operand].shape;
+        (0..shape.len()).filter(|&axis| self.is_count(shape[axis])).collect()
+    }
+
+    /// Whether an operand's strides follow from the count.
+    pub(crate) fn has_scaled_strides(&self, operand: usize) -> bool {
+        let operand = &self.signature.operands[operand];
+        operand.shape.iter().any(|&size| self.is_count(size)) && operand.is_row_major()
+    }
+
+    /// An operand's shape and its strides in bytes, as they are planned.
+    pub(crate) fn layout(&self, number: usize) -> (Sizes, Strides) {
+        let operand = &self.signature.operands[number];
+        let shape: Sizes = operand.shape.iter().map(|&size| self.planned(size)).collect();
+        let unit = operand.element.bytes();
+        let strides = match self.has_scaled_strides(number) {
+            true => row_major(&shape, unit),
+            false => {
+                operand.strides.iter().map(|&s| (s as i64).wrapping_mul(unit as i64)).collect()
+            }
+        };
+        (shape, strides)
+    }
+
+    pub fn value(&self, id: SizeId) -> i128 {
+        match self.values[id.get()] {
+            Extent::Known(value) => value,
+            _ => unreachable!("the rules require every size that is used"),
+        }
+    }
+
+    /// The values of an index, as they are planned.
+    pub fn range(&self, index: IndexId) -> Range {
+        let size = self.value(self.block.indices[index.get()].size) as usize;
+        Range { start: 0, end: self.planned(size), is_counted: self.is_count(size) }
+    }
+
+    pub fn size(&self, index: IndexId) -> usize {
+        self.range(index).end
+    }
+
+    pub fn element(&self, node: NodeId) -> ElementType {
+        self.types[self.block.node(node).ty.get()]
+    }
+
+    /// The shape of `what`, each of whose axes merges some indices.
+    pub fn shape(&self, what: impl std::fmt::Display, axes: &[Vec<IndexId>]) -> Result<Sizes> {
+        let merged = |axis: &Vec<IndexId>| {
+            axis.iter().fold(1usize, |size, &index| size.saturating_mul(self.size(index)))
+        };
+        let sizes: Sizes = axes.iter().map(merged).collect();
+        match element_count(&sizes) {
+            Some(_) => Ok(sizes),
+            None => Err(self.overflow(what, axes.iter().flatten().copied())),
+        }
+    }
+
+    pub(crate) fn overflow(
+        &self,
+        what: impl std::fmt::Display,
+        indices: impl Iterator<Item = IndexId>,
+    ) -> Error {
+        let sizes: Vec<_> = indices
+            .map(|index| {
+                format!("`{}` is {}", self.block.indices[index.get()].name, self.size(index))
+            })
+            .collect();
+        Error::new(format_args!("the size of {what} overflows: {}", sizes.join(", ")))
+    }
+}

@@ -1,0 +1,171 @@
+//! Reducers and scans.
+
+use indicial_ir::{ElementType, Function, IndexId, NodeId, Reducer, Scan};
+
+use super::{Builder, REPEATED_COST};
+use crate::error::Result;
+use crate::graph::{Action, ComputeType, ExprId, Kind, Primitive, Reduction, VarSet};
+
+/// A reduction of up to this many points, of at most this cost in all, is written out.
+pub const UNROLLED_POINTS: usize = 4;
+const UNROLLED_COST: u32 = 64;
+
+impl Builder<'_> {
+    pub(super) fn reducer(
+        &mut self,
+        reducer: Reducer,
+        over: &[IndexId],
+        node: NodeId,
+    ) -> Result<ExprId> {
+        self.require_class(node, reducer.class(), reducer.name())?;
+        let (depth, element) = (self.scope.len(), self.bound.element(node));
+        let (vars, ty) = (self.enter(over.iter().copied())?, ComputeType::of(element));
+        let reduction = match reducer {
+            Reducer::Sum | Reducer::Mean => Reduction::Sum,
+            Reducer::Prod => Reduction::Prod,
+            Reducer::Max | Reducer::Any | Reducer::Argmax => Reduction::Max,
+            Reducer::Min | Reducer::All | Reducer::Argmin => Reduction::Min,
+        };
+        let mut value = if self.is_empty() {
+            self.graph.exprs.number(
+                if reducer.is_search() { ComputeType::I64 } else { ty },
+                reduction.identity(ty),
+            )
+        } else if reduction == Reduction::Sum {
+            self.contract(vars, node)?
+        } else {
+            let body = self.lower(node)?;
+            if reducer.is_search() {
+                self.search(reduction, vars, body)?
+            } else {
+                self.reduce(reduction, vars, body)?
+            }
+        };
+        if reducer == Reducer::Mean {
+            let count = self.points(vars, ty);
+            value = self.apply(Function::Div, &[value, count]);
+        }
+        self.leave(depth);
+        Ok(if matches!(reduction, Reduction::Sum | Reduction::Prod) {
+            self.narrow(value, element)
+        } else {
+            value
+        })
+    }
+
+    /// The number of points in a loop nest over `vars`, as a `ty`.
+    fn points(&mut self, vars: VarSet, ty: ComputeType) -> ExprId {
+        if vars.iter().all(|var| !self.ranges[var].is_counted) {
+            let points = vars.iter().map(|var| self.ranges[var].len() as f64).product();
+            return self.graph.exprs.number(ty, points);
+        }
+        let one = self.graph.exprs.integer(1);
+        let points = vars.iter().fold(one, |outer, var| {
+            let length = self.graph.length(self.ranges[var]);
+            self.apply(Function::Mul, &[outer, length])
+        });
+        self.apply(Primitive::Convert(ty), &[points])
+    }
+
+    pub(super) fn reduce(
+        &mut self,
+        reduction: Reduction,
+        vars: VarSet,
+        body: ExprId,
+    ) -> Result<ExprId> {
+        let (points, cost) = (self.volume(vars), self.graph.exprs[body].cost);
+        if points > 1
+            && (points > UNROLLED_POINTS || cost.saturating_mul(points as u32) > UNROLLED_COST)
+        {
+            self.require_countable(vars | self.graph.exprs[body].vars)?;
+            return Ok(self.graph.reduce(&self.ranges, reduction, vars, body, self.statement));
+        }
+        let ty = self.graph.exprs[body].ty;
+        let mut terms = vec![body];
+        for var in vars.iter() {
+            let values: Vec<_> = (0..self.ranges[var].end)
+                .map(|value| self.graph.exprs.integer(value as i64))
+                .collect();
+            terms = terms
+                .iter()
+                .flat_map(|&term| values.iter().map(move |&value| (term, value)))
+                .map(|(term, value)| self.replace(term, var, value))
+                .collect();
+        }
+        let total = terms.into_iter().reduce(|total, term| match &self.graph.exprs[term].kind {
+            Kind::Apply(Primitive::Function(Function::Mul), factors)
+                if reduction == Reduction::Sum && ty.is_float() =>
+            {
+                self.apply(Primitive::MulAdd, &[factors[0], factors[1], total])
+            }
+            _ => self.apply(reduction.primitive(ty), &[total, term]),
+        });
+        Ok(total.expect("the reduction is not empty"))
+    }
+
+    /// The first position of the `extreme`, which is `Max` or `Min`.
+    fn search(&mut self, extreme: Reduction, vars: VarSet, body: ExprId) -> Result<ExprId> {
+        let Some(var) = vars.iter().next() else { return Ok(self.graph.exprs.integer(0)) };
+        let (ty, size) = (self.graph.exprs[body].ty, self.ranges[var].end);
+        // Counting in the data's own float type keeps the loop to one vector width.
+        let counter = if ty.counts((0, size as i128)) { ty } else { ComputeType::I64 };
+        let position = self.graph.exprs.var(var, &self.ranges);
+        let position = self.apply(Primitive::Convert(counter), &[position]);
+        let first = if ty.is_float() && counter == ty && size > UNROLLED_POINTS {
+            let search =
+                if extreme == Reduction::Max { Reduction::ArgMax } else { Reduction::ArgMin };
+            let pair = self.apply(Function::Complex, &[body, position]);
+            let best = self.reduce(search, vars, pair)?;
+            self.apply(Function::Im, &[best])
+        } else {
+            self.search_in_two_passes(extreme, vars, body, position)?
+        };
+        Ok(self.apply(Primitive::Convert(ComputeType::I64), &[first]))
+    }
+
+    /// Finds the extreme and then its position, where the two cannot be one pair of floats.
+    fn search_in_two_passes(
+        &mut self,
+        extreme: Reduction,
+        vars: VarSet,
+        mut body: ExprId,
+        position: ExprId,
+    ) -> Result<ExprId> {
+        if self.cost_per_point(body) > REPEATED_COST || self.calls_rust() {
+            self.require_countable(self.graph.exprs[body].vars)?;
+            body = self.graph.store(&self.ranges, body, self.statement);
+        }
+        let best = self.reduce(extreme, vars, body)?;
+        let found = self.graph.exprs.position_if_best(body, best, position, &self.ranges);
+        self.reduce(Reduction::Min, vars, found)
+    }
+
+    pub(super) fn scan(&mut self, scan: Scan, along: IndexId, node: NodeId) -> Result<ExprId> {
+        self.require_class(node, scan.class(), scan.name())?;
+        // The whole line is needed wherever any of it is, whatever branch this is in.
+        let always = self.graph.exprs.truth(true);
+        let outer = std::mem::replace(&mut self.taken, always);
+        let body = self.lower(node)?;
+        self.taken = outer;
+        let Some(var) = self.var_of(along) else {
+            return Ok(if scan == Scan::Cumsum { body } else { self.graph.exprs.integer(0) });
+        };
+        let ty = self.graph.exprs[body].ty;
+        self.require_countable(self.graph.exprs[body].vars | VarSet::from_iter([var]))?;
+        let input = self.graph.store(&self.ranges, body, self.statement);
+        let element = if scan == Scan::Cumsum { ty.element() } else { ElementType::I64 };
+        let scanned = self.graph.define(
+            &self.ranges,
+            Action::Scan(scan, var),
+            VarSet::EMPTY,
+            input,
+            element,
+            self.statement,
+        );
+        Ok(if scan == Scan::Cumsum {
+            self.narrow(scanned, self.bound.element(node))
+        } else {
+            scanned
+        })
+    }
+}

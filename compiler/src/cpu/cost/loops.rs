@@ -1,0 +1,117 @@
+//! Which variables of a nest run along the lanes, and which down the rows.
+
+use smallvec::SmallVec;
+
+use super::{CostModel, TRANSPOSED};
+use crate::cpu::program::Loop;
+use crate::graph::{AccessPattern, Ranges, Sizes, Strides, Var, VarSet};
+
+/// The loops of one stage, as a tile runs them.
+#[derive(Clone)]
+pub struct LoopBox {
+    pub ranges: Ranges,
+    /// The longest that each variable's range gets in a tile.
+    pub lengths: Sizes,
+    /// The variables that always take all of their values.
+    pub whole: VarSet,
+}
+
+impl Loop {
+    /// Starts at `var`, and takes in each of the `candidates` that continues every one of the
+    /// `strides`, while the loop so far is `whole` and shorter than `enough`.
+    pub(crate) fn grown(
+        var: Var,
+        candidates: VarSet,
+        lengths: &[usize],
+        whole: VarSet,
+        strides: &[&Strides],
+        enough: usize,
+    ) -> Self {
+        let (mut grown, mut last, mut volume) = (Self(smallvec::smallvec![var]), var, lengths[var]);
+        while whole.contains(last) && volume < enough {
+            let continues = |next: &Var| {
+                !grown.0.contains(next)
+                    && strides.iter().all(|strides| {
+                        strides[last].checked_mul(lengths[last] as i64) == Some(strides[*next])
+                    })
+            };
+            let Some(next) = candidates.iter().find(continues) else { break };
+            grown.0.push(next);
+            (last, volume) = (next, volume * lengths[next]);
+        }
+        grown
+    }
+}
+
+/// What the choice of a nest's loops depends on.
+pub struct NestShape<'a> {
+    pub loops: &'a LoopBox,
+    pub is_reduction: bool,
+    pub reduced: VarSet,
+    /// The variables that may be lanes, and those that may be rows.
+    pub lanes: VarSet,
+    pub rows: VarSet,
+    /// The output first. An index that is used as a value has a unit of 0.
+    pub patterns: &'a [AccessPattern],
+    /// Vector operations for each point, and the bytes of their widest type.
+    pub operations: f64,
+    pub widest: usize,
+}
+
+impl CostModel<'_> {
+    /// The lanes and the rows with the fewest cycles for each point.
+    pub fn cheapest_loops(&self, nest: &NestShape<'_>) -> (Loop, Loop) {
+        let strides: SmallVec<[&Strides; 8]> =
+            nest.patterns.iter().map(|own| &own.strides).collect();
+        let gathered = nest.patterns.iter().fold(VarSet::EMPTY, |vars, own| vars | own.gathered);
+        let (lengths, whole) = (&nest.loops.lengths, nest.loops.whole.without(gathered));
+        let grow = |var: Var, among: VarSet| {
+            let is_reduced = nest.reduced.contains(var);
+            let alike = if is_reduced { among & nest.reduced } else { among.without(nest.reduced) };
+            Loop::grown(var, alike.without(gathered), lengths, whole, &strides, usize::MAX)
+        };
+        let mut best = (f64::INFINITY, Loop::default(), Loop::default());
+        for var in nest.lanes.iter() {
+            let lanes = grow(var, nest.rows);
+            let mut free = nest.rows.without(lanes.vars());
+            if nest.is_reduction && !nest.reduced.contains(var) {
+                free = free & nest.reduced;
+            }
+            // A position that the lanes share is looked up once for each call of the microkernel.
+            let looked_up = nest.patterns.iter().filter(|own| !own.gathered.contains(var));
+            free = looked_up.fold(free, |free, own| free.without(own.gathered));
+            let options = free.iter().map(|row| grow(row, free));
+            for rows in options.chain(free.is_empty().then(Loop::default)) {
+                let cycles = self.cycles_per_point(nest, &lanes, &rows);
+                if cycles < best.0 {
+                    best = (cycles, lanes.clone(), rows);
+                }
+            }
+        }
+        (best.1, best.2)
+    }
+
+    fn cycles_per_point(&self, nest: &NestShape<'_>, lanes: &Loop, rows: &Loop) -> f64 {
+        let [length, height] = [lanes, rows].map(|own| own.longest(&nest.loops.lengths) as f64);
+        let width = (self.target.vector_bytes / nest.widest).max(1) as f64;
+        let per_row = if nest.reduced.contains(lanes.0[0]) { 24.0 } else { 4.0 };
+        let per_call = 60.0 / height.min(64.0);
+        let arithmetic = ((length / width).ceil() * nest.operations + per_row + per_call) / length;
+        let memory = nest.patterns.iter().map(|pattern| {
+            let (along, down) = (lanes.stride(&pattern.strides), rows.stride(&pattern.strides));
+            let is_interleaved = height <= 4.0 && along as f64 == height * down as f64;
+            match () {
+                () if pattern.gathered.contains(lanes.0[0]) => 3.0,
+                // Among equals, short steps from row to row are kinder to the caches.
+                () if pattern.unit == 0 || along == 0 || along == pattern.unit => {
+                    1e-4 * f64::from((down.unsigned_abs() / 64 + 1).ilog2())
+                }
+                () if down == 0 => 1.0 / height.min(64.0),
+                () if down == pattern.unit && (height >= 8.0 || is_interleaved) => TRANSPOSED,
+                () if along.unsigned_abs() <= 64 => 1.0,
+                () => 4.0,
+            }
+        });
+        memory.fold(arithmetic, |total, cycles| total + cycles)
+    }
+}

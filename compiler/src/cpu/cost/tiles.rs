@@ -1,0 +1,112 @@
+//! How far a stage's variables may be cut into tiles before it slows down.
+
+use smallvec::SmallVec;
+
+use super::{CostModel, DOT_ROWS, FEW_ROWS, GEMM_ROWS, part};
+use crate::cpu::program::Loop;
+use crate::graph::{AccessPattern, Action, ValueId, VarSet};
+
+/// How far a variable's tile may shrink: gladly down to `soft`, and if need be to `hard`.
+#[derive(Clone, Copy)]
+pub struct Floor {
+    pub soft: usize,
+    pub hard: usize,
+    pub multiple: usize,
+    /// Lower ranks shrink first, and vary more slowly from tile to tile.
+    pub rank: u8,
+}
+
+impl Floor {
+    pub const FREE: Self = Self { soft: 1, hard: 1, multiple: 1, rank: 0 };
+
+    /// What satisfies both.
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            soft: self.soft.max(other.soft),
+            hard: self.hard.max(other.hard),
+            multiple: self.multiple.max(other.multiple),
+            rank: self.rank.max(other.rank),
+        }
+    }
+}
+
+impl CostModel<'_> {
+    /// For each of the stage's variables.
+    pub fn floors(&self, id: ValueId) -> SmallVec<[Floor; 6]> {
+        if self.gemm(id).is_some() { self.gemm_floors(id) } else { self.nest_floors(id) }
+    }
+
+    /// A large input that a nest reads again for each value of some short variables, and those.
+    pub fn revisited(&self, id: ValueId) -> Option<(ValueId, VarSet)> {
+        let stage = self.graph.stage(id);
+        let is_large = |input: ValueId| self.graph.bytes(input) >= 4 * self.tile_bytes(false);
+        if self.gemm(id).is_some() || !matches!(stage.action, Action::Reduce(_)) {
+            return None;
+        }
+        self.graph.loads(&[stage.body]).filter(|load| is_large(load.0)).find_map(|(input, at)| {
+            let missing = stage.vars().without(self.pattern(input, at, stage.extents.len()).vars());
+            (2..=DOT_ROWS).contains(&stage.volume_of(missing)).then_some((input, missing))
+        })
+    }
+
+    /// Keeps long the variables along which the largest tensors are contiguous.
+    fn nest_floors(&self, id: ValueId) -> SmallVec<[Floor; 6]> {
+        let stage = self.graph.stage(id);
+        let patterns: SmallVec<[_; 4]> =
+            self.reads(stage, stage.body).chain([self.writes(id)]).collect();
+        let volume = |pattern: &AccessPattern| stage.volume_of(pattern.vars());
+        let largest = patterns.iter().map(volume).max().unwrap_or(0);
+        let is_lanes =
+            |var| patterns.iter().any(|own| own.is_contiguous(var) && volume(own) >= largest / 4);
+        let revisits = self.revisited(id).map_or(VarSet::EMPTY, |(_, vars)| vars);
+        let shortest = part(self.target.page_bytes, 1, 64);
+        let lanes = Floor { soft: usize::MAX, hard: shortest, multiple: shortest, rank: 1 };
+        let floor = |var| match () {
+            // Variable 0 counts the threads' parts.
+            () if var > 0 && self.graph.partials.contains(&id) => lanes,
+            () if is_lanes(var) => Floor { soft: self.target.page_bytes, ..lanes },
+            () if revisits.contains(var) => Floor { soft: usize::MAX, rank: 1, ..Floor::FREE },
+            () => Floor::FREE,
+        };
+        (0..stage.extents.len()).map(floor).collect()
+    }
+
+    fn gemm_floors(&self, id: ValueId) -> SmallVec<[Floor; 6]> {
+        let (stage, matrices) = (self.graph.stage(id), self.gemm(id).expect("it is a GEMM"));
+        let mut floors: SmallVec<[Floor; 6]> =
+            smallvec::smallvec![Floor::FREE; stage.extents.len()];
+        let ((lanes, rows), panel) = (self.gemm_loops(id, stage.vars()), self.panel(stage));
+        let [a, b] = matrices.map(|matrix| self.graph.exprs[matrix].vars);
+        let mut apply = |collapsed: &Loop, vars: VarSet, floor: Floor| {
+            vars.iter().for_each(|var| floors[var].rank = floor.rank);
+            let Some((&outermost, inner)) = collapsed.0.split_last() else { return };
+            let volume = inner.iter().map(|&var| stage.extents[var]).product::<usize>();
+            let whole = Floor { soft: usize::MAX, hard: usize::MAX, multiple: 1, ..floor };
+            inner.iter().for_each(|&var| floors[var] = whole);
+            floors[outermost] = Floor {
+                soft: floor.soft.div_ceil(volume),
+                hard: floor.hard.div_ceil(volume),
+                multiple: if inner.is_empty() { floor.multiple } else { 1 },
+                ..floor
+            };
+        };
+        let has_few_rows = stage.volume_of(a.without(b)) <= FEW_ROWS;
+        let panels = match () {
+            // B may stream as it lies, which needs long runs.
+            () if has_few_rows && self.graph.partials.contains(&id) => {
+                stage.volume_of(b.without(a))
+            }
+            () if has_few_rows => 8,
+            () if self.reads_a_in_place(stage, matrices) => 3,
+            () => 6,
+        };
+        // Splitting the lanes first means that no two threads pack the same panel.
+        apply(
+            &lanes,
+            b.without(a),
+            Floor { soft: panels * panel, hard: panel, multiple: panel, rank: 1 },
+        );
+        apply(&rows, a.without(b), Floor { soft: GEMM_ROWS, hard: 12, multiple: 12, rank: 2 });
+        floors
+    }
+}

@@ -1,0 +1,94 @@
+//! A CPU program, described for its user.
+
+use std::fmt::Write;
+
+use super::program::{Body, Kernel, Nest, Program, Step, Work};
+use super::schedule::{Group, Member, Placement, Scheduled};
+use crate::explain::{Explanation, bytes, counted};
+use crate::graph::Sizes;
+use crate::{Report, Source};
+
+/// Names the executor that runs one of the program's microkernels.
+type Executors<'a> = dyn Fn(usize) -> &'static str + 'a;
+
+impl Scheduled {
+    /// Describes the `program` that it led to. The executors need `register_bytes` of their own in each worker.
+    pub fn explain(
+        &self,
+        source: &Source,
+        program: &Program,
+        register_bytes: usize,
+        executors: Option<&Executors<'_>>,
+    ) -> Report {
+        let (graph, schedule) = (&self.graph, &self.schedule);
+        let mut plan = Explanation::new(source, graph, program.shortfall());
+        for (group, kernel) in schedule.groups.iter().zip(&program.kernels) {
+            let is_finished =
+                |own: &&Member| own.is_stored && group.carried_by(graph, own).is_none();
+            let named = group.members.iter().find(is_finished).unwrap_or(&group.members[0]);
+            let mut text = self.describe_tiles(&plan, group, named, kernel);
+            for (member, step) in group.members.iter().rev().zip(&kernel.steps) {
+                let form = if matches!(step.work, Work::Gemm(_)) { "blocked " } else { "" };
+                let stage = plan.stage(
+                    member.value,
+                    step.guard.is_some(),
+                    executors.map(|own| executor(step, own)),
+                );
+                let _ = write!(text, "\n  {form}{stage}");
+            }
+            plan.add(named.value, 1, &text);
+        }
+        for excess in &schedule.excess {
+            let value = graph.value(excess.value);
+            let part = match schedule.allocation.placements[excess.value.get()] {
+                Some(Placement::Shared(_)) => "",
+                _ => "a part of ",
+            };
+            let (label, size) = (source.label(value.statement), bytes(excess.bytes));
+            let shape = plan.actual(&value.shape, graph.counted_axes(excess.value));
+            plan.note(format_args!(
+                "{part}a temporary for {label} must be stored, {} {shape:?}, in {size}: {excess}",
+                value.element
+            ));
+        }
+        plan.finish(program.workspace_bytes(register_bytes))
+    }
+
+    fn describe_tiles(
+        &self,
+        plan: &Explanation<'_>,
+        group: &Group,
+        member: &Member,
+        kernel: &Kernel,
+    ) -> String {
+        let stage = self.graph.stage(member.value);
+        let mut tile: Sizes = plan.actual(&stage.extents, stage.counted);
+        group
+            .tile_order
+            .iter()
+            .zip(&kernel.axes)
+            .for_each(|(&var, axis)| tile[member.vars[var]] = axis.size);
+        let (tiles, threads) =
+            (counted(kernel.tasks * kernel.turns, "tile"), counted(kernel.workers, "thread"));
+        let slices = group.sliced.map_or(String::new(), |var| {
+            format!(
+                ", in each of {} slices",
+                group.loops[var].end.div_ceil(kernel.axes[0].range.end)
+            )
+        });
+        format!("{tiles} of {:?} on {threads}{slices}", &tile[..stage.kept])
+    }
+}
+
+/// That of its largest nest.
+fn executor(step: &Step, executors: &Executors<'_>) -> &'static str {
+    let points = |nest: &&Nest| nest.domain.iter().map(|range| range.len()).product::<usize>();
+    match &step.work {
+        Work::Gemm(gemm) => executors(gemm.microkernel),
+        Work::Nests(nests) => match nests.iter().max_by_key(points).map(|nest| &nest.body) {
+            Some(Body::Microkernel(number)) => executors(*number),
+            _ => "copy",
+        },
+        _ => "portable",
+    }
+}

@@ -1,0 +1,207 @@
+//! How a nest's operands reach its microkernel: staging, blocks of rows by lanes, and prefetching.
+
+use smallvec::SmallVec;
+
+use super::microkernel::{Builder, Slot};
+use crate::cpu::cost::{PlaneShape, SHARED_LANES, SHORT, STREAMS};
+use crate::cpu::program::{
+    ALIGN, Access, Body, Instruction, Lookup, Loop, Microkernel, Nest, Operation, Sink, Staging,
+    Transfer,
+};
+use crate::graph::Var;
+
+/// A buffer that is too large for a core's own caches.
+pub struct Stream {
+    pub buffer: usize,
+    /// If the tile is read twice: the variable and the step that lead to the next.
+    pub next_tile: Option<(Var, usize)>,
+    /// A reduction does so little with each line that prefetching pays only from main memory.
+    pub keeps_up: bool,
+}
+
+/// The slots that a bit of `Microkernel::streamed` or `Microkernel::shared` can name.
+const MARKED_SLOTS: usize = u16::BITS as usize;
+
+impl Builder<'_, '_> {
+    pub fn finish(
+        mut self,
+        outer: SmallVec<[Var; 6]>,
+        results: SmallVec<[usize; 2]>,
+        sink: Sink,
+    ) -> Nest {
+        let copy = self.as_copy(sink);
+        let (staged, shape) = self.staged_slots(sink, results.len(), copy.is_some());
+        let mut block = self.lowering.cost().plane_block(&shape, sink);
+        let staged = self.stagings(&staged, sink, results.len(), block);
+        let streams =
+            if staged.is_empty() && self.suits_streams(sink, results.len()) { STREAMS } else { 1 };
+        let (mut steps, mut streamed) =
+            (Vec::with_capacity(self.slots.len() + self.lookups.len()), 0);
+        for (slot, Slot { access, .. }) in self.slots.iter().enumerate() {
+            let is_direct =
+                slot < MARKED_SLOTS && staged.iter().all(|staging| staging.slot != slot);
+            let down_rows =
+                (matches!(sink, Sink::ReduceRows(_)) && slot >= results.len()).then_some(block.0);
+            let ahead = self.prefetch(access, streams > 1, down_rows).filter(|_| is_direct);
+            streamed |= ahead.map_or(0, |_| 1 << slot);
+            let [down, along] = self.strides(access);
+            steps.push([down, along, ahead.unwrap_or(0)]);
+        }
+        steps.resize(self.slots.len() + self.lookups.len(), [0; 3]);
+
+        let has_rows = self.longest(&self.rows) > 1;
+        let is_shared = |&[down, along, _]: &[i64; 3]| has_rows && down == 0 && along != 0;
+        // What every row reads again stays in the first-level cache, unless that cuts a stream.
+        if streamed == 0
+            && matches!(sink, Sink::Store | Sink::ReduceLanes(_))
+            && steps.iter().any(is_shared)
+        {
+            block.1 = block.1.min(SHARED_LANES);
+        }
+        let marks = steps
+            .iter()
+            .take(MARKED_SLOTS)
+            .enumerate()
+            .map(|(slot, own)| u16::from(is_shared(own)) << slot);
+        let shared = if matches!(sink, Sink::ReduceLanes(_)) { marks.sum() } else { 0 };
+
+        let Self {
+            lowering, request, lanes, rows, slots, lookups, instructions, constants, ..
+        } = self;
+        let body = match copy {
+            Some(transfer) => Body::Copy(lowering.add_transfer(transfer)),
+            None => {
+                let microkernel =
+                    Microkernel { instructions, results, sink, is_gemm: false, streamed, shared };
+                Body::Microkernel(lowering.add_microkernel(microkernel))
+            }
+        };
+        let mut accesses: Vec<Access> = slots.into_iter().map(|slot| slot.access).collect();
+        let lookups = lookups.into_iter().map(|(lookup, access)| {
+            accesses.push(access);
+            Lookup { access: accesses.len() - 1, ..lookup }
+        });
+        let (lookups, domain, ignored) =
+            (lookups.collect(), request.loops.ranges.clone(), request.ignored);
+        Nest {
+            domain,
+            ignored,
+            outer,
+            rows,
+            lanes,
+            block,
+            streams,
+            accesses,
+            steps,
+            lookups,
+            staged,
+            constants,
+            body,
+        }
+    }
+
+    /// From row to row, and from lane to lane.
+    fn strides(&self, access: &Access) -> [i64; 2] {
+        [&self.rows, &self.lanes].map(|own| own.stride(&access.strides))
+    }
+
+    fn longest(&self, of: &Loop) -> usize {
+        of.longest(&self.request.loops.lengths)
+    }
+
+    fn stream(&self, access: &Access) -> Option<&Stream> {
+        self.request.streams.iter().find(|stream| Some(stream.buffer) == access.buffer)
+    }
+
+    /// The transfer that does all of its work, if one can.
+    fn as_copy(&self, sink: Sink) -> Option<Transfer> {
+        match (&self.instructions[..], sink, &self.slots[..]) {
+            ([Instruction { operation: Operation::Load(_), .. }], Sink::Store, [to, from]) => {
+                from.dense?.transfer_to(to.dense?)
+            }
+            _ => None,
+        }
+    }
+
+    /// The slots that go through a dense buffer, and what that means for the size of a block.
+    fn staged_slots(&self, sink: Sink, outputs: usize, is_copy: bool) -> (Vec<usize>, PlaneShape) {
+        let (mut staged, mut shape) = (Vec::new(), PlaneShape::default());
+        for (slot, Slot { access, dense }) in self.slots.iter().enumerate() {
+            let [down, along] = self.strides(access);
+            if access.buffer.is_some() {
+                shape.farthest_row = shape.farthest_row.max(down.unsigned_abs());
+            }
+            let is_scattered = slot < outputs && matches!(sink, Sink::Scatter { .. });
+            let Some(dense) = dense.filter(|_| !is_copy && !is_scattered) else { continue };
+            let unit = dense.element.bytes() as i64;
+            if !dense.is_plain() || along != 0 && along != unit {
+                staged.push(slot);
+                shape.is_staged = true;
+                shape.transposes |= along != 0 && down == unit && self.longest(&self.rows) >= SHORT;
+                shape.stages_each_row |= along != 0 && down != 0;
+            }
+        }
+        (staged, shape)
+    }
+
+    fn stagings(
+        &mut self,
+        slots: &[usize],
+        sink: Sink,
+        outputs: usize,
+        block: (usize, usize),
+    ) -> Vec<Staging> {
+        let mut offset = 0;
+        let each = slots.iter().map(|&slot| {
+            let Slot { access, dense } = &self.slots[slot];
+            let (dense, [down, along]) = (dense.expect("it is staged"), self.strides(access));
+            let height = if down == 0 { 1 } else { self.longest(&self.rows).min(block.0) };
+            let length = if along == 0 { 1 } else { self.longest(&self.lanes).min(block.1) };
+            let (unit, is_output) = (dense.ty.bytes(), slot < outputs);
+            let bytes = (height * length * unit).next_multiple_of(ALIGN);
+            offset += bytes;
+            let load = dense.load().filter(|_| !is_output || sink != Sink::Store);
+            let [load, store] = [load, dense.store().filter(|_| is_output)]
+                .map(|transfer| transfer.map(|transfer| self.lowering.add_transfer(transfer)));
+            Staging { slot, offset: offset - bytes, bytes, unit, load, store }
+        });
+        each.collect()
+    }
+
+    /// Whether it should reduce distant rows together, as [`Nest::streams`] has it.
+    fn suits_streams(&self, sink: Sink, outputs: usize) -> bool {
+        let is_dense_stream = |Slot { access, .. }: &Slot| {
+            let [down, along] = self.strides(access);
+            self.stream(access).is_some_and(|stream| stream.next_tile.is_none())
+                && down >= self.lowering.cost().stream_bytes() as i64
+                && down == along.saturating_mul(self.longest(&self.lanes) as i64)
+        };
+        sink.reduction().is_some()
+            && self.lookups.is_empty()
+            && self.longest(&self.rows) >= 2 * STREAMS
+            && self.slots[outputs..].iter().any(is_dense_stream)
+    }
+
+    /// How far ahead to prefetch an access, if at all. A reduction may run `down_rows` in blocks.
+    fn prefetch(
+        &self,
+        access: &Access,
+        has_streams: bool,
+        down_rows: Option<usize>,
+    ) -> Option<i64> {
+        let ([down, along], cost) = (self.strides(access), self.lowering.cost());
+        let moves = along != 0 && (down != 0 || self.longest(&self.rows) == 1);
+        let stream = self.stream(access).filter(|stream| moves && !stream.keeps_up)?;
+        let row_bytes = along.unsigned_abs().saturating_mul(self.longest(&self.lanes) as u64);
+        let page = cost.target.page_bytes as u64;
+        Some(match (stream.next_tile, down_rows) {
+            (Some((var, size)), _) => access.strides[var].wrapping_mul(size as i64),
+            _ if has_streams => cost.stream_bytes() as i64,
+            (_, Some(rows)) => down.wrapping_mul(rows as i64),
+            _ if down == 0 || down.unsigned_abs() == row_bytes || row_bytes >= 4 * page => {
+                page as i64
+            }
+            _ => down.wrapping_mul(page.div_ceil(row_bytes) as i64),
+        })
+    }
+}

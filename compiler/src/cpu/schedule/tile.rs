@@ -1,0 +1,178 @@
+//! Tile sizes: small enough for scratch to stay in cache and for every thread to have work,
+//! and no smaller.
+
+use smallvec::SmallVec;
+
+use super::{Context, Group, Guard, Member};
+use crate::cpu::cost::Floor;
+use crate::graph::{Sizes, Var};
+
+/// Several tiles for each thread even out their speeds.
+const TILES_PER_WORKER: usize = 8;
+/// A guard skips only what is masked for a whole tile, so its variables are cut at least this fine.
+const MASKED_PARTS: usize = 10;
+/// A microkernel reduces this many rows at once.
+const ROWS_AT_ONCE: usize = 4;
+
+pub fn size_tiles(cx: Context<'_>, mut groups: Vec<Group>, guards: &[Option<Guard>]) -> Vec<Group> {
+    groups.iter_mut().for_each(|group| size_tile(cx, group, guards));
+    groups
+}
+
+fn size_tile(cx: Context<'_>, group: &mut Group, guards: &[Option<Guard>]) {
+    let cycles = group.members.iter().map(|own| cx.cycles(own.value, cx.gemm(own.value).is_some()));
+    let cycles = cycles.fold(0, usize::saturating_add);
+    let cycles = group.sliced.map_or(cycles, |var| cycles / group.loops[var].end * group.tile[var]);
+    let workers = (cycles / cx.target.wake_cycles).clamp(1, cx.target.threads);
+    let has_gemm = group.has_gemm(cx);
+    // The more that each tile reads again, the more rows it needs to repay that.
+    let aim = (group.reread_bytes(cx) / 4).min(cx.most_tile_bytes()).max(cx.tile_bytes(has_gemm));
+    let rereader = if has_gemm { None } else { rereader(cx, group) };
+    let scratch = |tile: &[usize]| group.tile_bytes(cx.graph, tile);
+    let footprint = |tile: &[usize]| {
+        scratch(tile).max(rereader.map_or(0, |own| swept_bytes(cx, group, own, tile)))
+    };
+    if workers == 1 && group.sliced.is_none() && footprint(&group.tile) <= aim {
+        return;
+    }
+
+    let mut cutting = Cutting::new(cx, group);
+    let wanted =
+        if workers == 1 { 1 } else { (cycles / cx.tile_cycles()).min(TILES_PER_WORKER * workers) };
+    for var in cutting.order.clone() {
+        let is_masked = group.members.iter().any(|member| {
+            let guard = guards[member.value.get()].as_ref();
+            guard.is_some_and(|guard| guard.condition.vars().contains(member.vars[var]))
+        });
+        cutting.cut(var, cutting.floors[var].soft, |tile, tasks, parts| {
+            footprint(tile) > aim
+                || tasks.is_some_and(|tasks| tasks < wanted)
+                || is_masked && parts < MASKED_PARTS
+        });
+    }
+    let most = (4 * aim).min(cx.most_tile_bytes());
+    let is_uneven = |tasks: usize| tasks < 4 * workers && !tasks.is_multiple_of(workers);
+    for var in cutting.order.clone() {
+        cutting.cut(var, cutting.floors[var].hard, |tile, tasks, _| {
+            scratch(tile) > most || tasks.is_some_and(is_uneven)
+        });
+    }
+    let is_cut = |&&var: &&Var| (6..group.tile[var]).contains(&cutting.tile[var]);
+    if let Some(&var) = cutting.order.iter().rfind(is_cut).filter(|_| !has_gemm) {
+        cutting.tile[var] = cutting.tile[var].next_multiple_of(ROWS_AT_ONCE).min(group.tile[var]);
+        cutting.floors[var].multiple = cutting.floors[var].multiple.next_multiple_of(ROWS_AT_ONCE);
+    }
+
+    let workers = workers.min(cutting.tasks());
+    let Cutting { tile, floors, mut order, .. } = cutting;
+    order.retain(|var| tile[*var] < group.loops[*var].end);
+    order.sort_by_key(|&var| (Some(var) != group.sliced, Some(var) == group.carried));
+    group.multiples = floors.iter().map(|floor| floor.multiple).collect();
+    (group.tile, group.tile_order, group.workers) = (tile, order, workers);
+}
+
+/// A tile that is being made smaller. The group's own is all that runs at a time.
+struct Cutting<'a> {
+    group: &'a Group,
+    tile: Sizes,
+    floors: SmallVec<[Floor; 6]>,
+    /// The outer loops, in the order in which they are cut.
+    order: SmallVec<[Var; 6]>,
+}
+
+impl<'a> Cutting<'a> {
+    fn new(cx: Context<'_>, group: &'a Group) -> Self {
+        let (floors, output, root) = (group.floors(cx), cx.writes(group.root()), &group.members[0]);
+        let mut order: SmallVec<[Var; 6]> = group.outer.iter().collect();
+        order.sort_by_key(|&var| {
+            (floors[var].rank, std::cmp::Reverse(output.strides[root.vars[var]].unsigned_abs()))
+        });
+        Self { group, tile: group.tile.clone(), floors, order }
+    }
+
+    fn parts(&self, var: Var) -> usize {
+        self.group.tile[var].div_ceil(self.tile[var])
+    }
+
+    fn tasks(&self) -> usize {
+        let parallel = self.order.iter().filter(|&&var| Some(var) != self.group.carried);
+        parallel.map(|&var| self.parts(var)).fold(1, usize::saturating_mul)
+    }
+
+    /// Shortens the tile along `var`, down to `floor`, while `is_too_large`. That is given the
+    /// tile, the number of tasks if this cut makes more, and the number of parts along `var`.
+    fn cut(
+        &mut self,
+        var: Var,
+        floor: usize,
+        is_too_large: impl Fn(&[usize], Option<usize>, usize) -> bool,
+    ) {
+        let (is_carried, multiple) = (Some(var) == self.group.carried, self.floors[var].multiple);
+        if is_carried && Some(var) == self.group.sliced {
+            return;
+        }
+        let mut parts = self.parts(var);
+        while is_too_large(&self.tile, (!is_carried).then(|| self.tasks()), parts) {
+            parts += parts.div_ceil(if parts < 8 { 8 } else { 3 });
+            let shorter =
+                self.group.tile[var].div_ceil(parts).next_multiple_of(multiple).min(self.tile[var]);
+            if shorter < floor || self.tile[var] <= floor.max(multiple) {
+                break;
+            }
+            self.tile[var] = shorter;
+        }
+    }
+}
+
+/// The largest stage that reads a tensor which it or a later stage reads again, from the cache.
+fn rereader<'g>(cx: Context<'_>, group: &'g Group) -> Option<&'g Member> {
+    let volume = |member: &Member| cx.graph.stage(member.value).volume();
+    let rereads = |member: &&Member| {
+        let inputs = cx.flow.inputs(member.value).iter();
+        let mut large = inputs.filter(|&&input| cx.graph.bytes(input) >= volume(member));
+        cx.revisited(member.value).is_some()
+            || large.any(|&input| {
+                cx.flow
+                    .readers(input)
+                    .iter()
+                    .filter(|&&reader| group.member(reader).is_some())
+                    .count()
+                    > 1
+            })
+    };
+    group.members.iter().filter(rereads).max_by_key(|member| volume(member))
+}
+
+/// The bytes of one value for each of a stage's points in a tile.
+fn swept_bytes(cx: Context<'_>, group: &Group, member: &Member, tile: &[usize]) -> usize {
+    let stage = cx.graph.stage(member.value);
+    let cut = |points: usize, var: Var| points / stage.extents[member.vars[var]] * tile[var];
+    let ty = cx.graph.exprs[stage.body].ty;
+    group.outer.iter().fold(stage.volume(), cut).saturating_mul(ty.bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::cpu::Target;
+    use crate::testing::Case;
+
+    fn rows_in_a_tile(target: Target) -> usize {
+        let case = Case::new("[i, j] = softmax[j](x[i, j])", "x: f32 4096 1024").on(target);
+        case.compile().kernels[0].axes[0].size
+    }
+
+    #[test]
+    fn a_larger_cache_gets_a_larger_tile() {
+        let usual = Target::new(64, 2);
+        assert!(
+            rows_in_a_tile(Target { l2_bytes: 4 * usual.l2_bytes, ..usual })
+                >= 3 * rows_in_a_tile(usual)
+        );
+    }
+
+    #[test]
+    fn little_work_stays_on_one_thread_in_one_tile() {
+        let kernel = &Case::new("[i] = 2 * x[i]", "x: f32 1000").compile().kernels[0];
+        assert_eq!((kernel.workers, kernel.tasks), (1, 1));
+    }
+}

@@ -1,0 +1,264 @@
+//! That a program's parts agree with each other, and with the call.
+
+use indicial_ir::ElementType;
+
+use super::{Outcome, points, require, tile_lengths, uses};
+use crate::Signature;
+use crate::cpu::program::{
+    Access, Body, Gemm, Kernel, Loop, Microkernel, Nest, Operation, Place, Program, Sink, Step,
+    Work,
+};
+use crate::graph::{ComputeType, VarSet, row_major};
+
+pub fn check(program: &Program, signature: &Signature<'_>) -> Outcome {
+    check_interface(program, signature)?;
+    for microkernel in &program.microkernels {
+        let mut instructions = microkernel.instructions.iter().enumerate();
+        let is_ordered =
+            instructions.all(|(at, own)| own.arguments.iter().all(|&argument| argument < at));
+        require!(is_ordered, Malformed, "a value is used before it is computed in\n{microkernel}");
+    }
+    for (kernel, step) in program.steps() {
+        for used in uses(program, step) {
+            let (buffer, positions) =
+                (&program.buffers[used.buffer], used.access.positions.clone());
+            require!(
+                positions.len() == buffer.shape.len(),
+                Malformed,
+                "{} has the wrong rank",
+                used.access
+            );
+            let own = Access::new(
+                Some((used.buffer, buffer)),
+                positions,
+                step.ranges.len(),
+                &program.arguments,
+            );
+            let is_located =
+                (own.offset, &own.strides) == (used.access.offset, &used.access.strides);
+            require!(
+                is_located,
+                Malformed,
+                "the address of {} is not that of its positions",
+                used.access
+            );
+        }
+        check_collapsed_loops(step)?;
+        step.nests().try_for_each(|nest| check_nest(program, kernel, step, nest))?;
+        if let Work::Gemm(gemm) = &step.work {
+            check_gemm(program, kernel, step, gemm)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_interface(program: &Program, signature: &Signature<'_>) -> Outcome {
+    for (number, buffer) in program.buffers.iter().enumerate() {
+        let unit = buffer.element.bytes();
+        let agrees = match buffer.place {
+            Place::Operand(operand) => signature.operands.get(operand).is_some_and(|operand| {
+                let mut axes = operand.shape.iter().zip(operand.strides).zip(&buffer.strides);
+                (operand.element, operand.shape) == (buffer.element, &buffer.shape[..])
+                    && axes.all(|((&size, &stride), &own)| {
+                        size <= 1 || own == (stride as i64).wrapping_mul(unit as i64)
+                    })
+                    && (operand.is_writable
+                        || program.steps().all(|(_, step)| step.written.buffer != number))
+            }),
+            Place::Result(result) => {
+                program.results.get(result).is_some_and(|result| result.buffer == number)
+                    && buffer.strides == row_major(&buffer.shape, unit)
+            }
+            _ => true,
+        };
+        require!(agrees, Malformed, "b{number} is not laid out as the call's {} is", buffer.place);
+    }
+    Ok(())
+}
+
+/// A loop of several variables has one stride, which must take each access through all of them.
+pub fn check_collapsed_loops(step: &Step) -> Outcome {
+    let check = |collapsed: &Loop, access: &Access, lengths: &[usize]| {
+        require!(
+            collapsed.is_even(&access.strides, lengths),
+            Malformed,
+            "{access} has no one stride along {collapsed}"
+        );
+        Ok(())
+    };
+    for nest in step.nests() {
+        let lengths: crate::graph::Sizes = nest.domain.iter().map(|range| range.len()).collect();
+        for (access, [down, along, _]) in nest.accesses.iter().zip(&nest.steps) {
+            let strides = [&nest.rows, &nest.lanes].map(|own| own.stride(&access.strides));
+            require!(
+                strides == [*down, *along],
+                Malformed,
+                "the steps of {access} are not its strides"
+            );
+            check(&nest.rows, access, &lengths).and(check(&nest.lanes, access, &lengths))?;
+        }
+    }
+    if let Work::Gemm(gemm) = &step.work {
+        let ([a, b], blocking) = (&gemm.matrices, &gemm.blocking);
+        let even_a = gemm.uneven_steps.is_none().then_some((&blocking.depth, &a.access));
+        let (rows, lanes, output) = (&blocking.rows, &blocking.lanes, &gemm.output);
+        let all = [
+            (rows, output),
+            (lanes, output),
+            (rows, &a.access),
+            (lanes, &b.access),
+            (&blocking.depth, &b.access),
+        ];
+        all.into_iter()
+            .chain(even_a)
+            .try_for_each(|(own, access)| check(own, access, &blocking.lengths))?;
+    }
+    Ok(())
+}
+
+/// All but the outermost variable of each loop must take every value of the `whole` lengths.
+fn check_whole(step: &Step, loops: &[&Loop], is_whole: impl Fn(usize) -> bool) -> Outcome {
+    let guarded =
+        step.guard.iter().chain(&step.reach).fold(VarSet::EMPTY, |vars, own| vars | own.vars());
+    for collapsed in loops {
+        let mut inner = collapsed.0.iter().rev().skip(1);
+        let holds = inner
+            .all(|&var| is_whole(var) && !guarded.contains(var) && !step.ranges[var].is_counted);
+        require!(holds, Malformed, "an inner variable of {collapsed} is cut short");
+    }
+    Ok(())
+}
+
+/// How many of a nest's slots it writes.
+pub fn outputs(program: &Program, nest: &Nest) -> usize {
+    if let Body::Microkernel(number) = nest.body {
+        program.microkernels[number].results.len()
+    } else {
+        1
+    }
+}
+
+fn check_nest(program: &Program, kernel: &Kernel, step: &Step, nest: &Nest) -> Outcome {
+    let Some(over) = points(step, nest) else { return Ok(()) };
+    let mut lengths = tile_lengths(kernel, step);
+    if let Work::Gemm(gemm) = &step.work
+        && nest.accesses[0].buffer != gemm.output.buffer
+    {
+        lengths = gemm.blocking.lengths.clone();
+    }
+    let is_whole = |var: usize| {
+        over[var].len() == nest.domain[var].len() && lengths[var] >= step.ranges[var].len()
+    };
+    check_whole(step, &[&nest.rows, &nest.lanes], is_whole)?;
+    let looped: Vec<_> =
+        nest.outer.iter().chain(&nest.rows.0).chain(&nest.lanes.0).copied().collect();
+    let has_one_loop = |var: usize| match looped.iter().filter(|&&own| own == var).count() {
+        0 => over[var].len() == 1 || nest.ignored.contains(var),
+        count => count == 1,
+    };
+    require!(
+        (0..over.len()).all(has_one_loop),
+        Malformed,
+        "a variable has no loop, or two, in {nest}"
+    );
+
+    lengths.iter_mut().zip(&over).for_each(|(length, range)| *length = range.len().min(*length));
+    let bytes = |slot: usize| {
+        nest.accesses[slot].buffer.map(|buffer| program.buffers[buffer].element.bytes())
+    };
+    for staging in &nest.staged {
+        let [down, along, _] = nest.steps[staging.slot];
+        let height = if down == 0 { 1 } else { nest.rows.longest(&lengths).min(nest.block.0) };
+        let length = if along == 0 { 1 } else { nest.lanes.longest(&lengths).min(nest.block.1) };
+        require!(
+            height * length * staging.unit <= staging.bytes,
+            OutOfRange,
+            "a block overfills its staging in {nest}"
+        );
+        let [load, store] =
+            [staging.load, staging.store].map(|own| own.map(|own| program.transfers[own].bytes()));
+        let wanted = [bytes(staging.slot).unwrap_or(0), staging.unit];
+        let agrees = load.is_none_or(|own| own == wanted)
+            && store.is_none_or(|[from, to]| [to, from] == wanted);
+        require!(agrees, Malformed, "a transfer has the wrong types in {nest}");
+    }
+    let agrees = match nest.body {
+        Body::Fill(transfer, _) => Some(program.transfers[transfer].bytes()[1]) == bytes(0),
+        Body::Copy(transfer) => {
+            program.transfers[transfer].bytes().map(Some) == [bytes(1), bytes(0)]
+        }
+        Body::Microkernel(number) => suits_slots(program, nest, &program.microkernels[number]),
+    };
+    require!(agrees, Malformed, "the slots are not as the body wants them in {nest}");
+    Ok(())
+}
+
+fn suits_slots(program: &Program, nest: &Nest, microkernel: &Microkernel) -> bool {
+    let element = |slot: usize| Some(program.buffers[nest.accesses.get(slot)?.buffer?].element);
+    // Whether a slot gives this type, and either has contiguous lanes or stays in place.
+    let is_dense = |slot: usize, ty: ComputeType, moves: bool| {
+        let staging = nest.staged.iter().find(|staging| staging.slot == slot);
+        let (unit, along) = (
+            staging.map(|own| own.unit).or(element(slot).map(ElementType::bytes)),
+            nest.steps[slot][1],
+        );
+        let has_type =
+            staging.is_some() || element(slot).is_some_and(|own| ComputeType::of(own) == ty);
+        let steps_well = match moves && !nest.lanes.0.is_empty() {
+            true => along == ty.bytes() as i64 || staging.is_some() && along != 0,
+            false => along == 0,
+        };
+        has_type && unit == Some(ty.bytes()) && steps_well
+    };
+    let reads_well = microkernel.instructions.iter().all(|own| match own.operation {
+        Operation::Constant(constant) => constant < nest.constants.len(),
+        Operation::Load(slot) => element(slot).is_some() && is_dense(slot, own.ty, true),
+        Operation::Splat(slot) => element(slot).is_some() && is_dense(slot, own.ty, false),
+        Operation::Count(slot) => {
+            nest.accesses.get(slot).is_some_and(|access| access.buffer.is_none())
+        }
+        Operation::Gather(slot, gathered) => element(slot) == Some(gathered),
+        Operation::Apply(_) | Operation::Offset | Operation::Call(_) => true,
+    });
+    let writes_well = |slot: usize| match microkernel.sink {
+        Sink::Scatter { element: scattered, .. } => element(slot) == Some(scattered),
+        Sink::Store => is_dense(slot, microkernel.ty(), true),
+        Sink::ReduceLanes(_) => is_dense(slot, microkernel.ty(), false),
+        Sink::ReduceRows(_) => is_dense(slot, microkernel.ty(), true) && nest.steps[slot][0] == 0,
+    };
+    reads_well && (0..microkernel.results.len()).all(writes_well) && !microkernel.is_gemm
+}
+
+fn check_gemm(program: &Program, kernel: &Kernel, step: &Step, gemm: &Gemm) -> Outcome {
+    let (blocking, [a, b]) = (&gemm.blocking, &gemm.matrices);
+    let loops = [&blocking.rows, &blocking.lanes, &blocking.depth];
+    let mut lengths = tile_lengths(kernel, step);
+    blocking.loops.iter().flatten().for_each(|&(var, size)| lengths[var] = lengths[var].min(size));
+    check_whole(step, &loops, |var| {
+        lengths[var] == step.ranges[var].len() && lengths[var] == blocking.lengths[var]
+    })?;
+    let inner = loops.iter().fold(VarSet::EMPTY, |vars, own| vars | own.vars());
+    let is_covered =
+        |var: usize| lengths[var] <= if inner.contains(var) { blocking.lengths[var] } else { 1 };
+    require!((0..lengths.len()).all(is_covered), Malformed, "a GEMM's blocks outgrow its loops");
+
+    let microkernel = &program.microkernels[gemm.microkernel];
+    let unit = microkernel.ty().bytes() << usize::from(blocking.parts.is_some());
+    let has_unit = |access: &Access| {
+        access.buffer.is_some_and(|own| program.buffers[own].element.bytes() == unit)
+    };
+    let is_dense = |access: &Access| {
+        blocking.lanes.stride(&access.strides) == unit as i64
+            || blocking.lanes.longest(&lengths) == 1
+    };
+    let steps = gemm.uneven_steps.as_ref();
+    let agrees = microkernel.is_gemm
+        && [&gemm.output, &a.access, &b.access].into_iter().all(has_unit)
+        && is_dense(&gemm.output)
+        && is_dense(&b.access)
+        && steps.is_none_or(|steps| {
+            *steps == blocking.depth.steps(&a.access.strides, &blocking.lengths)
+        });
+    require!(agrees, Malformed, "a GEMM's matrices are not as its microkernel wants them");
+    Ok(())
+}

@@ -1,0 +1,216 @@
+//! Reductions along the rows of a product that is never stored: attention, and nearest neighbours.
+//!
+//! A cube has a tile of rows, and sweeps along them computing one tile of the product at a time.
+//! A reduction that needs an earlier one's total, as a softmax's sum needs its maximum, takes another
+//! sweep. That costs arithmetic, but gives each term exactly the value that the block wrote.
+
+use super::emitter::{Emitter, Point};
+use super::space::Space;
+use super::tile::{Panel, Sums, Tile};
+use crate::gpu::plan::Member;
+use crate::gpu::shader::{PACK, Ty, Val};
+use crate::gpu::tiling::{DEPTH, TILE};
+use crate::graph::{Affine, ExprId, VarSet};
+
+struct Sweep<'a, 'k> {
+    emitter: &'a Emitter<'k>,
+    /// The product, and its sides: those of its rows, and along them.
+    scores: &'a Member,
+    matrices: [ExprId; 2],
+    rows: &'a Space,
+    swept: &'a Space,
+    first_row: Val<'k>,
+    batch: Point<'k>,
+    /// The second product, if there is one, and the side of it that comes from the first.
+    weighted: Option<(&'a Tile<'a, 'k>, ExprId)>,
+}
+
+pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
+    let (exprs, group, writing) = (emitter.exprs, emitter.group, emitter.writing());
+    let (scores, last) = (&group.members[0], &group.members[group.members.len() - 1]);
+    let (row_vars, swept_vars) = (scores.vars & group.vars, scores.vars.without(group.vars));
+    let column_vars = group.vars.without(row_vars);
+    let ending_in = |vars: VarSet, [a, b]: [ExprId; 2]| {
+        if (exprs[a].vars & vars).is_empty() { [a, b] } else { [b, a] }
+    };
+    let matrices = ending_in(swept_vars, scores.matrices.expect("it is a product"));
+    let second = last.matrices.map(|matrices| ending_in(column_vars, matrices));
+    let batch_vars = second
+        .into_iter()
+        .fold(exprs[matrices[1]].vars, |vars, matrices| vars | exprs[matrices[1]].vars)
+        & row_vars;
+
+    let batches = emitter.space(batch_vars, &writing);
+    let [rows, swept, columns] = [row_vars.without(batch_vars), swept_vars, column_vars]
+        .map(|vars| emitter.space(vars, &writing).packed());
+    let quadrants = if columns.count > TILE && exprs[scores.body].ty.bytes() == 4 { 2 } else { 1 };
+    let (row_tiles, column_tiles) =
+        (rows.count.div_ceil(TILE), columns.count.div_ceil(quadrants * TILE));
+    let (rest, column_tile) = emitter.builder.cube().divide(column_tiles);
+    let (batch, row_tile) = rest.divide(row_tiles);
+    let (first_row, batch) = (row_tile * TILE, batches.place(&emitter.origin(), batch));
+    let output = second.map(|[weights, values]| {
+        let columns = Panel {
+            expr: values,
+            space: &columns,
+            first: column_tile * (quadrants * TILE),
+            quadrants,
+        };
+        (
+            Tile::new(
+                emitter,
+                last,
+                [Panel { expr: weights, space: &rows, first: first_row, quadrants: 1 }, columns],
+            ),
+            weights,
+        )
+    });
+    let weighted = output.as_ref().map(|(tile, weights)| (tile, *weights));
+    let sweep =
+        Sweep { emitter, scores, matrices, rows: &rows, swept: &swept, first_row, batch, weighted };
+    (sweep.write(), batches.count * row_tiles * column_tiles)
+}
+
+impl<'a, 'k> Sweep<'a, 'k> {
+    /// The tile of the product from this point along the rows.
+    fn tile(&self, start: Val<'k>) -> Tile<'a, 'k> {
+        Tile::new(
+            self.emitter,
+            self.scores,
+            [
+                Panel {
+                    expr: self.matrices[0],
+                    space: self.rows,
+                    first: self.first_row,
+                    quadrants: 1,
+                },
+                Panel { expr: self.matrices[1], space: self.swept, first: start, quadrants: 1 },
+            ],
+        )
+    }
+
+    fn write(&self) -> &'static str {
+        let (emitter, first) = (self.emitter, self.tile(self.emitter.builder.index(0)));
+        let mut rows = first.points(0, &self.batch);
+        let sums = self.weighted.map(|(tile, _)| tile.clear());
+        let mut waiting: Vec<&Member> = Vec::new();
+        for member in &emitter.group.members[1..] {
+            let needed = emitter.exprs.reachable(&[member.body]);
+            if waiting.iter().any(|earlier| needed.contains(&earlier.load)) {
+                self.pass(&std::mem::take(&mut waiting), &mut rows, sums.as_ref());
+            }
+            if member.reduction.is_some() {
+                waiting.push(member);
+                continue;
+            }
+            for row in &mut rows {
+                let value = emitter.evaluate(row, member.body);
+                row.known.push((member.load, value));
+            }
+        }
+        if !waiting.is_empty() {
+            self.pass(&waiting, &mut rows, sums.as_ref());
+        }
+        match self.weighted.zip(sums) {
+            Some(((tile, _), sums)) => tile.write(&rows, tile.totals(&sums)),
+            None => emitter.builder.when(first.team.member.equals(0), || emitter.write(&rows)),
+        }
+        first.name("sweep", "sweep_on_tensor_cores")
+    }
+
+    /// Computes these reductions, and adds their totals to what `rows` know.
+    fn pass(&self, members: &[&Member], rows: &mut [Point<'k>], sums: Option<&Sums<'k>>) {
+        let (emitter, builder) = (self.emitter, self.emitter.builder);
+        let sums = sums.filter(|_| members.iter().any(|member| member.matrices.is_some()));
+        let reductions = members.iter().filter(|member| member.matrices.is_none());
+        let reductions: Vec<_> = reductions
+            .map(|&member| (member, [0; PACK].map(|_| emitter.identity(member).variable())))
+            .collect();
+        let steps = self.swept.count.div_ceil(TILE);
+        builder.count(builder.size(steps), steps, |step| {
+            builder.when(self.may_matter(members, step * TILE), || {
+                let tile = self.tile(step * TILE);
+                let points = rows.iter().zip(tile.compute(&self.batch)).map(|(row, scores)| {
+                    let points = tile.points(1, row).into_iter().zip(scores);
+                    points.map(|(point, score)| point.knowing(self.scores.load, score)).collect()
+                });
+                let points: Vec<Vec<_>> = points.collect();
+                for (member, totals) in &reductions {
+                    for (total, row) in totals.iter().zip(&points) {
+                        total.set(row.iter().fold(total.get(), |total, point| {
+                            emitter.accumulate(member, total, point)
+                        }));
+                    }
+                }
+                if let Some(sums) = sums {
+                    self.weigh(&points, sums, step * TILE);
+                }
+            });
+        });
+        let team = self.tile(builder.index(0)).team;
+        for (member, totals) in reductions {
+            let (reduction, compute) =
+                (member.reduction.expect("it is a reduction"), emitter.exprs[member.body].ty);
+            rows.iter_mut().zip(totals).for_each(|(row, total)| {
+                row.known.push((member.load, team.total(reduction, compute, total.get())))
+            });
+        }
+    }
+
+    /// Adds one tile's terms to the second product, whose first side is staged from registers.
+    fn weigh(&self, points: &[Vec<Point<'k>>], sums: &Sums<'k>, start: Val<'k>) {
+        let (builder, (tile, weights)) =
+            (self.emitter.builder, self.weighted.expect("there are sums"));
+        let weight = |point| tile.padded(self.emitter.evaluate(point, weights), point);
+        let weights: Vec<Vec<_>> =
+            points.iter().map(|row| row.iter().map(weight).collect()).collect();
+        let (own_part, first_term) = (tile.team.member * PACK).split(DEPTH);
+        builder.count(builder.index(TILE / DEPTH), TILE / DEPTH, |part| {
+            builder.when(part.equals(own_part), || {
+                for (row, weights) in weights.iter().enumerate() {
+                    for (term, &weight) in weights.iter().enumerate() {
+                        tile.stage_one(0, first_term + term, tile.team.number * PACK + row, weight);
+                    }
+                }
+            });
+            tile.stage(1, tile.fetch(1, &self.batch, start + part * DEPTH));
+            builder.barrier();
+            tile.multiply(sums, start + part * DEPTH);
+            builder.barrier();
+        });
+    }
+
+    /// False for a tile in which an index condition masks every term of these reductions.
+    fn may_matter(&self, members: &[&Member], start: Val<'k>) -> Val<'k> {
+        let (emitter, exprs) = (self.emitter, self.emitter.exprs);
+        let masks = |condition: &Affine| {
+            members.iter().all(|member| {
+                let identity =
+                    member.reduction.map(|reduction| reduction.identity(exprs[member.body].ty));
+                exprs.outside(
+                    member.body,
+                    member.reduction.is_some_and(|own| own.is_search()),
+                    condition,
+                    |_| None,
+                ) == identity
+            })
+        };
+        let corner = |condition: &Affine| {
+            let mut corner = self.batch.clone();
+            for (space, first) in [(self.rows, self.first_row), (self.swept, start)] {
+                let rises = condition
+                    .terms
+                    .iter()
+                    .any(|&(var, step)| space.only_var() == Some(var) && step > 0);
+                if space.only_var().is_some() {
+                    corner = space.place(&corner, first + if rises { TILE - 1 } else { 0 });
+                }
+            }
+            condition.vars().iter().all(|var| corner.coordinates[var].is_some()).then_some(corner)
+        };
+        let mut conditions = exprs.conditions(members[0].body, |_| None).into_iter().filter(masks);
+        let greatest =
+            conditions.find_map(|condition| Some(emitter.affine(&corner(&condition)?, &condition)));
+        greatest.map_or(emitter.builder.constant(Ty::Bool, 1), |greatest| greatest.ge(0))
+    }
+}

@@ -1,0 +1,113 @@
+//! The threads of a cube that share one row.
+
+use super::space::Space;
+use crate::gpu::scalar::{self, Number, Parts};
+use crate::gpu::shader::{Builder, Shared, THREADS, Val};
+use crate::graph::{ComputeType, Reduction};
+
+/// A walk of up to this many steps is written out, so that its values stay in registers.
+pub const UNROLLED_STEPS: usize = 4;
+/// How many partial totals one thread reads, in each of at most two rounds.
+const GATHERED: usize = 16;
+
+pub struct Team<'k> {
+    /// A power of two.
+    pub size: usize,
+    /// This thread's team in the cube, and its place in that team.
+    pub number: Val<'k>,
+    pub member: Val<'k>,
+    /// The distance between the threads of consecutive members.
+    spacing: usize,
+}
+
+impl<'k> Team<'k> {
+    /// With `interleaved`, neighbouring threads have neighbouring rows, and not the same row.
+    pub fn new(builder: &'k Builder, size: usize, interleaved: bool) -> Self {
+        let spacing = if interleaved { THREADS / size } else { 1 };
+        let (high, low) = builder.thread().split(if interleaved { spacing } else { size });
+        let (number, member) = if interleaved { (low, high) } else { (high, low) };
+        Self { size, number, member, spacing }
+    }
+
+    /// This team's number among those of all cubes.
+    pub fn row(&self) -> Val<'k> {
+        self.number.builder.cube() * (THREADS / self.size) + self.number
+    }
+
+    pub fn cubes(&self, rows: usize) -> usize {
+        rows.div_ceil(THREADS / self.size)
+    }
+
+    /// Shares out the packs of a space, and gives `visit` the number of each of this thread's.
+    pub fn walk(&self, space: &Space, visit: impl Fn(Val<'k>)) {
+        let (builder, steps) = (self.member.builder, space.packs().div_ceil(self.size));
+        if steps <= UNROLLED_STEPS {
+            (0..steps).for_each(|step| visit(self.member + step * self.size));
+        } else {
+            builder.count(builder.size(steps), steps, |step| visit(step * self.size + self.member));
+        }
+    }
+
+    /// A place for each thread's value, and the place of this team's member number 0.
+    fn board(&self, compute: ComputeType) -> (Parts<Shared<'k>>, Val<'k>) {
+        let builder = self.member.builder;
+        (
+            Parts::shared(builder, ["team", "team im"], compute, THREADS),
+            builder.thread() - self.member * self.spacing,
+        )
+    }
+
+    /// The reduction of every member's `part`, with the same bits in each.
+    pub fn total(
+        &self,
+        reduction: Reduction,
+        compute: ComputeType,
+        mut part: Number<'k>,
+    ) -> Number<'k> {
+        let (builder, mut parts) = (self.member.builder, self.size);
+        if parts == 1 {
+            return part;
+        }
+        let (board, leader) = self.board(compute);
+        let gather = |first: Val<'k>, count: usize, step: usize| {
+            let parts = (0..count).map(|n| board.get(first + n * step * self.spacing));
+            parts
+                .reduce(|total, part| scalar::combine(reduction, compute, total, part))
+                .expect("there is a part")
+        };
+        board.set(builder.thread(), part);
+        builder.barrier();
+        if parts > GATHERED {
+            builder.when(self.member.lt(GATHERED), || {
+                board.set(builder.thread(), gather(builder.thread(), parts / GATHERED, GATHERED));
+            });
+            builder.barrier();
+            parts = GATHERED;
+        }
+        part = gather(leader, parts, 1);
+        builder.barrier();
+        part
+    }
+
+    /// The sum of the `term`s of the members up to this one, and that of them all.
+    pub fn running_sum(&self, compute: ComputeType, term: Number<'k>) -> [Number<'k>; 2] {
+        let (builder, mut sum) = (self.member.builder, term);
+        if self.size == 1 {
+            return [sum; 2];
+        }
+        let (board, leader) = self.board(compute);
+        let exchange = |sum: Number<'k>, from: Val<'k>| {
+            board.set(builder.thread(), sum);
+            builder.barrier();
+            let other = board.get(leader + from * self.spacing);
+            builder.barrier();
+            other
+        };
+        for distance in (0..self.size.ilog2()).map(|round| 1usize << round) {
+            let earlier = exchange(sum, self.member.max(distance) - distance);
+            sum = scalar::combine(Reduction::Sum, compute, earlier, sum)
+                .or_else(self.member.ge(distance), sum);
+        }
+        [sum, exchange(sum, builder.index(self.size - 1))]
+    }
+}

@@ -1,0 +1,87 @@
+//! The reductions that back ends run. `build/reduce.rs` writes every reducer in terms of these.
+
+use indicial_ir::Function;
+
+use super::{ComputeType, ExprId, Exprs, Primitive, Range};
+
+/// An associative, commutative way to combine terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Prod,
+    /// On `Bool`, `any`.
+    Max,
+    /// On `Bool`, `all`.
+    Min,
+    /// Of pairs of a value and a position: the greatest value or else a NaN, with the least position
+    /// that has it. Positions must not fall along a reduced loop.
+    ArgMax,
+    ArgMin,
+}
+
+impl Reduction {
+    pub fn name(self) -> &'static str {
+        ["sum", "prod", "max", "min", "argmax", "argmin"][self as usize]
+    }
+
+    /// Whether it carries a position beside its value.
+    pub fn is_search(self) -> bool {
+        matches!(self, Self::ArgMax | Self::ArgMin)
+    }
+
+    /// What combines two values; for a search, their positions follow.
+    pub fn primitive(self, ty: ComputeType) -> Primitive {
+        Primitive::Function(match (self, ty) {
+            (Self::Sum, _) => Function::Add,
+            (Self::Prod, _) => Function::Mul,
+            (Self::Max, ComputeType::Bool) => Function::Or,
+            (Self::Min, ComputeType::Bool) => Function::And,
+            (Self::Max | Self::ArgMax, _) => Function::Max,
+            (Self::Min | Self::ArgMin, _) => Function::Min,
+        })
+    }
+
+    /// Its value over nothing, which converts to each type by saturating. A search starts at
+    /// position 0, which is the answer if no term is better than this.
+    pub fn identity(self, ty: ComputeType) -> f64 {
+        match (self, ty) {
+            (Self::Sum, _) | (Self::Max, ComputeType::Bool) => 0.0,
+            (Self::Prod, _) | (Self::Min, ComputeType::Bool) => 1.0,
+            (Self::Max | Self::ArgMax, _) => f64::NEG_INFINITY,
+            (Self::Min | Self::ArgMin, _) => f64::INFINITY,
+        }
+    }
+}
+
+impl Exprs {
+    /// The total of two totals.
+    pub fn merge(&mut self, reduction: Reduction, both: [ExprId; 2], ranges: &[Range]) -> ExprId {
+        let primitive = reduction.primitive(self[both[0]].ty);
+        if !reduction.is_search() {
+            return self.apply(primitive, &both, ranges);
+        }
+        let [values, positions] = [Function::Re, Function::Im]
+            .map(|half| both.map(|pair| self.apply(half, &[pair], ranges)));
+        let best = self.apply(primitive, &values, ranges);
+        let found = [0, 1].map(|n| self.position_if_best(values[n], best, positions[n], ranges));
+        let first = self.apply(Function::Min, &found, ranges);
+        self.apply(Function::Complex, &[best, first], ranges)
+    }
+
+    /// `position` if `value` is the `best` or a NaN, and else one past all others.
+    pub fn position_if_best(
+        &mut self,
+        value: ExprId,
+        best: ExprId,
+        position: ExprId,
+        ranges: &[Range],
+    ) -> ExprId {
+        let mut is_best = self.apply(Function::Eq, &[value, best], ranges);
+        if self[value].ty.is_float() {
+            let is_nan = self.apply(Function::IsNan, &[value], ranges);
+            is_best = self.apply(Function::Or, &[is_best, is_nan], ranges);
+        }
+        let nowhere = self.number(self[position].ty, f64::INFINITY);
+        self.apply(Primitive::Select, &[is_best, position, nowhere], ranges)
+    }
+}

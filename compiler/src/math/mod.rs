@@ -1,0 +1,110 @@
+//! The maths functions, written once over [`Real`] and without branches.
+//!
+//! The portable executor instantiates them with `f32` and `f64`, in loops that the compiler
+//! vectorises. The x86-64 emitter instantiates them with values that record instructions. Both
+//! therefore give the same bits on one instruction set. `language.md` states each one's error,
+//! which `tests/ulps.rs` holds it to. GPU kernels record them as the emitter does.
+
+mod coefficients;
+mod compensated;
+mod exponential;
+mod logarithm;
+mod normal;
+mod real;
+mod search;
+mod trigonometric;
+
+use indicial_ir::Function;
+
+pub use self::compensated::{add_compensated, two_sum};
+pub use self::logarithm::{is_regular_power, regular_power};
+pub use self::real::{Comparison, Format, Real, Rounding};
+pub use self::search::{Found, position_if_best};
+pub use self::trigonometric::{cos, is_reducible, sin, tan};
+
+/// Coefficients from the highest power down; the fitting script says what each approximates.
+pub struct Polynomials {
+    exp: &'static [f64],
+    ln: &'static [f64],
+    sin: &'static [f64],
+    cos: &'static [f64],
+    atan: &'static [f64],
+    asin: &'static [f64],
+    erf: &'static [f64],
+    tail: &'static [f64],
+}
+
+/// `function` of `x`, and of `y` if it takes two, unless it needs a branch for some arguments.
+#[inline(always)]
+pub fn evaluate<R: Real>(function: Function, x: R, y: R) -> Option<R> {
+    Some(match function {
+        Function::Add => x + y,
+        Function::Sub => x - y,
+        Function::Mul => x * y,
+        Function::Div => x / y,
+        Function::Neg => -x,
+        Function::Abs => x.abs(),
+        Function::Min => x.minimum(y),
+        Function::Max => x.maximum(y),
+        Function::Sqrt => x.sqrt(),
+        Function::Rsqrt => x.rsqrt(),
+        Function::Floor => x.rounded(Rounding::Down),
+        Function::Ceil => x.rounded(Rounding::Up),
+        // Just under a half, so that just under a half does not round up.
+        Function::Round => (x + x.constant(0.5 - x.format().epsilon / 4.0).with_sign_of(x))
+            .rounded(Rounding::TowardZero),
+        Function::Sign => {
+            let zero = x.constant(0.0);
+            R::select(zero.is(Comparison::Less, x.abs()), x.constant(1.0).with_sign_of(x), x + zero)
+        }
+        Function::Exp => exponential::exp(x),
+        Function::Exp2 => exponential::exp2(x),
+        Function::ExpM1 => exponential::exp_m1(x),
+        Function::Sinh => exponential::sinh(x),
+        Function::Cosh => exponential::cosh(x),
+        Function::Tanh => exponential::tanh(x),
+        Function::Sigmoid => exponential::sigmoid(x),
+        Function::Silu => exponential::silu(x),
+        Function::GeluTanh => exponential::gelu_tanh(x),
+        Function::Softplus => {
+            x.constant(0.0).greater(x) + logarithm::ln_1p(exponential::exp(-x.abs()))
+        }
+        Function::Ln => logarithm::ln(x),
+        Function::Log2 => logarithm::log2(x),
+        Function::Log10 => logarithm::log10(x),
+        Function::Ln1p => logarithm::ln_1p(x),
+        Function::Asin => trigonometric::asin(x),
+        Function::Acos => trigonometric::acos(x),
+        Function::Atan => trigonometric::atan2(x, x.constant(1.0)),
+        Function::Atan2 => trigonometric::atan2(x, y),
+        Function::Erf => normal::erf(x),
+        Function::Gelu => normal::gelu(x),
+        _ => return None,
+    })
+}
+
+/// The same for a function that gives a `bool`.
+#[inline(always)]
+pub fn test<R: Real>(function: Function, x: R, y: R) -> Option<R::Mask> {
+    Some(match function {
+        Function::Eq => x.is(Comparison::Equal, y),
+        Function::Ne => x.is(Comparison::NotEqual, y),
+        Function::Lt => x.is(Comparison::Less, y),
+        Function::Le => x.is(Comparison::LessOrEqual, y),
+        Function::Gt => y.is(Comparison::Less, x),
+        Function::Ge => y.is(Comparison::LessOrEqual, x),
+        Function::IsNan => x.is(Comparison::NotEqual, x),
+        Function::IsFinite => x.abs().is_below(f64::INFINITY),
+        _ => return None,
+    })
+}
+
+/// Rounds to odd, after which rounding to a half type is right for the original.
+/// half's `from_f64` rounds twice.
+#[inline(always)]
+pub fn sticky(value: f64) -> f32 {
+    let nearest = value as f32;
+    let (is_above, is_below) =
+        (f64::from(nearest).abs() > value.abs(), f64::from(nearest).abs() < value.abs());
+    f32::from_bits((nearest.to_bits() - u32::from(is_above)) | u32::from(is_above | is_below))
+}

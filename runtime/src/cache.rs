@@ -1,0 +1,81 @@
+//! The programs that one call site keeps, and the keys that find them.
+
+use std::any::Any;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use indicial_compiler::Source;
+use indicial_ir::Extent;
+
+use crate::arguments::Arguments;
+
+/// The most programs that a site keeps. A `static` in a generic function serves all its instances.
+const KEPT_PROGRAMS: usize = 32;
+
+pub(crate) struct Entry<P> {
+    /// The [`key`] of the call that the program is bound to.
+    pub key: Vec<usize>,
+    pub program: P,
+}
+
+/// From the one that was least recently made or bound.
+pub(crate) struct Cache<P>(RwLock<Vec<Entry<P>>>);
+
+/// Each engine knows the type of the programs under its own keys.
+pub(crate) type EngineCache = Cache<Arc<dyn Any + Send + Sync>>;
+
+impl<P> Cache<P> {
+    pub const fn new() -> Self {
+        Self(RwLock::new(Vec::new()))
+    }
+
+    #[inline]
+    pub fn read(&self) -> RwLockReadGuard<'_, Vec<Entry<P>>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn write(&self) -> RwLockWriteGuard<'_, Vec<Entry<P>>> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What `take` makes of the program with this key.
+    pub fn find<R>(&self, key: &[usize], take: impl FnOnce(&P) -> R) -> Option<R> {
+        self.read().iter().rfind(|entry| entry.key == key).map(|entry| take(&entry.program))
+    }
+
+    pub fn insert(&self, key: &[usize], program: P) {
+        let mut entries = self.write();
+        if entries.len() == KEPT_PROGRAMS {
+            entries.remove(0);
+        }
+        entries.push(Entry { key: key.to_vec(), program });
+    }
+}
+
+/// Gives `push` everything about a call that its bound program depends on, besides the device.
+#[inline]
+pub(crate) fn key(source: &Source, arguments: &Arguments<'_>, mut push: impl FnMut(usize)) {
+    let Arguments { operands, types, dims, callees } = arguments;
+    [operands.len(), types.len(), dims.len()].into_iter().for_each(&mut push);
+    for operand in *operands {
+        push(
+            operand.rank() << 8
+                | (operand.element() as usize) << 1
+                | usize::from(operand.is_writable()),
+        );
+        for (&size, &stride) in operand.shape().iter().zip(operand.strides()) {
+            push(size);
+            push(stride as usize);
+        }
+    }
+    types.iter().for_each(|&element| push(element as usize));
+    dims.iter().flat_map(|size| [size.is_some().into(), size.unwrap_or(0)]).for_each(&mut push);
+    for callee in *callees {
+        push(callee.signature().iter().fold(1, |packed, &element| packed << 4 | element as usize));
+    }
+    for &operand in &source.size_operands {
+        if let Extent::Known(value) = operands[operand].integer() {
+            push(value as u32 as usize);
+            push((value >> 32) as u32 as usize);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Compiles a call, and finds the code for each of its program's microkernels and transfers.
+
+use std::sync::Arc;
+
+use indicial_compiler::cpu::program::Program;
+use indicial_compiler::cpu::{self, Scheduled, Target};
+use indicial_compiler::{Bound, Report, Source};
+
+use super::compiled::Compiled;
+use super::transfer::{self, Transfer};
+use crate::error::Result;
+use crate::{Error, stack};
+
+#[derive(Clone)]
+pub(crate) struct Executable {
+    pub program: Program,
+    pub(super) microkernels: Vec<Arc<Compiled>>,
+    pub(super) transfers: Vec<Transfer>,
+    /// What the portable executor needs in each worker.
+    pub(super) register_bytes: usize,
+    pub(super) workspace_bytes: usize,
+}
+
+/// Gives the decisions too, which `explain` needs.
+pub(crate) fn compile(bound: &Bound<'_>, target: &Target) -> Result<(Executable, Scheduled)> {
+    stack::with_room_for(bound.source, || {
+        #[cfg(feature = "__testing")]
+        let observer = &mut cpu::verifier(bound);
+        #[cfg(not(feature = "__testing"))]
+        let observer = &mut |_, _: &dyn cpu::Representation| {};
+        let (program, scheduled) = cpu::compile(bound, target, observer).map_err(Error::new)?;
+        let microkernels: Vec<_> = program.microkernels.iter().map(Compiled::of).collect();
+        let register_bytes =
+            microkernels.iter().map(|own| own.register_bytes()).fold(0, usize::max);
+        let transfers = program.transfers.iter().copied().map(transfer::find).collect();
+        let workspace_bytes = program.workspace_bytes(register_bytes);
+        Ok((
+            Executable { program, microkernels, transfers, register_bytes, workspace_bytes },
+            scheduled,
+        ))
+    })
+}
+
+impl Executable {
+    /// The call must have the guard of the one that was compiled.
+    pub fn bind(&mut self, bound: &Bound<'_>) {
+        self.program.bind(bound);
+        #[cfg(feature = "__testing")]
+        cpu::verifier(bound)("bind", &self.program);
+    }
+
+    pub fn explain(&self, source: &Source, scheduled: &Scheduled) -> Report {
+        let executor = |number: usize| self.microkernels[number].executor();
+        scheduled.explain(source, &self.program, self.register_bytes, Some(&executor))
+    }
+}
