@@ -8,7 +8,7 @@ outside=$(mktemp -d)
 trap 'rm -rf "$outside"' EXIT
 # A new folder, or cargo may reuse what it unpacked from older packages of the same version.
 export CARGO_TARGET_DIR=$outside/target
-crates=(indicial-ir indicial-frontend indicial-macros indicial indicial-import)
+crates=(indicial-ir indicial-frontend indicial-macros indicial-compiler indicial indicial-import)
 
 # Git on Windows checks a link out as a file that holds its path.
 if git ls-files --stage | grep '^120000'; then
@@ -22,7 +22,7 @@ if grep -E '^(burn|candle|cubecl|cudarc|hf-hub|hyper|reqwest|safetensors|tokeniz
     exit 1
 fi
 
-# The program below verifies them, with one build of the dependencies instead of five.
+# The program below verifies them, with one build of the dependencies instead of six.
 cargo package --locked --allow-dirty --no-verify "${crates[@]/#/--package=}"
 
 # The arguments say where indicial is, and what else the root manifest needs.

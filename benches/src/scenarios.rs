@@ -1,6 +1,7 @@
 //! Measurements beside the main table: skinny products, planning, small blocks, padding, scaling.
 
 use std::hint::black_box;
+use std::time::Instant;
 
 use indicial::{explain, tensor};
 use ndarray::{Array2, Array3, Array4, s};
@@ -37,11 +38,14 @@ fn skinny(bench: &Bench) {
     }
 }
 
-/// One step of attention over a cache: with a new length at each call, and with one length.
+/// What a call costs beyond a repeated one, if only an offset or a length has changed.
 fn planning(bench: &Bench) {
-    const LENGTHS: usize = 64;
-    let (q, keys, values): (Array2<f32>, Array3<f32>, Array3<f32>) =
-        (bench.array([12, 64]), bench.array([12, 128, 64]), bench.array([12, 128, 64]));
+    const LENGTHS: std::ops::Range<usize> = 16..272;
+    let (q, keys, values): (Array2<f32>, Array3<f32>, Array3<f32>) = (
+        bench.array([12, 64]),
+        bench.array([12, LENGTHS.end, 64]),
+        bench.array([12, LENGTHS.end, 64]),
+    );
     let attend = |length: usize| {
         let (k, v) = (keys.slice(s![.., ..length, ..]), values.slice(s![.., ..length, ..]));
         tensor! {
@@ -49,19 +53,31 @@ fn planning(bench: &Bench) {
             [h, d] = p[h, t] * v[h, t, d]
         }
     };
-    // There are more lengths than a call site keeps plans, so each is planned afresh.
-    let growing = bench
-        .time(|| (16..16 + LENGTHS).for_each(|length| drop(black_box(attend(length)))))
-        / LENGTHS as f64;
-    let repeated = bench.time(|| attend(16 + LENGTHS / 2));
-    bench.report("attention", growing - repeated);
+    bench.report("attention", first_call_cost(LENGTHS, |length| drop(black_box(attend(length)))));
 
     let x = &keys.slice(s![0, .., ..]);
     let multiply = |length: usize| tensor!([t] = { x.slice(s![..length, ..]) }[t, d] * q[0, d]);
-    let growing = bench
-        .time(|| (16..16 + LENGTHS).for_each(|length| drop(black_box(multiply(length)))))
-        / LENGTHS as f64;
-    bench.report("product", growing - bench.time(|| multiply(16 + LENGTHS / 2)));
+    bench.report("product", first_call_cost(LENGTHS, |length| drop(black_box(multiply(length)))));
+
+    let [a, b, mut c]: [Array2<f32>; 3] = [(); 3].map(|()| bench.array([32, 32]));
+    let mut add = |k: usize| tensor!(c[i, j] += a[{k}, i] * b[{k}, j]);
+    let moving = bench.time(|| (0..32).for_each(&mut add));
+    bench
+        .report("offset", (moving - bench.time(|| (0..32).for_each(|_| add(black_box(7))))) / 32.0);
+}
+
+/// The mean, in milliseconds, of how much longer each first call with a length takes than a second.
+/// The site starts with no programs, so this includes all of its planning.
+fn first_call_cost(lengths: std::ops::Range<usize>, call: impl Fn(usize)) -> f64 {
+    let time = |length: usize| {
+        let start = Instant::now();
+        call(length);
+        start.elapsed().as_secs_f64()
+    };
+    // This starts the threads and makes the machine code, which no later length needs again.
+    time(2 * lengths.start / 3);
+    let extra: f64 = lengths.clone().map(|length| time(length) - time(length)).sum();
+    1e3 * extra / lengths.len() as f64
 }
 
 /// Plans a ring of 100 matrices of mixed sizes.

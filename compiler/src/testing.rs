@@ -138,9 +138,12 @@ impl Case {
         self.trace(|own| own == pass).1.pop().expect("there is such a pass").1
     }
 
-    /// The same for every pass, with its name.
+    /// The same for the block and then for every pass, with its name.
     pub fn passes(&self) -> Vec<(&'static str, String)> {
-        self.trace(|_| true).1
+        [("Block", self.source.block.to_string())]
+            .into_iter()
+            .chain(self.trace(|_| true).1)
+            .collect()
     }
 
     pub fn report(&self) -> Report {

@@ -1,5 +1,4 @@
 //! Support for the tests.
 
-#[cfg(all(doctest, feature = "burn"))]
-#[doc = include_str!("../../docs/burn.md")]
-struct Burn;
+#[cfg(doctest)]
+mod manual;

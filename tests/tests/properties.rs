@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use indicial::Gpu;
 use indicial_oracle::{
-    Verdict, compare, compare_drifting_sum, compare_gradient, compare_pullback, compare_reuse,
-    compare_sum, on_smaller_machine, require_agreement, sweep_memory,
+    Verdict, compare, compare_drifting_sum, compare_gradient, compare_pairwise, compare_pullback,
+    compare_reuse, compare_sum, on_smaller_machine, require_agreement, sweep_memory,
 };
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
@@ -51,6 +51,12 @@ fn programs_agree_when_planned_as_if_huge() {
 #[test]
 fn gradients_match_central_differences_when_planned_as_if_huge() {
     check_shrunk(compare_gradient, 2000, 30_000..30_300, |seed| 10 + seed as u32 % 11);
+}
+
+/// These are short of memory, so they are sliced and merged, with sums that carry on.
+#[test]
+fn pairwise_programs_agree_when_planned_as_if_huge() {
+    check_shrunk(compare_pairwise, 1200, 60_000..60_400, |seed| 10 + seed as u32 % 7);
 }
 
 #[test]

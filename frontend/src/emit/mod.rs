@@ -32,6 +32,13 @@ impl Macro {
     }
 }
 
+/// With more operands than this, a block keeps them on the heap, so that it runs on a small stack.
+const MOST_ON_STACK: usize = 24;
+
+fn is_long(checked: &Checked) -> bool {
+    checked.operands.len() > MOST_ON_STACK && checked.not_a_view.is_some()
+}
+
 /// A variable that the user's tokens cannot see.
 fn var(prefix: &str, number: usize) -> Ident {
     format_ident!("{prefix}{number}", span = Span::mixed_site())
@@ -62,7 +69,10 @@ pub fn emit(checked: &Checked, kind: Macro, root: &TokenStream) -> Result<TokenS
         .filter(|(_, operand)| operand.role == Role::Scalar)
         .map(|(n, _)| {
             let (held, input, ty) = (var("held", n), var("input", n), var("operand", n));
-            quote!(let (#input, #ty) = #held.input();)
+            match is_long(checked) {
+                true => quote!(let (#input, #ty) = #p::boxed(&#held, |#held| #held.input());),
+                false => quote!(let (#input, #ty) = #held.input();),
+            }
         });
     let dims = checked.written_dims.iter().enumerate().map(|(n, Rust { tokens, span, .. })| {
         let (ty, size, here) = (var("written", n), var("size", n), private(*span));
@@ -111,6 +121,10 @@ fn borrows(checked: &Checked, is_view: bool) -> (Vec<TokenStream>, Vec<TokenStre
             }
             Role::Read if is_view => {
                 (quote_spanned!(span=> #place.as_viewable_operand()), quote!((#input, #ty)))
+            }
+            Role::Read if is_long(checked) => {
+                let checking = quote_spanned!(span=> |#held| #p::operand(#held).checked());
+                (quote_spanned!(span=> #p::boxed(&#place, #checking)), quote!((#input, #ty)))
             }
             Role::Read => {
                 (quote_spanned!(span=> #p::operand(&#place).checked()), quote!((#input, #ty)))
@@ -164,9 +178,19 @@ fn call(checked: &Checked, kind: Macro, given: &[Ident], results: &[Ident]) -> T
     let sizes = vars("size", checked.written_dims.len());
     let (arguments, error) = (var("arguments", 0), var("error", 0));
     let bind = |inputs: &[TokenStream]| {
+        let boxes =
+            inputs.iter().zip(&checked.operands).map(|(input, operand)| match operand.role {
+                Role::Written => quote!(#p::Box::new(#input)),
+                _ => quote!(#input),
+            });
+        let operands = if is_long(checked) {
+            quote!(#p::unboxed([#(#boxes),*]))
+        } else {
+            quote!([#(#inputs),*])
+        };
         quote! {
             let #arguments = #p::Arguments {
-                operands: &[#(#inputs),*],
+                operands: &#operands,
                 types: &[#(#p::element_type(#given)),*],
                 dims: &[#(#sizes),*],
                 callees: &[#(#callees),*],

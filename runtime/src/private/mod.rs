@@ -3,6 +3,7 @@
 #![allow(missing_docs)]
 
 mod admit;
+mod boxed;
 pub mod class;
 mod ladders;
 mod operand;
@@ -13,11 +14,13 @@ mod view;
 
 pub use core::marker::PhantomData as Ty;
 pub use core::result::Result::{Err, Ok};
+pub use std::boxed::Box;
 
 pub use indicial_ir::{Agreement, Extent, SizeOp, require};
 pub use indicial_macros::expand;
 
 pub use self::admit::{Unviewable, Unwritable, dim, operand};
+pub use self::boxed::{boxed, unboxed};
 pub use self::ladders::*;
 pub use self::operand::{Viewable, Writable};
 pub use self::scalar::scalar;

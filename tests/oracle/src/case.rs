@@ -30,6 +30,12 @@ impl Case {
         Self::lower(seed, generate::program(&mut random, points), random)
     }
 
+    /// One whose temporaries are far larger than its operands.
+    pub fn pairwise(seed: u64, points: usize) -> Result<Self, String> {
+        let mut random = Rng::with_seed(seed);
+        Self::lower(seed, generate::pairwise(&mut random, points), random)
+    }
+
     pub fn lower(seed: u64, program: Program, random: Rng) -> Result<Self, String> {
         let tokens =
             program.source.parse().map_err(|error| program.report(seed, &format!("{error}")))?;

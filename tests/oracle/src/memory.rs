@@ -27,7 +27,11 @@ pub struct Sweep {
 ///
 /// A description of the program and of the first plan that breaks the rule.
 pub fn sweep_memory(seed: u64, points: usize) -> Result<Sweep, String> {
-    let case = Case::new(seed, points)?;
+    let case = if seed.is_multiple_of(2) {
+        Case::new(seed, points)
+    } else {
+        Case::pairwise(seed, points)
+    }?;
     let strides = case
         .operands
         .iter()

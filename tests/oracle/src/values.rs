@@ -31,6 +31,15 @@ pub fn compare(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, S
     compare_case(&Case::new(seed, points)?, gpu)
 }
 
+/// Likewise for a program whose temporaries, of about `points` elements, outgrow its operands.
+///
+/// # Errors
+///
+/// As for [`compare`].
+pub fn compare_pairwise(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    compare_case(&Case::pairwise(seed, points)?, gpu)
+}
+
 pub(crate) fn compare_case(case: &Case, gpu: Option<&Gpu>) -> Result<Verdict, String> {
     let expected = interpret::run(&case.block, &case.types, case.operands.clone(), Rounding::Once);
     let (actual, plan) = case.execute(gpu)?;

@@ -5,6 +5,7 @@
 
 mod expressions;
 
+mod pairwise;
 mod positions;
 mod reductions;
 mod statements;
@@ -13,6 +14,7 @@ mod sums;
 use fastrand::Rng;
 use indicial::ElementType::{self, *};
 
+pub use self::pairwise::pairwise;
 pub use self::statements::{all_positions, loss, program};
 pub use self::sums::long_sum;
 use crate::dense::Dense;

@@ -11,6 +11,7 @@ use anyhow::Result;
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressIterator};
 use indicial::tensor;
+use indicial_programs::pictures;
 use ndarray::{Array2, Array3, ArrayView2, ArrayView3, s};
 
 /// A photo's palette comes from an even grid of at least this many of its pixels.
@@ -38,9 +39,8 @@ struct Arguments {
 
 fn main() -> Result<()> {
     let Arguments { picture, colours, out } = Arguments::parse();
-    indicial_pictures::check_name(&out)?;
-    let mut picture =
-        picture.map_or_else(|| Ok(ripples()), |path| indicial_pictures::read(&path))?;
+    pictures::check_name(&out)?;
+    let mut picture = picture.map_or_else(|| Ok(ripples()), |path| pictures::read(&path))?;
     // A pixel counts for as much as it shows.
     let (mut rgb, weight) = picture.multi_slice_mut((s![.., .., ..3], s![.., .., 3]));
 
@@ -61,7 +61,7 @@ fn main() -> Result<()> {
         rgb[y, x, c] = palette[chosen[y, x], c];
         [] = if shown > 0 { 255 * sqrt(error / shown) } else { 0 }
     };
-    indicial_pictures::write(&out, &picture)?;
+    pictures::write(&out, &picture)?;
     println!("wrote {}, with a typical error of {:.1} in 255", out.display(), error.item());
     Ok(())
 }

@@ -12,6 +12,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use indicatif::ProgressIterator;
 use indicial::{Tensor, dims, tensor};
+use indicial_programs::pictures;
 
 dims! { Y; X; }
 type Plate = Tensor<(Y, X)>;
@@ -44,7 +45,7 @@ struct Arguments {
 
 fn main() -> Result<()> {
     let Arguments { size, steps, out } = Arguments::parse();
-    indicial_pictures::check_name(&out)?;
+    pictures::check_name(&out)?;
     let side = f32::from(size);
     let mut u: Plate = tensor! {
         <y: Y = {size as usize}, x: X = {size as usize}>
@@ -80,7 +81,7 @@ fn main() -> Result<()> {
         let level[y, x] = 4 * u[y, x] / max[i, j](u[i, j]);
         [y, x, c] = sum[n](relu(1 - abs(level[y, x] - n as f32)) * COLOURS[n, c])
     };
-    indicial_pictures::write(&out, &picture.into_ndarray())?;
+    pictures::write(&out, &picture.into_ndarray())?;
     println!("wrote {}", out.display());
     Ok(())
 }
