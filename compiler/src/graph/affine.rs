@@ -89,6 +89,7 @@ impl Affine {
     }
 
     /// Its least and greatest values over a box and all calls; an empty range counts as its start.
+    #[inline]
     pub fn interval(&self, ranges: &[Range]) -> (i128, i128) {
         let reach = self.shift.map_or(0, |shift| i128::from(shift.step) * i128::from(shift.most));
         let offset = i128::from(self.offset);
@@ -124,6 +125,7 @@ impl Affine {
     }
 
     /// Shrinks a box to the least one that holds every point at which this may be 0 or more.
+    #[inline]
     pub fn narrow(&self, ranges: &mut [Range]) {
         let (_, greatest) = self.interval(ranges);
         for &(var, coefficient) in &self.terms {

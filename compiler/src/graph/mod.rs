@@ -61,7 +61,7 @@ impl ValueId {
 pub enum Home {
     Operand(usize),
     Result(usize),
-    /// Its own, wherever the planner puts it.
+    /// Its own, wherever the schedule puts it.
     Temporary,
     /// That of the first version of the tensor that it updates.
     Version(ValueId),

@@ -29,11 +29,13 @@ impl ComputeType {
     }
 
     /// The element type that stores it unchanged.
+    #[inline]
     pub fn element(self) -> ElementType {
         use ElementType::{Bool, ComplexF32, ComplexF64, F32, F64, I64, U64};
         [Bool, I64, U64, F32, F64, ComplexF32, ComplexF64][self as usize]
     }
 
+    #[inline]
     pub fn bytes(self) -> usize {
         self.element().bytes()
     }

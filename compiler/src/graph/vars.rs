@@ -18,6 +18,7 @@ impl VarSet {
         self.0[var / 128] |= 1 << (var % 128);
     }
 
+    #[inline]
     pub fn contains(self, var: Var) -> bool {
         self.0[var / 128] >> (var % 128) & 1 == 1
     }
@@ -80,6 +81,7 @@ pub struct Range {
 }
 
 impl Range {
+    #[inline]
     pub const fn new(start: usize, end: usize) -> Self {
         Self { start, end, is_counted: false }
     }
@@ -100,6 +102,7 @@ impl Range {
     }
 
     /// Consecutive ranges of at most `step` values.
+    #[inline]
     pub fn chunks(self, step: usize) -> impl Iterator<Item = Self> {
         (self.start..self.end)
             .step_by(step)

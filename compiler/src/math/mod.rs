@@ -1,9 +1,9 @@
 //! The maths functions, written once over [`Real`] and without branches.
 //!
 //! The portable executor instantiates them with `f32` and `f64`, in loops that the compiler
-//! vectorises. The x86-64 emitter instantiates them with values that record instructions. Both
+//! vectorises. The JIT instantiates them with values that record instructions. Both
 //! therefore give the same bits on one instruction set. `language.md` states each one's error,
-//! which `tests/ulps.rs` holds it to. GPU kernels record them as the emitter does.
+//! which `tests/ulps.rs` holds it to. GPU kernels record them as the JIT does.
 
 mod coefficients;
 mod compensated;

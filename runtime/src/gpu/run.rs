@@ -96,7 +96,7 @@ impl Card {
 
     /// A row-major copy of the elements of `from` that are within `shape`.
     pub(super) fn copy_in(&self, what: &str, from: &Input<'_>, shape: &[usize]) -> Result<Pages> {
-        self.limits.bytes(what, from.element(), shape)?;
+        self.limits.bytes(what, from.element(), shape).map_err(Error::new)?;
         let mut bytes = host::encode(from, shape, self.limits.stored(from.element()))?;
         bytes.resize(padded(bytes.len()), 0);
         let pages = self.paged(bytes.len()).map(|page| self.driver.upload(&bytes[page]));

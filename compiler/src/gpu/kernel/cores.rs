@@ -25,7 +25,7 @@ pub const DEALT: usize = TILE * STRIDE;
 pub struct Cores<'k> {
     builder: &'k Builder,
     factor: Factor,
-    /// The type of the sides in shared memory.
+    /// The type of the matrices in shared memory.
     pub staged: Ty,
     is_emulated: bool,
 }
@@ -114,7 +114,7 @@ impl<'k> Sums<'k> {
         (0..HELD).map(move |n| (first + n).split(MATRIX))
     }
 
-    /// Adds the products of the staged sides, each of which comes with its stride.
+    /// Adds the products of the staged matrices, each of which comes with its stride.
     pub fn multiply(&self, staged: [(Shared<'k>, usize); 2]) {
         let (builder, (row, columns)) = (self.cores.builder, self.corners());
         let firsts: [Vec<_>; 2] = [

@@ -115,7 +115,7 @@ impl<'k> Emitter<'k> {
         )
     }
 
-    /// `total`, with the member's term at this point reduced in if the point is real.
+    /// `total`, with the member's term at this point taken in if the point is real.
     pub fn accumulate(&self, member: &Member, total: Number<'k>, point: &Point<'k>) -> Number<'k> {
         let (reduction, body, mut at) = (
             member.reduction.expect("it is a reduction"),

@@ -11,7 +11,7 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
     let (exprs, group, member) = (emitter.exprs, emitter.group, &emitter.group.members[0]);
     let (mut matrices, writing) = (member.matrices.expect("it is a product"), emitter.writing());
     let own = |[matrix, other]: [_; 2]| exprs[matrix].vars.without(exprs[other].vars);
-    // Columns are stored in packs, so they are the side along which the result runs.
+    // Columns are stored in packs, so they are the matrix along which the result runs.
     if writing
         .innermost(own(matrices) | own([matrices[1], matrices[0]]))
         .is_some_and(|var| own(matrices).contains(var))
@@ -28,7 +28,7 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
     let tiles = |quadrants: [usize; 2]| {
         [0, 1].map(|matrix| spaces[matrix].count.div_ceil(quadrants[matrix] * TILE))
     };
-    // Larger lanes would leave a thread too few registers.
+    // Larger types would leave a thread too few registers.
     let has_room = exprs[member.body].ty.bytes() <= 4
         && doubled_bytes(emitter, member) <= emitter.planner.limits.shared_bytes;
     let suits = |quadrants: &[usize; 2]| {

@@ -93,7 +93,7 @@ impl<'k> Evaluation<'_, 'k> {
     }
 }
 
-/// An element as it is stored, in its lane. An atomic sum may have overflowed a short integer.
+/// An element as it is stored, in its compute type. An atomic sum may have overflowed a short integer.
 pub fn as_computed(element: ElementType, stored: Val<'_>) -> Val<'_> {
     match element {
         ElementType::Bool => stored.cast(Ty::Bool),

@@ -8,7 +8,7 @@ use crate::graph::VarSet;
 
 /// Enough threads to keep a large GPU busy.
 const BUSY_THREADS: usize = 1 << 16;
-/// The most packs that one thread reductions, which keeps sums accurate and loops short.
+/// The most packs that one thread reduces, which keeps sums accurate and loops short.
 const LONGEST_WALK: usize = 256;
 
 pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {

@@ -1,4 +1,4 @@
-//! Running sums, of lines that the planner has kept short.
+//! Running sums, of lines that `plan` has kept short.
 
 use super::emitter::Emitter;
 use super::team::Team;

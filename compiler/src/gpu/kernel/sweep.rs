@@ -1,6 +1,6 @@
-//! Reductions along the rows of a product that is never stored: attention, and nearest neighbours.
+//! Reductions along the rows of a GEMM that is never stored: attention, and nearest neighbours.
 //!
-//! A cube has a tile of rows, and sweeps along them computing one tile of the product at a time.
+//! A cube has a tile of rows, and sweeps along them computing one tile of the GEMM at a time.
 //! A reduction that needs an earlier one's total, as a softmax's sum needs its maximum, takes another
 //! sweep. That costs arithmetic, but gives each term exactly the value that the block wrote.
 
@@ -14,14 +14,14 @@ use crate::graph::{Affine, ExprId, VarSet};
 
 struct Sweep<'a, 'k> {
     emitter: &'a Emitter<'k>,
-    /// The product, and its sides: those of its rows, and along them.
+    /// The GEMM, and its matrices: those of its rows, and along them.
     scores: &'a Member,
     matrices: [ExprId; 2],
     rows: &'a Space,
     swept: &'a Space,
     first_row: Val<'k>,
     batch: Point<'k>,
-    /// The second product, if there is one, and the side of it that comes from the first.
+    /// The second GEMM, if there is one, and the matrix of it that comes from the first.
     weighted: Option<(&'a Tile<'a, 'k>, ExprId)>,
 }
 
@@ -72,7 +72,7 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
 }
 
 impl<'a, 'k> Sweep<'a, 'k> {
-    /// The tile of the product from this point along the rows.
+    /// The tile of the GEMM from this point along the rows.
     fn tile(&self, start: Val<'k>) -> Tile<'a, 'k> {
         Tile::new(
             self.emitter,
@@ -157,7 +157,7 @@ impl<'a, 'k> Sweep<'a, 'k> {
         }
     }
 
-    /// Adds one tile's terms to the second product, whose first side is staged from registers.
+    /// Adds one tile's terms to the second GEMM, whose A is staged from registers.
     fn weigh(&self, points: &[Vec<Point<'k>>], sums: &Sums<'k>, start: Val<'k>) {
         let (builder, (tile, weights)) =
             (self.emitter.builder, self.weighted.expect("there are sums"));

@@ -1,7 +1,7 @@
-//! One cube's tile of a product: both sides pass through shared memory, a few terms at a time,
-//! and each thread reductions a block of results in registers.
+//! One cube's tile of a GEMM: both matrices pass through shared memory, a few terms at a time,
+//! and each thread reduces a block of results in registers.
 //!
-//! A side is any expression, so windows, gathers and prologues are computed as they are staged.
+//! A matrix is any expression, so windows, gathers and prologues are computed as they are staged.
 
 use super::cores::{Cores, DEALT};
 use super::emitter::{Coordinate, Emitter, Point};
@@ -20,7 +20,7 @@ pub fn doubled_bytes(emitter: &Emitter<'_>, member: &Member) -> usize {
         .map_or(4 * staged, |cores| cores.staged.bytes() * staged + 4 * DEALT)
 }
 
-/// The rows of a product, or its columns.
+/// The rows of a GEMM, or its columns.
 pub struct Panel<'a, 'k> {
     pub expr: ExprId,
     pub space: &'a Space,
@@ -29,7 +29,7 @@ pub struct Panel<'a, 'k> {
     pub quadrants: usize,
 }
 
-/// A place among a side's staged values.
+/// A place among a matrix's staged values.
 struct Share<'k> {
     term: Coordinate<'k>,
     across: Coordinate<'k>,
@@ -47,7 +47,7 @@ pub struct Tile<'a, 'k> {
     compute: ComputeType,
     matrices: [Panel<'a, 'k>; 2],
     depth: Space,
-    /// Each side's terms, one after another.
+    /// Each matrix's terms, one after another.
     staged: [Parts<Shared<'k>>; 2],
     cores: Option<Cores<'k>>,
     /// The threads that have the same rows.
@@ -82,7 +82,7 @@ impl<'a, 'k> Tile<'a, 'k> {
         if self.cores.is_some() { on_cores } else { plain }
     }
 
-    /// Where each of this thread's packs of a side starts, within the tile.
+    /// Where each of this thread's packs of a matrix starts, within the tile.
     fn packs(&self, matrix: usize) -> impl Iterator<Item = Val<'k>> + use<'k> {
         let first = [self.team.number, self.team.member][matrix] * PACK;
         (0..self.matrices[matrix].quadrants).map(move |quadrant| first + quadrant * TILE)
@@ -112,7 +112,7 @@ impl<'a, 'k> Tile<'a, 'k> {
         }
     }
 
-    /// The values of a side that this thread stages: packs along whichever way memory runs.
+    /// The values of a matrix that this thread stages: packs along whichever way memory runs.
     fn shares(&self, matrix: usize) -> Vec<Share<'k>> {
         let (emitter, Panel { expr, quadrants, .. }) = (self.emitter, &self.matrices[matrix]);
         let innermost = emitter.reading(&[*expr]).innermost(emitter.exprs[*expr].vars);
@@ -136,7 +136,7 @@ impl<'a, 'k> Tile<'a, 'k> {
         shares.collect()
     }
 
-    /// This thread's share of a side, for the terms from `start`.
+    /// This thread's share of a matrix, for the terms from `start`.
     pub fn fetch(&self, matrix: usize, batch: &Point<'k>, start: Val<'k>) -> Vec<Number<'k>> {
         let Panel { expr, space, first, .. } = self.matrices[matrix];
         let values = self.shares(matrix).into_iter().map(|Share { term, across }| {
@@ -225,7 +225,7 @@ impl<'a, 'k> Tile<'a, 'k> {
         }
     }
 
-    /// The whole product. Each step's loads are issued before the arithmetic of the step before.
+    /// The whole GEMM. Each step's loads are issued before the arithmetic of the step before.
     pub fn compute(&self, batch: &Point<'k>) -> Vec<Vec<Number<'k>>> {
         let (builder, steps) = (self.emitter.builder, self.depth.count.div_ceil(DEPTH));
         let (sums, end) = (self.clear(), builder.size(steps));

@@ -1,6 +1,6 @@
 //! Gathers values into groups that one kernel computes, storing only the root of each.
 //!
-//! A group has one set of loop variables: the root's, and then those that its members reduction. Every
+//! A group has one set of loop variables: the root's, and then those that its members reduce. Every
 //! reader of a member loads it at the same variables, so that load is one expression, whose value
 //! the kernel keeps in a register.
 
@@ -18,7 +18,7 @@ const WIDEST_ROW: usize = 1 << 18;
 /// With fewer rows than this, only those of up to `SHORT_ROW` share a kernel with their reductions.
 const FEW_ROWS: usize = 64;
 const SHORT_ROW: usize = 1 << 16;
-/// A product with more terms than this is cheaper stored than computed in each pass.
+/// A GEMM with more terms than this is cheaper stored than computed in each pass.
 const DEEPEST_SWEPT: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,9 +26,9 @@ pub enum Form {
     Map,
     /// The members have one value for each row, and a team of threads has the row.
     Rows,
-    /// The one member is a product, with a value for each element of the root.
+    /// The one member is a GEMM, with a value for each element of the root.
     Gemm,
-    /// The first member is a product of which the others reduction each row, as in attention.
+    /// The first member is a GEMM of which the others reduce each row, as in attention.
     Sweep,
     Cumsum(Var),
     Argsort(Var),
@@ -44,12 +44,12 @@ pub struct Member {
     pub reduction: Option<Reduction>,
     pub reduced: VarSet,
     pub body: ExprId,
-    /// If it is a tiled product.
+    /// If it is a tiled GEMM.
     pub matrices: Option<[ExprId; 2]>,
 }
 
 impl Member {
-    /// If so, terms of 0 on both sides change nothing.
+    /// If so, terms of 0 on both matrices change nothing.
     pub fn is_sum_of_products(&self, exprs: &Exprs) -> bool {
         let Kind::Apply(Primitive::Function(Function::Mul), factors) = &exprs[self.body].kind
         else {
@@ -262,7 +262,7 @@ impl Planner<'_> {
     }
 }
 
-/// Takes a product for each element, reductions of one row, and then a product that they reduction.
+/// Takes a GEMM for each element, reductions of one row, and then a GEMM that they reduce.
 fn may_sweep(group: &Group, new: &Member) -> bool {
     let leaves_root = |member: &Member| !member.vars.without(group.vars).is_empty();
     let rows =

@@ -58,7 +58,7 @@ impl Planner<'_> {
         let is_plain_reduction = |&reader: &ValueId| {
             matches!(self.graph.stage(reader).action, Action::Reduce(_)) && !self.is_gemm(reader)
         };
-        // Between two products, it is better computed once as the first is stored.
+        // Between two GEMMs, it is better computed once as the first is stored.
         let is_epilogue = inputs.iter().any(|&input| self.is_gemm(input))
             && readers.iter().any(|&reader| self.is_gemm(reader))
             && !readers.iter().any(is_plain_reduction);

@@ -18,7 +18,7 @@ use super::scalar;
 use super::tiling::tile_bytes;
 use crate::graph::{Action, Dataflow, ExprId, Graph, Home, Kind, Stage, Value, ValueId, rewrite};
 
-/// A product needs this many rows, columns and terms to repay its tiles.
+/// A GEMM needs this many rows, columns and terms to repay its tiles.
 pub const LEAST_TILED: usize = 8;
 
 /// The graph, and what the passes need to know of the device.
@@ -99,7 +99,7 @@ impl Planner<'_> {
         })
     }
 
-    /// The sides of a stage that runs as a tiled product.
+    /// The matrices of a stage that runs as a tiled GEMM.
     fn matrices(&self, stage: &Stage) -> Option<[ExprId; 2]> {
         let (matrices, exprs) = (self.graph.gemm_matrices(stage)?, &self.graph.exprs);
         let [a, b] = matrices.map(|matrix| exprs[matrix].vars);
@@ -108,7 +108,7 @@ impl Planner<'_> {
         (fits && spans.iter().all(|&vars| stage.volume_of(vars) >= LEAST_TILED)).then_some(matrices)
     }
 
-    /// Whether it is a temporary that a tiled product computes.
+    /// Whether it is a temporary that a tiled GEMM computes.
     fn is_gemm(&self, id: ValueId) -> bool {
         self.graph.value(id).stage.as_ref().is_some_and(|stage| self.matrices(stage).is_some())
     }

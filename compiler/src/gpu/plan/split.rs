@@ -42,7 +42,7 @@ impl Planner<'_> {
         rewrite(self.graph, id, |_, expr| (expr == part).then_some(stored));
     }
 
-    /// A side that finishes an earlier product becomes that product's epilogue.
+    /// A matrix that finishes an earlier GEMM becomes that GEMM's epilogue.
     fn detach_matrices(&mut self, id: ValueId, is_lone: impl Fn(ValueId) -> bool) {
         for matrix in self.matrices(self.graph.stage(id)).into_iter().flatten() {
             let finishes = |&input: &ValueId| is_lone(input) && self.is_gemm(input);
@@ -88,7 +88,7 @@ impl Planner<'_> {
         let (results, terms) = (stage.volume_of(stage.kept_vars()), stage.volume_of(reduced));
         let pattern = self.leading_pattern(&[stage.body], &stage.ranges());
         let is_along = pattern.innermost(stage.vars()).is_none_or(|var| reduced.contains(var));
-        // A reduction of a product's elements is left whole, so that they need not be stored.
+        // A reduction of a GEMM's elements is left whole, so that they need not be stored.
         let is_shared = stage.volume() >= SHARED_POINTS
             && !self.graph.inputs(&[stage.body]).iter().any(|&input| self.is_gemm(input));
         let part = match self.matrices(stage) {

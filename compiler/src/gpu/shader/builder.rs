@@ -145,7 +145,7 @@ impl Builder {
         self.parameter(role, Parameter::Word(word))
     }
 
-    /// A size, which the planner has checked to fit.
+    /// A size, which `plan` has checked to fit.
     pub fn size(&self, size: usize) -> Val<'_> {
         self.word(Role::Size, u32::try_from(size).expect("sizes fit 32 bits"))
     }

@@ -174,7 +174,7 @@ pub enum Statement {
     Barrier,
     // The 32 threads of a warp hold each numbered sum together, and run these together.
     ClearSum(usize),
-    /// Adds the product of each first side, which is stored by columns, with each second side to
+    /// Adds the product of each of A, which is stored by columns, with each of B to
     /// consecutive sums.
     AddProducts {
         first_sum: usize,

@@ -90,7 +90,7 @@ impl<'b> Val<'b> {
             }
             (Binary::And, _, Some(1)) if self.ty == Ty::Bool => self,
             (Binary::And, Some(1), _) if self.ty == Ty::Bool => other,
-            // CUDA microkernels signed overflow undefined.
+            // CUDA leaves signed overflow undefined.
             (Binary::Add | Binary::Sub | Binary::Mul, ..) if self.ty.is_signed() => {
                 let unsigned = self.ty.unsigned();
                 self.cast(unsigned).binary(op, other.cast(unsigned)).cast(self.ty)

@@ -119,7 +119,7 @@ pub fn add_compensated<R: math::Real>(total: Complex<R>, term: Complex<R>) -> Co
     Complex { re, im }
 }
 
-/// Gives the emitter's bits, so that a local has one value whichever executor reads it.
+/// Gives the JIT's bits, so that a local has one value whichever executor reads it.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f")]
 unsafe fn estimated_rsqrt(to: *mut u8, from: *const u8, _: *const u8, _: *const u8, count: usize) {

@@ -95,7 +95,7 @@ impl Assembler {
         {
             Ok(length) => self.length += length,
             Err(error) => {
-                debug_assert!(false, "the emitter made a bad instruction: {error}");
+                debug_assert!(false, "the JIT made a bad instruction: {error}");
                 self.has_failed = true;
             }
         }
