@@ -44,6 +44,8 @@ pub struct SizeUses {
     pub countable: Vec<(SizeId, bool)>,
     /// The other sizes that a plan depends on, leaving out literals.
     pub constants: Vec<SizeId>,
+    /// Whether values from `{..}` are used, and only as offsets that no guard depends on.
+    pub gives_only_offsets: bool,
     /// The indices and the operands' axes whose lengths a plan must know.
     exact_sizes: Vec<SizeId>,
     exact_axes: Vec<(usize, usize)>,
@@ -111,6 +113,16 @@ impl SizeUses {
         }
         sizes.retain(|size| uses.exact_sizes.binary_search(size).is_err());
         uses.countable = sizes.into_iter().map(|size| (size, is_given[size.get()])).collect();
+        let is_compared = |own: &Offset| {
+            let is_peer = |other: &&Offset| (other.tensor, other.axis) == (own.tensor, own.axis);
+            let size = |offset: &Offset| block.affines[offset.affine.get()].offset;
+            own.is_written
+                && uses.offsets.iter().filter(is_peer).any(|peer| size(peer) != size(own))
+        };
+        let mut others = uses.constants.iter().chain(block.indices.iter().map(|index| &index.size));
+        uses.gives_only_offsets = !uses.offsets.is_empty()
+            && !others.any(|size| is_given[size.get()])
+            && !uses.offsets.iter().any(is_compared);
         uses
     }
 

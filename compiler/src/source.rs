@@ -101,6 +101,12 @@ impl Source {
         }
     }
 
+    /// Whether calls that differ only in the values of the `size_operands` have one guard.
+    #[inline]
+    pub fn takes_only_offsets(&self) -> bool {
+        self.size_uses.gives_only_offsets
+    }
+
     /// The tensor's name as a message shows it.
     pub fn label(&self, id: TensorId) -> String {
         match (self.block.name(id), self.block.tensor(self.block.origin(id))) {

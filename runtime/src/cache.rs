@@ -51,6 +51,9 @@ impl<P> Cache<P> {
     }
 }
 
+/// A key ends with this many for each value from `{..}`.
+pub(crate) const WORDS_PER_VALUE: usize = 2;
+
 /// Gives `push` everything about a call that its bound program depends on, besides the device.
 #[inline]
 pub(crate) fn key(source: &Source, arguments: &Arguments<'_>, mut push: impl FnMut(usize)) {
@@ -73,9 +76,8 @@ pub(crate) fn key(source: &Source, arguments: &Arguments<'_>, mut push: impl FnM
         push(callee.signature().iter().fold(1, |packed, &element| packed << 4 | element as usize));
     }
     for &operand in &source.size_operands {
-        if let Extent::Known(value) = operands[operand].integer() {
-            push(value as u32 as usize);
-            push((value >> 32) as u32 as usize);
-        }
+        let value = if let Extent::Known(value) = operands[operand].integer() { value } else { 0 };
+        let words: [u32; WORDS_PER_VALUE] = [value as u32, (value >> 32) as u32];
+        words.into_iter().for_each(|word| push(word as usize));
     }
 }

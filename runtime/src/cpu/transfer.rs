@@ -46,6 +46,7 @@ fn copy<T: Copy>() -> Transfer {
     vectorised!(<T: Copy> |from: Slot, to: Slot, rows: usize, lanes: usize| {
         let unit = size_of::<T>() as i64;
         let flipped = |slot: Slot| Slot { row: slot.lane, lane: slot.row, ..slot };
+        let is_across = rows > 4 && from.row == unit && to.lane == unit;
         let is_interleaved = (2..=4).contains(&rows) && to.lane == unit * rows as i64;
         if from.lane == unit && to.lane == unit {
             let bytes = lanes * size_of::<T>();
@@ -69,10 +70,11 @@ fn copy<T: Copy>() -> Transfer {
                 3 => interleave::<T, 3>(from, to, lanes),
                 _ => interleave::<T, 4>(from, to, lanes),
             }
-        } else if rows > 4 && from.row == unit && to.lane == unit {
+        } else if is_across || from.lane == unit && to.row == unit {
+            // One call, so that its buffers are on the stack once, in a dev build too.
+            let (from, to, rows, lanes) =
+                if is_across { (from, to, rows, lanes) } else { (flipped(from), flipped(to), lanes, rows) };
             transpose_in_blocks::<T>(from, to, rows, lanes);
-        } else if from.lane == unit && to.row == unit {
-            transpose_in_blocks::<T>(flipped(from), flipped(to), lanes, rows);
         } else {
             convert(from, to, rows, lanes, |value: T| value);
         }
@@ -169,7 +171,7 @@ unsafe fn transpose_in_blocks<T: Copy>(from: Slot, to: Slot, rows: usize, lanes:
     // More lines than the cache has ways would evict each other before they are read.
     const AHEAD: usize = 8;
     #[repr(align(64))]
-    struct Aligned<const BYTES: usize>(std::mem::MaybeUninit<[u8; BYTES]>);
+    struct Buffers([u8; LANES * RUN_BYTES + STRIP * LANES * 8]);
 
     let (unit, is_far) = (size_of::<T>(), |step: i64| step.unsigned_abs() >= 2048);
     // SAFETY: every run is inside the plane or a buffer, and a buffer is written before it is read.
@@ -180,13 +182,10 @@ unsafe fn transpose_in_blocks<T: Copy>(from: Slot, to: Slot, rows: usize, lanes:
         {
             return transpose::<T>(from, to, rows, lanes);
         }
-        let mut buffers = (
-            Aligned::<{ LANES * RUN_BYTES }>(std::mem::MaybeUninit::uninit()),
-            Aligned::<{ STRIP * LANES * 8 }>(std::mem::MaybeUninit::uninit()),
-        );
-        let read = Slot::new(buffers.0.0.as_mut_ptr().cast(), unit as i64, RUN_BYTES as i64);
-        let written =
-            Slot::new(buffers.1.0.as_mut_ptr().cast(), (LANES * unit) as i64, unit as i64);
+        let mut buffers = const { std::mem::MaybeUninit::<Buffers>::uninit() };
+        let start = (&raw mut (*buffers.as_mut_ptr()).0).cast::<u8>();
+        let read = Slot::new(start, unit as i64, RUN_BYTES as i64);
+        let written = Slot::new(start.add(LANES * RUN_BYTES), (LANES * unit) as i64, unit as i64);
         for along in Range::new(0, lanes).chunks(LANES) {
             for down in Range::new(0, rows).chunks(RUN_BYTES / unit) {
                 let (from, to) =

@@ -8,7 +8,7 @@ use indicial_compiler::{Bound, Source};
 use smallvec::SmallVec;
 
 use crate::arguments::Arguments;
-use crate::cache::{Cache, key};
+use crate::cache::{Cache, Entry, WORDS_PER_VALUE, key};
 use crate::cpu::{self, Executable};
 use crate::error::Result;
 
@@ -55,7 +55,19 @@ impl Programs {
     ) -> Result<Arc<Executable>> {
         let mut words = Words::from_slice(&[target.threads]);
         key(source, arguments, |word| words.push(word));
-        if let Some(executable) = self.guarded.find(&words, |known| known.executable.clone()) {
+        if source.takes_only_offsets() {
+            // The guard need not be worked out: it follows from the key without those values.
+            let fixed = words.len().saturating_sub(WORDS_PER_VALUE * source.size_operands.len());
+            let is_alike = |entry: &Entry<Guarded>| {
+                entry.key.len() == words.len() && entry.key[..fixed] == words[..fixed]
+            };
+            if let Some(executable) =
+                arguments.bound(source, |bound| Ok(self.rebind(is_alike, &bound, &words)))?
+            {
+                return Ok(executable);
+            }
+        } else if let Some(executable) = self.guarded.find(&words, |known| known.executable.clone())
+        {
             return Ok(executable);
         }
         arguments.bound(source, |bound| {
@@ -70,6 +82,25 @@ impl Programs {
         })
     }
 
+    /// Binds the newest program that `admits` the call, if there is one.
+    fn rebind(
+        &self,
+        admits: impl Fn(&Entry<Guarded>) -> bool,
+        bound: &Bound<'_>,
+        key: &[usize],
+    ) -> Option<Arc<Executable>> {
+        let mut entries = self.guarded.write();
+        let at = entries.iter().rposition(admits)?;
+        // It leaves the cache meanwhile, so that a panic cannot leave it there half bound.
+        let mut entry = entries.remove(at);
+        // A call that is still running keeps its own copy.
+        Arc::make_mut(&mut entry.program.executable).bind(bound);
+        key.clone_into(&mut entry.key);
+        let executable = entry.program.executable.clone();
+        entries.push(entry);
+        Some(executable)
+    }
+
     /// None if the call has a count that the compiler refuses.
     fn rebind_or_compile(
         &self,
@@ -79,18 +110,9 @@ impl Programs {
     ) -> Result<Option<Arc<Executable>>> {
         let mut guard = Words::from_slice(&[target.threads]);
         bound.guard(|word| guard.push(word));
-        let mut entries = self.guarded.write();
-        if let Some(at) = entries.iter().rposition(|entry| *entry.program.guard == *guard) {
-            // It leaves the cache meanwhile, so that a panic cannot leave it there half bound.
-            let mut entry = entries.remove(at);
-            // A call that is still running keeps its own copy.
-            Arc::make_mut(&mut entry.program.executable).bind(bound);
-            key.clone_into(&mut entry.key);
-            let executable = entry.program.executable.clone();
-            entries.push(entry);
+        if let Some(executable) = self.rebind(|entry| *entry.program.guard == *guard, bound, key) {
             return Ok(Some(executable));
         }
-        drop(entries);
         if self.refused.find(&guard, |()| ()).is_some() {
             return Ok(None);
         }

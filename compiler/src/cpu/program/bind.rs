@@ -106,15 +106,17 @@ impl Binding<'_> {
         }
     }
 
-    /// Gives whether it depends on a parameter.
+    /// Gives whether its strides may have changed.
     fn access(&self, access: &mut Access) -> bool {
         let buffer = access.buffer.map(|buffer| &self.buffers[buffer]);
-        let is_parametric = buffer.is_some_and(|buffer| buffer.has_scaled_strides)
-            || access.positions.iter().flatten().any(|position| position.shift.is_some());
-        if is_parametric {
-            access.locate(access.strides.len(), buffer, self.arguments);
+        let is_scaled = self.growth != 0 && buffer.is_some_and(|buffer| buffer.has_scaled_strides);
+        if is_scaled {
+            access.find_strides(access.strides.len(), buffer);
         }
-        is_parametric
+        if is_scaled || access.positions.iter().flatten().any(|position| position.shift.is_some()) {
+            access.find_offset(buffer, self.arguments);
+        }
+        is_scaled
     }
 }
 
@@ -128,20 +130,30 @@ impl Access {
     ) -> Self {
         let strides = Default::default();
         let mut access = Self { buffer: buffer.map(|own| own.0), offset: 0, strides, positions };
-        access.locate(vars, buffer.map(|own| own.1), arguments);
+        access.find_strides(vars, buffer.map(|own| own.1));
+        access.find_offset(buffer.map(|own| own.1), arguments);
         access
     }
 
-    /// Finds its offset and its strides from its positions.
-    fn locate(&mut self, vars: usize, buffer: Option<&Buffer>, arguments: &[i64]) {
+    /// Each affine position, with the stride of its axis.
+    fn terms(&self, buffer: Option<&Buffer>) -> impl Iterator<Item = (&Affine, i64)> {
+        let stride = move |axis: usize| buffer.map_or(1, |buffer| buffer.strides[axis]);
+        self.positions
+            .iter()
+            .enumerate()
+            .filter_map(move |(axis, own)| Some((own.as_ref()?, stride(axis))))
+    }
+
+    fn find_strides(&mut self, vars: usize, buffer: Option<&Buffer>) {
         let mut pattern = AccessPattern::fixed(vars, 0);
-        let mut offset = 0i64;
-        for (axis, position) in self.positions.iter().enumerate() {
-            let Some(position) = position else { continue };
-            let stride = buffer.map_or(1, |buffer| buffer.strides[axis]);
-            pattern.add(position, stride);
-            offset = offset.wrapping_add(position.origin(arguments).wrapping_mul(stride));
-        }
-        (self.offset, self.strides) = (offset, pattern.strides);
+        self.terms(buffer).for_each(|(position, stride)| pattern.add(position, stride));
+        self.strides = pattern.strides;
+    }
+
+    fn find_offset(&mut self, buffer: Option<&Buffer>, arguments: &[i64]) {
+        let moves = self
+            .terms(buffer)
+            .map(|(position, stride)| position.origin(arguments).wrapping_mul(stride));
+        self.offset = moves.fold(0, i64::wrapping_add);
     }
 }

@@ -126,7 +126,11 @@ impl Planner<'_> {
             .filter(|&id| matches!(exprs[id].kind, Kind::Load(..)));
         match loads.max_by_key(volume).map(|id| &exprs[id].kind) {
             Some(Kind::Load(value, positions)) => self.pattern(*value, positions, ranges),
-            _ => self.pattern(self.graph.order[0], &[], ranges),
+            _ => Addressing {
+                affine: AccessPattern::fixed(ranges.len(), 1),
+                gathers: Vec::new(),
+                distances: vec![u64::MAX; ranges.len()],
+            },
         }
     }
 
