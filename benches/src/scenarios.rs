@@ -19,6 +19,7 @@ pub const ALL: &[Workload] = &[
     ("small_static", small_static),
     ("padding", padding),
     ("scaling", scaling),
+    ("scratch", scratch),
 ];
 
 /// A few rows by 768x3072, with the weights stored either way round.
@@ -157,4 +158,31 @@ fn scaling(bench: &Bench) {
         let bins: Vec<u8> = (0..4_000_000 * scale).map(|_| fastrand::u8(..)).collect();
         measure!("histogram", <b = 256> let mut counts[b] = 0; counts[bins[n]] += 1; counts);
     }
+}
+
+/// The scratch of blocks that name a temporary of gigabytes. They are planned and not run.
+fn scratch(bench: &Bench) {
+    for shape in [[8, 4096, 64], [8, 4097, 64], [32, 8192, 128], [8, 20_000, 64]] {
+        let [mut q, mut k, mut v, mut out] = [(); 4].map(|()| Array3::<f32>::zeros(shape));
+        let forward = explain! {
+            let p[h, i, j] = softmax[j](q[h, i, e] * k[h, j, e] / 8);
+            out[h, i, d] = p[h, i, j] * v[h, j, d];
+        };
+        let trained = explain! {
+            let p[h, i, j] = softmax[j](q[h, i, e] * k[h, j, e] / 8);
+            let loss = p[h, i, j] * v[h, j, d] * out[h, i, d];
+            q[h, i, e] -= grad(loss, q)[h, i, e];
+            k[h, j, e] -= grad(loss, k)[h, j, e];
+            v[h, j, d] -= grad(loss, v)[h, j, d];
+        };
+        bench.report(&format!("attention {shape:?}"), forward.scratch_bytes());
+        bench.report(&format!("its gradients {shape:?}"), trained.scratch_bytes());
+    }
+    let (x, w) = (Array2::<f32>::zeros([8192, 768]), Array2::<f32>::zeros([768, 50_257]));
+    let label = vec![0i64; 8192];
+    let plan = explain! {
+        let score[n, c] = log_softmax[c](x[n, i] * w[i, c]);
+        [] = -mean[n](score[n, label[n]])
+    };
+    bench.report("cross-entropy", plan.scratch_bytes());
 }

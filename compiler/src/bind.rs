@@ -94,7 +94,8 @@ impl<'a> Bound<'a> {
             .into_iter()
             .for_each(&mut push);
         for (number, operand) in operands.iter().enumerate() {
-            push((operand.element as usize) << 1 | usize::from(operand.is_writable));
+            let same_as = operand.same_as.map_or(0, |earlier| earlier + 1);
+            push(same_as << 8 | (operand.element as usize) << 1 | usize::from(operand.is_writable));
             let is_scaled = self.has_scaled_strides(number);
             for (&size, &stride) in operand.shape.iter().zip(operand.strides) {
                 push(generalised(size));

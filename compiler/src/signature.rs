@@ -24,6 +24,8 @@ pub struct OperandType<'a> {
     /// In elements.
     pub strides: &'a [isize],
     pub is_writable: bool,
+    /// An earlier operand that reads the same elements, as another use of its name usually does.
+    pub same_as: Option<usize>,
     /// Its value, if it is an integer of rank 0.
     pub integer: Extent,
 }

@@ -1,7 +1,7 @@
 //! A decoded block, with the facts about it that need no sizes.
 
 use indicial_ir::{Block, Coordinate, Function, NodeId, Op, Position, Size, Tensor, TensorId};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::parameters::SizeUses;
 
@@ -24,6 +24,9 @@ pub struct Source {
     pub has_gather_or_division: Vec<bool>,
     /// The operands whose values are sizes or parts of positions.
     pub size_operands: Vec<usize>,
+    /// Each later use of a tensor's name, with the first. Macro hygiene can make them two tensors,
+    /// so each is an operand of its own.
+    pub namesakes: Vec<(usize, usize)>,
 }
 
 impl Source {
@@ -39,6 +42,7 @@ impl Source {
         });
         let mut source = Self {
             size_operands: size_operands.collect(),
+            namesakes: namesakes(&block),
             depth: depth(&block),
             size_uses: SizeUses::of(&block),
             readers: vec![0; block.tensors.len()],
@@ -142,6 +146,13 @@ impl Source {
             _ => "(..)".to_owned(),
         }
     }
+}
+
+fn namesakes(block: &Block) -> Vec<(usize, usize)> {
+    let mut firsts = FxHashMap::default();
+    let tensors = block.operands.iter().enumerate().filter(|(_, operand)| operand.rank > 0);
+    let pairs = tensors.map(|(n, operand)| (n, *firsts.entry(&operand.name).or_insert(n)));
+    pairs.filter(|(later, first)| later != first).collect()
 }
 
 fn faulting(block: &Block, divisions: &[NodeId]) -> Vec<bool> {

@@ -97,6 +97,7 @@ impl Case {
                 shape,
                 strides,
                 is_writable: is_written(n),
+                same_as: self.source.namesakes.iter().find(|pair| pair.0 == n).map(|pair| pair.1),
                 integer: *integer,
             },
         );

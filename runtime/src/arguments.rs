@@ -49,9 +49,14 @@ impl Arguments<'_> {
             shape: input.shape(),
             strides: input.strides(),
             is_writable: input.writable,
+            same_as: None,
             integer: input.integer(),
         });
-        let operands: SmallVec<[_; 8]> = operands.collect();
+        let mut operands: SmallVec<[_; 8]> = operands.collect();
+        for &(later, first) in &source.namesakes {
+            operands[later].same_as =
+                self.operands[later].is_same(&self.operands[first]).then_some(first);
+        }
         let callees: SmallVec<[_; 2]> = self.callees.iter().map(Callee::signature).collect();
         let signature = Signature {
             operands: &operands,
@@ -195,14 +200,18 @@ impl<'a> Input<'a> {
     }
 
     /// Whether both read the same elements.
-    #[cfg(any(feature = "cuda", feature = "wgpu"))]
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        let place = |input: &Self| {
-            (input.start, input.buffer.map(std::ptr::from_ref), input.element, input.rank)
-        };
+    fn is_same(&self, other: &Self) -> bool {
         !(self.writable || other.writable)
-            && place(self) == place(other)
-            && (self.shape, self.strides) == (other.shape, other.strides)
+            && self.starts_with(other)
+            && (self.element, self.shape(), self.strides())
+                == (other.element, other.shape(), other.strides())
+    }
+
+    /// Whether both have their first elements in one place.
+    #[inline(always)]
+    pub(crate) fn starts_with(&self, other: &Self) -> bool {
+        let place = |input: &Self| (input.start, input.buffer.map(std::ptr::from_ref));
+        place(self) == place(other)
     }
 
     /// A second, read-only description. Panics if this one is writable.

@@ -70,6 +70,9 @@ pub(crate) fn key(source: &Source, arguments: &Arguments<'_>, mut push: impl FnM
             push(stride as usize);
         }
     }
+    for &(later, first) in &source.namesakes {
+        push(operands[later].starts_with(&operands[first]).into());
+    }
     types.iter().for_each(|&element| push(element as usize));
     dims.iter().flat_map(|size| [size.is_some().into(), size.unwrap_or(0)]).for_each(&mut push);
     for callee in *callees {

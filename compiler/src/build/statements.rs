@@ -21,6 +21,10 @@ impl Builder<'_> {
             input.is_writable || !self.source.is_updated[self.statement.get()],
             "a written operand is borrowed mutably"
         );
+        if let Some(earlier) = input.same_as.map(Home::Operand) {
+            let is_earlier = |built: &&Built| self.graph.value(built.value).home == earlier;
+            return *self.tensors.iter().find(is_earlier).expect("operands are built in order");
+        }
         let (shape, strides) = self.bound.layout(operand);
         self.graph.operand_strides[operand] = strides;
         let (element, home, statement) = (input.element, Home::Operand(operand), self.statement);

@@ -47,8 +47,6 @@ pub fn compile(
     show: &mut dyn FnMut(&'static str, &Graph),
 ) -> Result<Compilation> {
     let mut planner = Planner { graph: &mut graph, limits, allows_tf32, operands, label };
-    planner.merge_operands();
-    show("merge_operands", planner.graph);
     planner.inline();
     show("inline", planner.graph);
     planner.split();

@@ -265,8 +265,13 @@ impl Exprs {
         let (mut open, mut listing) = (Listing::new(), Listing::new());
         let mark = |open: &mut Listing, ids: &[ExprId]| {
             for id in ids {
-                if let Err(at) = open.binary_search(id) {
-                    open.insert(at, *id);
+                match open.last() {
+                    Some(last) if last >= id => {
+                        if let Err(at) = open.binary_search(id) {
+                            open.insert(at, *id);
+                        }
+                    }
+                    _ => open.push(*id),
                 }
             }
         };

@@ -50,7 +50,9 @@ fn advance(nest: &Nest, slots: &mut [Slot], var: Var, steps: i64) {
 pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
     let (mut few_ranges, mut many_ranges) = ([MaybeUninit::uninit(); 8], Vec::new());
     let inside = ranges.iter().zip(&nest.domain).enumerate().map(|(var, (range, domain))| {
-        if nest.ignored.contains(var) { *domain } else { range.intersect(*domain) }
+        let kept = if nest.ignored.contains(var) { domain } else { range };
+        // Copying a whole range would stall on its padding.
+        Range::new(kept.start.max(domain.start), kept.end.min(domain.end))
     });
     let inside = collect(&mut few_ranges, &mut many_ranges, inside);
     if inside.iter().any(|range| range.is_empty()) {

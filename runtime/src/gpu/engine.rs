@@ -10,7 +10,7 @@ use indicial_compiler::{Source, build};
 use indicial_ir::{ElementType, TensorId};
 
 use super::driver::{Card, cards};
-use super::layout::{layouts, same_as};
+use super::layout::layouts;
 use super::run::pages;
 use crate::arguments::{Arguments, Input};
 use crate::cache::{self, EngineCache};
@@ -121,9 +121,6 @@ impl Engine for Card {
         let mut key = vec![std::ptr::from_ref(self).addr(), gpu.allows_tf32.into()];
         key.extend(
             arguments.operands.iter().map(|input| input.buffer().map_or(0, |_| input.offset() + 1)),
-        );
-        key.extend(
-            (0..arguments.operands.len()).map(|n| same_as(arguments.operands, n).unwrap_or(n)),
         );
         cache::key(source, arguments, |word| key.push(word));
         let program = match plans.find(&key, Arc::clone) {

@@ -6,11 +6,11 @@ use indicial_compiler::graph::row_major;
 use crate::arguments::Input;
 
 pub fn layouts(operands: &[Input<'_>]) -> Vec<Layout> {
-    let each = operands.iter().enumerate().map(|(n, input)| {
-        let (offset, same_as) = (input.offset(), same_as(operands, n));
+    let each = operands.iter().map(|input| {
+        let offset = input.offset();
         if input.buffer().is_some() {
             let strides = input.strides().iter().map(|&stride| stride as i64).collect();
-            return Layout { offset, strides, is_parameter: false, same_as };
+            return Layout { offset, strides, is_parameter: false };
         }
         let shape = copied_shape(input);
         let strides = row_major(&shape, 1)
@@ -21,15 +21,9 @@ pub fn layouts(operands: &[Input<'_>]) -> Vec<Layout> {
             offset,
             strides: strides.collect(),
             is_parameter: input.rank() == 0 && !input.is_writable(),
-            same_as,
         }
     });
     each.collect()
-}
-
-/// The first operand before this one that reads the same elements.
-pub fn same_as(operands: &[Input<'_>], n: usize) -> Option<usize> {
-    operands[..n].iter().position(|earlier| earlier.is_same(&operands[n]))
 }
 
 /// The shape of an operand in main memory, with each broadcast axis held once.

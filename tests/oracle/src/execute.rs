@@ -73,7 +73,15 @@ pub fn submit(
             )
         })
         .collect();
-    let inputs: Vec<Input<'_>> = laid.iter_mut().map(|laid| laid.input()).collect();
+    let mut inputs: Vec<Input<'_>> = laid.iter_mut().map(|laid| laid.input()).collect();
+    // The uses of a name are mostly one tensor, but macro hygiene can make them several.
+    for later in (0..inputs.len()).filter(|&n| !is_written(block, n) && !is_size(n)) {
+        let name = &block.operands[later].name;
+        let first = (0..later).find(|&n| block.operands[n].name == *name && !is_written(block, n));
+        if let Some(first) = first.filter(|_| random.u8(..4) > 0) {
+            inputs[later] = inputs[first].reborrow();
+        }
+    }
     let given = given_types(block, types);
     let callees: Vec<_> = (0..callee_count(block)).map(|_| runtime::callee1(&callee).0).collect();
     let arguments = Arguments { operands: &inputs, types: &given, dims: &[], callees: &callees };

@@ -44,6 +44,7 @@ pub fn sweep_memory(seed: u64, points: usize) -> Result<Sweep, String> {
             shape: &dense.shape,
             strides,
             is_writable: is_written(&case.block, n),
+            same_as: None,
             integer: match (&dense.shape[..], &dense.values[..]) {
                 ([], [Scalar::Integer(value)]) => Extent::Known(*value),
                 _ => Extent::Absent,

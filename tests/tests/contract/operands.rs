@@ -161,6 +161,15 @@ fn rust_names_keep_their_hygiene() {
     }
     let (x, gain) = ([1, 2], 3);
     assert_eq!(plus_own!(x, gain).to_vec(), [1103, 1206]);
+    // One site, at which the two names are one tensor, then two, and then one again.
+    macro_rules! minus_own {
+        ($x:ident, $other:expr) => {{
+            let x = $other;
+            tensor!([i] = $x[i] - x[i])
+        }};
+    }
+    let (x, y) = (&[5, 7][..], &[1, 2][..]);
+    assert_eq!([x, y, x].map(|other| minus_own!(x, other).to_vec()), [[0, 0], [4, 5], [0, 0]]);
     let (arguments, operand0, site) = ([1, 2], 10, 100);
     assert_eq!(tensor!([i] = arguments[i] * operand0 + site).to_vec(), [110, 120]);
 }

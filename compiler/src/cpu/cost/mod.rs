@@ -75,9 +75,15 @@ impl<'a> CostModel<'a> {
         part(self.target.l2_bytes, 1, 4)
     }
 
-    /// The scratch that a tile aims for. A GEMM needs more, to reuse what it packs.
+    /// The scratch that a tile aims for. A GEMM needs more, to reuse what it packs. Each tile also
+    /// restarts the prefetchers, so it takes a larger share of a small cache.
     pub fn tile_bytes(&self, has_gemm: bool) -> usize {
-        part(self.target.l2_bytes, if has_gemm { 3 } else { 1 }, 8)
+        let eighths = |count: usize| part(self.target.l2_bytes, count, 8);
+        if has_gemm {
+            eighths(3)
+        } else {
+            (32 * self.target.page_bytes).clamp(eighths(1), eighths(2))
+        }
     }
 
     /// The most that a worker's tiles may take, to avoid storing something huge.

@@ -91,19 +91,19 @@ impl Lowering<'_> {
             if self.graph.bytes(input) < large || group.member(input).is_some() {
                 continue;
             }
-            // If the tile is read twice, the second reader fetches the next one.
+            // If the tile is read again, its last reader fetches the next one.
             let mut readers =
                 group.members.iter().rev().filter(|own| flow.inputs(own.value).contains(&input));
             let first = readers.next();
             let is_revisited = self.cost().revisited(id).is_some_and(|(own, _)| own == input);
-            let second = if is_revisited { Some(member) } else { readers.next() };
-            if second.or(first).is_some_and(|chosen| chosen.value == id) {
-                let next_tile = second
+            let again = if is_revisited { Some(member) } else { readers.next_back() };
+            if again.or(first).is_some_and(|chosen| chosen.value == id) {
+                let next_tile = again
                     .and(group.tile_order.last())
                     .map(|&var| (member.vars[var], group.tile[var]));
                 let is_reduction = matches!(self.graph.stage(id).action, Action::Reduce(_));
                 let keeps_up =
-                    is_reduction && second.is_none() && self.graph.bytes(input) < 16 * large;
+                    is_reduction && again.is_none() && self.graph.bytes(input) < 16 * large;
                 streams.push(Stream { buffer: self.buffer(input), next_tile, keeps_up });
             }
         }

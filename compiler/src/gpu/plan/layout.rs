@@ -12,8 +12,6 @@ pub struct Layout {
     pub strides: Strides,
     /// Whether it is one value in main memory, which a launch passes among its parameters.
     pub is_parameter: bool,
-    /// An earlier operand that is the same. Each use of a name is an operand of its own.
-    pub same_as: Option<usize>,
 }
 
 /// A position that has to be computed and clamped.
@@ -50,12 +48,7 @@ impl Planner<'_> {
         let value = self.graph.value(self.graph.storage(id));
         match value.home {
             Home::Operand(operand) => self.operands[operand].clone(),
-            _ => Layout {
-                offset: 0,
-                strides: row_major(&value.shape, 1),
-                is_parameter: false,
-                same_as: None,
-            },
+            _ => Layout { offset: 0, strides: row_major(&value.shape, 1), is_parameter: false },
         }
     }
 

@@ -16,7 +16,7 @@ pub use self::layout::{Addressing, Layout};
 use super::limits::Limits;
 use super::scalar;
 use super::tiling::tile_bytes;
-use crate::graph::{Action, Dataflow, ExprId, Graph, Home, Kind, Stage, Value, ValueId, rewrite};
+use crate::graph::{Action, Dataflow, ExprId, Graph, Home, Kind, Stage, Value, ValueId};
 
 /// A GEMM needs this many rows, columns and terms to repay its tiles.
 pub const LEAST_TILED: usize = 8;
@@ -32,24 +32,6 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// Has every stage load the first of the operands that are the same. That spares bindings and
-    /// loads.
-    pub fn merge_operands(&mut self) {
-        let firsts: Vec<_> = self.operands.iter().map(|layout| layout.same_as).collect();
-        let operand = |graph: &Graph, number| {
-            graph.ids().find(|&id| graph.value(id).home == Home::Operand(number))
-        };
-        self.graph.rewrite_stages(|graph, id, _| {
-            rewrite(graph, id, |graph, expr| {
-                let Kind::Load(value, positions) = graph.exprs[expr].kind.clone() else {
-                    return None;
-                };
-                let Home::Operand(number) = graph.value(value).home else { return None };
-                Some(graph.load(operand(graph, firsts[number]?)?, positions))
-            });
-        });
-    }
-
     /// Working memory for the kernels of `owner`.
     pub fn scratch(&mut self, owner: ValueId, element: ElementType, count: usize) -> ValueId {
         let statement = self.graph.value(owner).statement;
