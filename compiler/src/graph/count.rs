@@ -110,8 +110,8 @@ impl Graph {
             let affine = self.exprs.as_affine(position);
             let Some(affine) = affine.filter(|affine| affine.is_within(shape[axis], ranges)) else {
                 // A gather holds the length and the stride of its axis as constants.
-                return !axes.contains(axis)
-                    && !(has_scaled_strides && axes.iter().any(|a| a > axis));
+                let is_stride_counted = has_scaled_strides && axes.iter().any(|a| a > axis);
+                return !(axes.contains(axis) || is_stride_counted);
             };
             let mut steps = affine.terms.iter().filter(|term| ranges[term.0].is_counted).peekable();
             match steps.peek() {

@@ -124,7 +124,8 @@ fn a_search_is_one_pass() {
 
 #[test]
 fn a_search_finds_the_first_extreme_or_nan_in_any_layout_and_at_any_length() {
-    fn first_greatest(line: impl Iterator<Item = f64>) -> i64 {
+    fn first_greatest(line: impl Iterator<Item = impl Into<f64>>) -> i64 {
+        let line = line.map(Into::into);
         let better = |best: (usize, f64), own: (usize, f64)| {
             !best.1.is_nan() && (own.1.is_nan() || own.1 > best.1)
         };
@@ -141,7 +142,7 @@ fn a_search_finds_the_first_extreme_or_nan_in_any_layout_and_at_any_length() {
                 x[[random.usize(1..shape[0]), random.usize(..shape[1])]] = special[random.usize(..5)] as T;
             }
             for x in [x.view(), x.t()] {
-                let wanted: Vec<_> = x.rows().into_iter().map(|row| first_greatest(row.iter().map(|&own| own as f64))).collect();
+                let wanted: Vec<_> = x.rows().into_iter().map(|row| first_greatest(row.iter().copied())).collect();
                 assert_eq!(tensor!([i] = argmax[j](x[i, j])).to_vec(), wanted, "{shape:?}");
                 assert_eq!(tensor!([i] = argmin[j](-x[i, j])).to_vec(), wanted, "{shape:?}");
             }
