@@ -63,6 +63,7 @@ impl<'a> Bound<'a> {
                 Type::Operand(operand) => operands[operand].element,
                 Type::Given(slot) => signature.types[slot],
                 Type::Widened(narrow) => bound.types[narrow.get()].widened(),
+                Type::Mixed(a, b) => bound.types[a.get()].mixed(bound.types[b.get()]),
             });
         }
         Ok(bound)

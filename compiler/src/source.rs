@@ -24,6 +24,8 @@ pub struct Source {
     pub has_gather_or_division: Vec<bool>,
     /// The operands whose values are sizes or parts of positions.
     pub size_operands: Vec<usize>,
+    /// The Rust integers that meet an index.
+    pub index_operands: Vec<usize>,
     /// Each later use of a tensor's name, with the first. Macro hygiene can make them two tensors,
     /// so each is an operand of its own.
     pub namesakes: Vec<(usize, usize)>,
@@ -42,6 +44,9 @@ impl Source {
         });
         let mut source = Self {
             size_operands: size_operands.collect(),
+            index_operands: (0..block.operands.len())
+                .filter(|&n| block.operands[n].meets_index)
+                .collect(),
             namesakes: namesakes(&block),
             depth: depth(&block),
             size_uses: SizeUses::of(&block),
@@ -89,7 +94,7 @@ impl Source {
                 continue;
             }
             match &block.node(id).op {
-                Op::Reduce { body, .. } | Op::Scan { body, .. } => nests.push(vec![*body]),
+                op if op.takes_lines() => nests.push(op.children()),
                 op => open.extend(op.children()),
             }
             if let Op::Read { tensor, positions, .. } = &block.node(id).op {

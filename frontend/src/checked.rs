@@ -47,6 +47,8 @@ pub enum TypeTerm {
     Parameter(usize, usize),
     /// The type in which another accumulates.
     Widened(TypeId),
+    /// That of arithmetic on two types, which [`Question::Mixes`] gives.
+    Mixed(TypeId, TypeId),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,6 +94,12 @@ pub enum Question {
     /// Whether an operand has the rank that the block gives it, and is on the block's device.
     Operand(usize),
     SameType(TypeId, TypeId),
+    /// Whether two types are one, or a complex type and its real type. The third is their mix.
+    Mixes(TypeId, TypeId, TypeId),
+    /// Whether the second type is the first, or its real type.
+    Absorbs(TypeId, TypeId),
+    /// Whether the type of a Rust scalar may meet that of an index, which is the first.
+    Counts(TypeId, TypeId),
     InClass(TypeId, Class),
     /// Whether a type holds an integer literal of this many bits, and negative or not.
     Holds(TypeId, u32, bool),

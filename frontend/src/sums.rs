@@ -204,9 +204,10 @@ impl Scope<'_> {
 
     fn along(&mut self, along: Along, indices: &[Ident], arguments: &mut [Expr]) -> Result<Uses> {
         let mut uses = Uses::default();
-        for index in indices {
+        for (place, index) in indices.iter().enumerate() {
+            let is_removed = along.removes(place);
             match self.bound.iter().position(|bound| bound == index) {
-                Some(at) if along.removes_indices() => {
+                Some(at) if is_removed => {
                     let place = if at < self.left { "on the left" } else { "bound further out" };
                     let name = along.name();
                     let message = format!(
@@ -216,7 +217,7 @@ impl Scope<'_> {
                     return Err(Error::new(index.span(), message));
                 }
                 Some(_) => {}
-                None if along.removes_indices() => uses.removed.push(index.clone()),
+                None if is_removed => uses.removed.push(index.clone()),
                 None => {
                     uses.free.push(Mention { kept_by: Some(along), ..Mention::new(index, false) })
                 }

@@ -130,6 +130,7 @@ pub enum Kind {
     Named(Ident, Vec<Expr>),
     /// `{f}(x, y)`.
     Call(Rust, Vec<Expr>),
+    /// The type may be `_`.
     Cast(Box<Expr>, Rust),
     /// The test and the two branches.
     If(Box<[Expr; 3]>),
@@ -142,14 +143,15 @@ pub enum Along {
     Reduce(Reducer),
     Composite(Composite),
     Scan(Scan),
+    Argtop,
     Cat,
 }
 
 impl Along {
     pub fn all() -> impl Iterator<Item = Self> {
-        let scans = [Scan::Cumsum, Scan::Argsort].map(Self::Scan);
-        let others = Composite::ALL.map(Self::Composite).into_iter().chain([Self::Cat]);
-        Reducer::ALL.into_iter().map(Self::Reduce).chain(scans).chain(others)
+        let (scans, composites) = (Scan::ALL.map(Self::Scan), Composite::ALL.map(Self::Composite));
+        let reducers = Reducer::ALL.into_iter().map(Self::Reduce);
+        reducers.chain(scans).chain(composites).chain([Self::Argtop, Self::Cat])
     }
 
     pub fn name(self) -> &'static str {
@@ -157,12 +159,21 @@ impl Along {
             Self::Reduce(reducer) => reducer.name(),
             Self::Composite(composite) => composite.name(),
             Self::Scan(scan) => scan.name(),
+            Self::Argtop => "argtop",
             Self::Cat => "cat",
         }
     }
 
-    pub fn removes_indices(self) -> bool {
-        matches!(self, Self::Reduce(_) | Self::Composite(Composite::LogSumExp))
+    /// Whether its brackets are `[j -> k]`.
+    pub fn replaces_index(self) -> bool {
+        matches!(self, Self::Argtop | Self::Composite(Composite::Top))
+    }
+
+    /// Whether it removes the index at this place in its brackets.
+    pub fn removes(self, place: usize) -> bool {
+        use Composite::{LogSumExp, Std, Var};
+        matches!(self, Self::Reduce(_) | Self::Composite(LogSumExp | Var | Std))
+            || self.replaces_index() && place == 0
     }
 }
 
@@ -291,7 +302,11 @@ impl Display for Expr {
                 write!(f, "if {test} {{ {yes} }} else {{ {no} }}")
             }
             Kind::Along(along, indices, arguments) => {
-                write!(f, "{}[{}]({})", along.name(), list(indices), list(arguments))
+                let indices = match along.replaces_index() {
+                    true => format!("{} -> {}", indices[0], indices[1]),
+                    false => list(indices),
+                };
+                write!(f, "{}[{indices}]({})", along.name(), list(arguments))
             }
         }
     }

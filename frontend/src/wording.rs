@@ -5,6 +5,8 @@ use std::fmt::Display;
 use proc_macro2::Span;
 use syn::Error;
 
+pub const NOT_A_POWER: &str = "`^` is not a power: write `pow(x, y)` or `square(x)`";
+
 /// The candidate that `name` is a slip of the keyboard away from, if there is one.
 pub fn near_spelling<'a>(
     name: &str,

@@ -51,7 +51,13 @@ impl Block {
             let mut free: Vec<_> =
                 children.iter().flat_map(|child| &table[child.get()]).copied().collect();
             match &node.op {
-                Op::Index(index) | Op::Scan { along: index, .. } => free.push(*index),
+                Op::Index(index)
+                | Op::Scan { along: index, .. }
+                | Op::Recurrence { along: index, .. } => free.push(*index),
+                Op::Argtop { over, along, .. } => {
+                    free.retain(|index| index != over);
+                    free.push(*along);
+                }
                 Op::Read { positions, .. } => {
                     free.extend(positions.iter().flat_map(|at| self.free_in(at.coordinate, table)));
                 }

@@ -3,8 +3,8 @@
 use nanoserde::{DeBin, SerBin};
 
 use crate::{
-    AffineId, ElementType, Function, IndexId, NodeId, Reducer, Scan, SizeId, Sizes, TensorId,
-    TypeId,
+    AffineId, Distribution, ElementType, Function, IndexId, NodeId, Reducer, Scan, SizeId, Sizes,
+    TensorId, TypeId,
 };
 
 /// One call of the macro.
@@ -82,6 +82,8 @@ pub struct Operand {
     pub name: String,
     /// How many positions the block gives it.
     pub rank: usize,
+    /// Whether it is a Rust integer that meets an index, and so must fit an `i64`.
+    pub meets_index: bool,
 }
 
 /// An element type, which may be known only to the caller.
@@ -95,6 +97,8 @@ pub enum Type {
     Given(usize),
     /// The type in which another accumulates.
     Widened(TypeId),
+    /// That of arithmetic on two types: complex if either is.
+    Mixed(TypeId, TypeId),
 }
 
 /// An index of one statement.
@@ -218,19 +222,40 @@ pub enum Op {
     Reduce { reducer: Reducer, over: Vec<IndexId>, body: NodeId },
     /// `body` scanned along an index.
     Scan { scan: Scan, along: IndexId, body: NodeId },
+    /// `y = term + factor * y` at each step along an index, from 0, where 0 times anything is 0.
+    /// The gradients of scans are made of it.
+    Recurrence { along: IndexId, factor: NodeId, term: NodeId },
+    /// Along an index, the positions of the greatest values of `body`, which binds `over`.
+    Argtop { over: IndexId, along: IndexId, body: NodeId },
+    /// A random number that is a pure function of these integers.
+    Random(Distribution, Vec<NodeId>),
     /// The `parts` end to end along an index.
     Cat { along: IndexId, parts: Vec<Part> },
 }
 
 impl Op {
+    /// Whether each of its values takes a whole line of its children's.
+    pub fn takes_lines(&self) -> bool {
+        matches!(
+            self,
+            Self::Reduce { .. } | Self::Scan { .. } | Self::Recurrence { .. } | Self::Argtop { .. }
+        )
+    }
+
     /// The nodes that it is computed from.
     pub fn children(&self) -> Vec<NodeId> {
         match self {
             Self::Literal(_) | Self::Index(_) | Self::Len(_) => Vec::new(),
-            Self::Map(_, arguments) | Self::Call(_, arguments) => arguments.clone(),
+            Self::Map(_, arguments) | Self::Call(_, arguments) | Self::Random(_, arguments) => {
+                arguments.clone()
+            }
             Self::Select { test, yes, no } => vec![*test, *yes, *no],
             Self::Surrogate { value, .. } => vec![*value],
-            Self::Cast(body) | Self::Reduce { body, .. } | Self::Scan { body, .. } => vec![*body],
+            Self::Cast(body)
+            | Self::Reduce { body, .. }
+            | Self::Scan { body, .. }
+            | Self::Argtop { body, .. } => vec![*body],
+            Self::Recurrence { factor, term, .. } => vec![*factor, *term],
             Self::Read { positions, fill, .. } => {
                 positions.iter().filter_map(Position::gathered).chain(*fill).collect()
             }

@@ -114,6 +114,20 @@ impl ElementType {
         matches!(self, Self::ComplexF32 | Self::ComplexF64)
     }
 
+    /// The type of its parts if it is complex, and else itself.
+    pub const fn real(self) -> Self {
+        match self {
+            Self::ComplexF32 => Self::F32,
+            Self::ComplexF64 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The type of arithmetic on this one and `other`, of which one may be the other's real type.
+    pub const fn mixed(self, other: Self) -> Self {
+        if other.is_complex() { other } else { self }
+    }
+
     /// The type in which values of this one accumulate.
     pub const fn widened(self) -> Self {
         if self.is_half() { Self::F32 } else { self }
@@ -143,6 +157,8 @@ pub enum Class {
     Part,
     /// Signed and unsigned integers.
     Integer,
+    /// Integers and `bool`.
+    Bits,
     /// `bool` alone.
     Bool,
 }
@@ -161,6 +177,7 @@ impl Class {
             Self::Float => float,
             Self::Part => part,
             Self::Integer => integer,
+            Self::Bits => integer || matches!(element, ElementType::Bool),
             Self::Bool => matches!(element, ElementType::Bool),
         }
     }
@@ -175,6 +192,7 @@ impl Class {
             Self::Float => "a real float",
             Self::Part => "`f32` or `f64`",
             Self::Integer => "an integer",
+            Self::Bits => "an integer or a `bool`",
             Self::Bool => "a `bool`",
         }
     }

@@ -6,7 +6,8 @@ use crate::Class;
 
 macro_rules! functions {
     ($($variant:ident $name:literal $arity:literal $class:ident;)*) => {
-        /// An operator or a built-in function. All of its arguments have one type.
+        /// An operator or a built-in function. Its arguments have one type, unless it
+        /// [counts](Self::counts) or [mixes](Self::mixes).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, SerBin, DeBin)]
         #[allow(missing_docs, reason = "`name` gives each one's spelling")]
         pub enum Function {
@@ -50,11 +51,21 @@ functions! {
     Ge ">=" 2 Ordered;
     And "&&" 2 Bool;
     Or "||" 2 Bool;
-    Not "!" 1 Bool;
+    Not "!" 1 Bits;
+    BitAnd "&" 2 Bits;
+    BitOr "|" 2 Bits;
+    BitXor "^" 2 Bits;
+    Shl "<<" 2 Integer;
+    Shr ">>" 2 Integer;
+    CountOnes "count_ones" 1 Integer;
+    LeadingZeros "leading_zeros" 1 Integer;
+    TrailingZeros "trailing_zeros" 1 Integer;
     Abs "abs" 1 Number;
     Sign "sign" 1 Ordered;
     Sqrt "sqrt" 1 Fractional;
     Rsqrt "rsqrt" 1 Fractional;
+    Cbrt "cbrt" 1 Float;
+    Hypot "hypot" 2 Float;
     Square "square" 1 Number;
     Recip "recip" 1 Fractional;
     Exp "exp" 1 Fractional;
@@ -75,10 +86,14 @@ functions! {
     Cosh "cosh" 1 Fractional;
     Tanh "tanh" 1 Fractional;
     Erf "erf" 1 Float;
+    Erfc "erfc" 1 Float;
+    Trunc "trunc" 1 Float;
     Floor "floor" 1 Float;
     Ceil "ceil" 1 Float;
     Round "round" 1 Float;
     Pow "pow" 2 Number;
+    Powi "powi" 2 Fractional;
+    Powf "powf" 2 Fractional;
     Min "min" 2 Ordered;
     Max "max" 2 Ordered;
     Clamp "clamp" 3 Ordered;
@@ -94,9 +109,15 @@ functions! {
     Conj "conj" 1 Number;
     Re "re" 1 Number;
     Im "im" 1 Number;
+    Arg "arg" 1 Fractional;
 }
 
 impl Function {
+    /// The function that has this name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|function| function.name() == name)
+    }
+
     /// Whether it is spelled with signs, as `+` is.
     pub const fn is_operator(self) -> bool {
         !self.name().as_bytes()[0].is_ascii_alphabetic()
@@ -106,6 +127,21 @@ impl Function {
     pub const fn is_test(self) -> bool {
         use Function::{Eq, Ge, Gt, IsFinite, IsNan, Le, Lt, Ne};
         matches!(self, Eq | Ne | Lt | Le | Gt | Ge | IsNan | IsFinite)
+    }
+
+    /// Whether it gives a number of bits, as a `u32`.
+    pub const fn is_bit_count(self) -> bool {
+        matches!(self, Self::CountOnes | Self::LeadingZeros | Self::TrailingZeros)
+    }
+
+    /// Whether its second argument is a count, which may be of any integer type.
+    pub const fn counts(self) -> bool {
+        matches!(self, Self::Shl | Self::Shr | Self::Powi)
+    }
+
+    /// Whether it takes a complex number beside one of its own real type.
+    pub const fn mixes(self) -> bool {
+        matches!(self, Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Powf)
     }
 }
 
@@ -161,24 +197,61 @@ impl Reducer {
 
 /// An operation along one index that keeps the index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, SerBin, DeBin)]
+#[allow(missing_docs, reason = "`name` gives each one's spelling")]
 pub enum Scan {
-    /// The running sum.
     Cumsum,
+    Cumprod,
+    Cummax,
+    Cummin,
     /// The positions in ascending, stable order, NaN last.
     Argsort,
 }
 
 impl Scan {
+    /// Every scan.
+    pub const ALL: [Self; 5] =
+        [Self::Cumsum, Self::Cumprod, Self::Cummax, Self::Cummin, Self::Argsort];
+
     /// Its spelling in a block.
     pub const fn name(self) -> &'static str {
-        ["cumsum", "argsort"][self as usize]
+        ["cumsum", "cumprod", "cummax", "cummin", "argsort"][self as usize]
+    }
+
+    /// What it applies to each prefix of a line, unless it sorts.
+    pub const fn reducer(self) -> Option<Reducer> {
+        match self {
+            Self::Cumsum => Some(Reducer::Sum),
+            Self::Cumprod => Some(Reducer::Prod),
+            Self::Cummax => Some(Reducer::Max),
+            Self::Cummin => Some(Reducer::Min),
+            Self::Argsort => None,
+        }
     }
 
     /// The types that it takes.
     pub const fn class(self) -> Class {
-        match self {
-            Self::Cumsum => Class::Number,
-            Self::Argsort => Class::Ordered,
+        match self.reducer() {
+            Some(reducer) => reducer.class(),
+            None => Class::Ordered,
         }
+    }
+}
+
+/// What a random number is drawn from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, SerBin, DeBin)]
+pub enum Distribution {
+    /// On `[0, 1)`.
+    Uniform,
+    /// With mean 0 and variance 1.
+    Normal,
+}
+
+impl Distribution {
+    /// Both.
+    pub const ALL: [Self; 2] = [Self::Uniform, Self::Normal];
+
+    /// Its spelling in a block.
+    pub const fn name(self) -> &'static str {
+        ["uniform", "normal"][self as usize]
     }
 }

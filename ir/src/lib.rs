@@ -29,7 +29,7 @@ pub use block::{
 pub use builder::{Builder, SizeBuilder};
 pub use decompose::Composite;
 pub use element::{Class, ElementType};
-pub use function::{Function, Reducer, Scan};
+pub use function::{Distribution, Function, Reducer, Scan};
 pub use id::{AffineId, IndexId, NodeId, SizeId, TensorId, TypeId};
 pub use message::{Agreement, require};
 pub use sizes::{Extent, Rule, Size, SizeOp, Sizes, Source, Violation};

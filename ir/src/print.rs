@@ -141,12 +141,14 @@ impl Printer<'_> {
         }))
     }
 
+    /// A mixed type goes by its first side, which differs from it only beside a complex number.
     fn ty(&self, id: TypeId) -> String {
         match self.block.types[id.get()] {
             Type::Known(element) => element.to_string(),
             Type::Operand(operand) => format!("type({})", self.block.operands[operand].name),
             Type::Given(slot) => format!("type{slot}"),
             Type::Widened(narrow) => format!("wide({})", self.ty(narrow)),
+            Type::Mixed(first, _) => self.ty(first),
         }
     }
 
@@ -195,6 +197,14 @@ impl Printer<'_> {
             Op::Scan { scan, along, body } => {
                 format!("{}[{}]({})", scan.name(), self.index(*along), self.node(*body))
             }
+            Op::Recurrence { along, factor, term } => {
+                format!("recurrence[{}]({})", self.index(*along), nodes(&[*factor, *term]))
+            }
+            Op::Argtop { over, along, body } => {
+                let [over, along] = [over, along].map(|&index| self.index(index));
+                format!("argtop[{over} -> {along}]({})", self.node(*body))
+            }
+            Op::Random(distribution, keys) => format!("{}({})", distribution.name(), nodes(keys)),
             Op::Cat { along, .. } => {
                 format!("cat[{}]({})", self.index(*along), nodes(&node.op.children()))
             }

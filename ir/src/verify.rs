@@ -51,6 +51,7 @@ impl Block {
             let exists = match *ty {
                 Type::Operand(operand) => rank(operand).is_some(),
                 Type::Widened(narrow) => narrow.get() < n,
+                Type::Mixed(a, b) => a.max(b).get() < n,
                 Type::Known(_) | Type::Given(_) => true,
             };
             ensure(exists, || format!("type {n} refers to nothing"))?;
@@ -93,9 +94,12 @@ impl Block {
             self.indices[index.get()].bounds.iter().all(|bound| self.has(bound, id.get()))
         };
         let is_complete = match &node.op {
-            Op::Index(index) | Op::Len(index) | Op::Scan { along: index, .. } => {
-                self.has_all(&[*index])
-            }
+            Op::Index(index)
+            | Op::Len(index)
+            | Op::Scan { along: index, .. }
+            | Op::Recurrence { along: index, .. } => self.has_all(&[*index]),
+            Op::Argtop { over, along, .. } => self.has_all(&[*over, *along]) && over != along,
+            Op::Random(_, keys) => !keys.is_empty(),
             Op::Map(function, arguments) => arguments.len() == function.arity(),
             Op::Surrogate { like, .. } => like.is_none_or(|like| like < id),
             Op::Read { tensor, positions, .. } => self.addresses(*tensor, positions, id.get()),

@@ -121,7 +121,7 @@ fn every_function_keeps_its_bound<T: Format>() {
             $(failures.extend(judge(stringify!($binary), &pairs, &tensor!([i] = $binary(x[i], y[i])).to_vec(), precise::$binary));)*
         };
     }
-    check!(sqrt rsqrt recip exp exp2 exp_m1 ln log2 log10 ln_1p sin cos tan asin acos atan sinh cosh tanh erf sigmoid silu softplus gelu gelu_tanh floor ceil round; atan2 pow);
+    check!(sqrt rsqrt recip exp exp2 exp_m1 ln log2 log10 ln_1p sin cos tan asin acos atan sinh cosh tanh erf sigmoid silu softplus gelu gelu_tanh floor ceil round trunc erfc cbrt; atan2 pow hypot);
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 

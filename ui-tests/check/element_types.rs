@@ -38,8 +38,24 @@ fn halves(x: &[f16], y: &[bf16]) {
     tensor!([i] = x[i] + y[i]);
 }
 
-fn complex_and_real(z: &[Complex<f32>], x: &[f32]) {
+fn complex_and_another_real(z: &[Complex<f32>], x: &[f64]) {
     tensor!([i] = z[i] * x[i]);
+}
+
+fn complex_into_real(z: &[Complex<f32>], x: &mut [f32]) {
+    tensor!(x[i] += z[i];);
+}
+
+fn caret_on_floats(x: &[f32], n: i32) {
+    tensor!([i] = x[i] ^ n);
+}
+
+fn index_and_float(x: &[f32], limit: f32) {
+    tensor!([i] = if i < limit { x[i] } else { 0 });
+}
+
+fn random_integers(x: &[i32]) {
+    tensor!([i] = x[i] + uniform(1, i));
 }
 
 fn generic<T: Float>(x: &[T], y: &[f32]) {

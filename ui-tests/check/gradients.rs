@@ -13,6 +13,18 @@ fn complex(w: &[Complex<f32>]) {
     tensor!(let loss = sum[i](abs(w[i])); grad(loss, w));
 }
 
+fn through_mixed_arithmetic(w: &[f32], z: &[Complex<f32>]) {
+    tensor!(let loss = sum[i](im(w[i] * z[i])); grad(loss, w));
+}
+
+fn through_a_complex_local(w: &[f32], z: &[Complex<f32>]) {
+    tensor!(let mut t[i] = z[i]; t[i] *= w[i]; let loss = sum[i](re(t[i])); grad(loss, w));
+}
+
+fn through_an_imaginary_part(w: &[f32]) {
+    tensor!(let loss = sum[i](im(complex(1, w[i]))); grad(loss, w));
+}
+
 fn integer_throughout(w: &[i32]) {
     tensor!(let loss = w[i] * w[i]; grad(loss, w));
 }

@@ -10,20 +10,20 @@ fn double_star() {
     tensor!([i] = x[i] ** 2);
 }
 
-fn bitwise_and() {
-    tensor!([i] = x[i] & y[i]);
+fn caret_before_a_fraction() {
+    tensor!([i] = x[i] ^ 0.5);
 }
 
-fn bitwise_or() {
-    tensor!([i] = x[i] | y[i]);
+fn caret_after_a_fraction() {
+    tensor!([i] = 2.0 ^ x[i]);
 }
 
-fn shift_left() {
-    tensor!([i] = x[i] << 1);
+fn shift_by_a_fraction() {
+    tensor!([i] = x[i] << 1.5);
 }
 
-fn shift_right() {
-    tensor!([i] = x[i] >> 1);
+fn open_cast_of_data() {
+    tensor!([i] = x[i] as _);
 }
 
 fn range() {

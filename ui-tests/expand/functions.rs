@@ -90,12 +90,12 @@ fn call_without_arguments() {
     tensor!([i] = x[i] * {f}());
 }
 
-fn reducer_that_we_lack() {
+fn reducer_with_another_spelling() {
     tensor!([i] = topk[j](x[i, j]));
 }
 
 fn function_that_we_lack() {
-    tensor!([i] = detach(x[i]));
+    tensor!([i] = erfinv(x[i]));
 }
 
 fn one_letter_from_another_function() {
@@ -128,6 +128,30 @@ fn max_with_a_keyword() {
 
 fn random_numbers() {
     tensor!([i] = x[i] + {rand}());
+}
+
+fn random_without_a_seed() {
+    tensor!([i] = x[i] + normal());
+}
+
+fn random_with_a_range() {
+    tensor!([i] = x[i] + uniform(0.0, 1.0));
+}
+
+fn top_with_one_index() {
+    tensor!([j] = top[j](x[j]));
+}
+
+fn top_of_its_own_index() {
+    tensor!([k] = top[j -> k](x[k, j]));
+}
+
+fn top_of_too_few() {
+    tensor!(<j = 2, k = 3> [k] = argtop[j -> k](x[j]));
+}
+
+fn top_without_a_size() {
+    tensor!([k] = top[j -> k](x[j]));
 }
 
 fn main() {}

@@ -30,6 +30,18 @@ fn split_of_a_position() {
     tensor!(<d = 2> [h, d] = x[(h + 1, d)]);
 }
 
+fn split_with_two_fixed_positions() {
+    tensor!(<d = 2> [d] = x[(0, 1, d)]);
+}
+
+fn fixed_split_with_an_offset() {
+    tensor!(<d = 2> [d] = x[(d, 1) + 2]);
+}
+
+fn fixed_split_without_a_size() {
+    tensor!([d] = x[(1, d)]);
+}
+
 fn overwrites_a_window() {
     tensor!(y[i + k] = a[i] * b[k];);
 }

@@ -90,7 +90,7 @@ impl Builder<'_> {
             let remaining = both & (kept | union(&legs));
             multiply_adds +=
                 both.iter().map(|var| self.length_in_this_call(var)).fold(1, u128::saturating_mul);
-            let product = self.apply(Function::Mul, &[terms[left], terms[right]]);
+            let product = self.promoted(Function::Mul, terms[left], terms[right]);
             terms.push(self.reduce(Reduction::Sum, both.without(remaining), product)?);
             legs.push(remaining);
         }
@@ -100,7 +100,7 @@ impl Builder<'_> {
             self.graph.contractions.push(Contraction { factors, steps, multiply_adds });
         }
         let sum = self.reduce(Reduction::Sum, summed.without(carried), terms[terms.len() - 1])?;
-        Ok(scales.into_iter().fold(sum, |sum, scale| self.apply(Function::Mul, &[sum, scale])))
+        Ok(scales.into_iter().fold(sum, |sum, scale| self.promoted(Function::Mul, sum, scale)))
     }
 
     fn length_in_this_call(&self, var: Var) -> u128 {

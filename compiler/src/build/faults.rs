@@ -45,10 +45,16 @@ impl Builder<'_> {
                 self.check_operator(*function, arguments[arguments.len() - 1], guard)
             }
             Op::Reduce { over, body, .. } => self.check_along(over, *body, guard),
-            Op::Scan { along, body, .. } => self.check_along(&[*along], *body, guard),
+            Op::Scan { along: over, body, .. } | Op::Argtop { over, body, .. } => {
+                self.check_along(&[*over], *body, guard)
+            }
             Op::Cat { along, parts } => self.check_parts(*along, parts, guard),
             Op::Read { tensor, positions, fill } => match block.tensor(*tensor) {
                 Tensor::Local { body, step: true, .. } => {
+                    // The positions of a `sort` or a `top` are in range, and depend on all its input.
+                    if let Some(order) = positions.iter().find_map(Position::gathered) {
+                        return self.check_faults(order, guard);
+                    }
                     let mut at = positions
                         .iter()
                         .map(|position| self.coordinate(position))

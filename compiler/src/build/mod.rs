@@ -3,12 +3,16 @@
 //! It inlines cheap locals, orders contractions, and turns data errors into separate checks. Here
 //! are the builder and its scope of indices; each submodule lowers a part of the language.
 
+mod bits;
 mod contract;
 mod faults;
 mod order;
+mod powers;
+mod random;
 mod read;
 mod reduce;
 mod scalar;
+mod scan;
 mod scatter;
 mod statements;
 mod windows;

@@ -1,10 +1,10 @@
-//! Reducers and scans.
+//! Reducers.
 
-use indicial_ir::{ElementType, Function, IndexId, NodeId, Reducer, Scan};
+use indicial_ir::{Function, IndexId, NodeId, Reducer};
 
 use super::{Builder, REPEATED_COST};
 use crate::error::Result;
-use crate::graph::{Action, ComputeType, ExprId, Kind, Primitive, Reduction, VarSet};
+use crate::graph::{ComputeType, ExprId, Kind, Primitive, Reduction, VarSet};
 
 /// A reduction of up to this many points, of at most this cost in all, is written out.
 pub const UNROLLED_POINTS: usize = 4;
@@ -20,12 +20,7 @@ impl Builder<'_> {
         self.require_class(node, reducer.class(), reducer.name())?;
         let (depth, element) = (self.scope.len(), self.bound.element(node));
         let (vars, ty) = (self.enter(over.iter().copied())?, ComputeType::of(element));
-        let reduction = match reducer {
-            Reducer::Sum | Reducer::Mean => Reduction::Sum,
-            Reducer::Prod => Reduction::Prod,
-            Reducer::Max | Reducer::Any | Reducer::Argmax => Reduction::Max,
-            Reducer::Min | Reducer::All | Reducer::Argmin => Reduction::Min,
-        };
+        let reduction = Reduction::of(reducer);
         let mut value = if self.is_empty() {
             self.graph.exprs.number(
                 if reducer.is_search() { ComputeType::I64 } else { ty },
@@ -104,7 +99,12 @@ impl Builder<'_> {
     }
 
     /// The first position of the `extreme`, which is `Max` or `Min`.
-    fn search(&mut self, extreme: Reduction, vars: VarSet, body: ExprId) -> Result<ExprId> {
+    pub(super) fn search(
+        &mut self,
+        extreme: Reduction,
+        vars: VarSet,
+        body: ExprId,
+    ) -> Result<ExprId> {
         let Some(var) = vars.iter().next() else { return Ok(self.graph.exprs.integer(0)) };
         let (ty, size) = (self.graph.exprs[body].ty, self.ranges[var].end);
         // Counting in the data's own float type keeps the loop to one vector width.
@@ -138,34 +138,5 @@ impl Builder<'_> {
         let best = self.reduce(extreme, vars, body)?;
         let found = self.graph.exprs.position_if_best(body, best, position, &self.ranges);
         self.reduce(Reduction::Min, vars, found)
-    }
-
-    pub(super) fn scan(&mut self, scan: Scan, along: IndexId, node: NodeId) -> Result<ExprId> {
-        self.require_class(node, scan.class(), scan.name())?;
-        // The whole line is needed wherever any of it is, whatever branch this is in.
-        let always = self.graph.exprs.truth(true);
-        let outer = std::mem::replace(&mut self.taken, always);
-        let body = self.lower(node)?;
-        self.taken = outer;
-        let Some(var) = self.var_of(along) else {
-            return Ok(if scan == Scan::Cumsum { body } else { self.graph.exprs.integer(0) });
-        };
-        let ty = self.graph.exprs[body].ty;
-        self.require_countable(self.graph.exprs[body].vars | VarSet::from_iter([var]))?;
-        let input = self.graph.store(&self.ranges, body, self.statement);
-        let element = if scan == Scan::Cumsum { ty.element() } else { ElementType::I64 };
-        let scanned = self.graph.define(
-            &self.ranges,
-            Action::Scan(scan, var),
-            VarSet::EMPTY,
-            input,
-            element,
-            self.statement,
-        );
-        Ok(if scan == Scan::Cumsum {
-            self.narrow(scanned, self.bound.element(node))
-        } else {
-            scanned
-        })
     }
 }

@@ -1,6 +1,6 @@
 //! Nodes to expressions: literals, functions, branches and casts.
 
-use indicial_ir::{ElementType, Function, Literal, NodeId, Op, Reducer};
+use indicial_ir::{Class, ElementType, Function, Literal, NodeId, Op, Reducer};
 
 use super::Builder;
 use crate::error::Result;
@@ -42,6 +42,9 @@ impl Builder<'_> {
             Op::Read { tensor, positions, fill } => self.read(*tensor, positions, *fill)?,
             Op::Reduce { reducer, over, body } => self.reducer(*reducer, over, *body)?,
             Op::Scan { scan, along, body } => self.scan(*scan, *along, *body)?,
+            Op::Recurrence { along, factor, term } => self.recurrence(*along, [*factor, *term])?,
+            Op::Argtop { over, along, body } => self.argtop(*over, *along, *body)?,
+            Op::Random(distribution, keys) => self.random(*distribution, keys, element)?,
             Op::Cat { along, parts } => self.cat(*along, parts, element)?,
         };
         assert!(
@@ -206,16 +209,18 @@ impl Builder<'_> {
             });
         }
         let (x, ty) = (arguments[0], self.graph.exprs[arguments[0]].ty);
-        let exponent = arguments
-            .get(1)
-            .filter(|_| function == Pow)
-            .and_then(|&exponent| self.graph.exprs.as_number(exponent));
+        let y = arguments[arguments.len() - 1];
         let value = match function {
-            Square | Pow if function == Square || exponent == Some(2.0) => self.apply(Mul, &[x, x]),
-            Pow if exponent == Some(1.0) => x,
-            Pow if exponent == Some(3.0) => {
-                let square = self.apply(Mul, &[x, x]);
-                self.apply(Mul, &[square, x])
+            _ if matches!(function.class(), Class::Bits | Class::Integer) => {
+                return Ok(self.on_bits(function, [x, y], self.bound.element(nodes[0])));
+            }
+            Square => self.apply(Mul, &[x, x]),
+            Pow | Powf => self.power(x, y),
+            Powi => self.whole_power(x, y),
+            Add | Sub | Mul | Div if ty != self.graph.exprs[y].ty => self.mixed(function, x, y),
+            Arg => {
+                let [re, im] = self.halves(x);
+                self.apply(Atan2, &[im, re])
             }
             Recip | Relu => {
                 let constant =
@@ -226,14 +231,50 @@ impl Builder<'_> {
                 let raised = self.apply(Max, &[arguments[1], x]);
                 self.apply(Min, &[arguments[2], raised])
             }
-            Conj | Re if !ty.is_complex() => x,
-            Im if !ty.is_complex() => self.graph.exprs.number(ty, 0.0),
+            Conj if !ty.is_complex() => x,
+            Re | Im => self.halves(x)[usize::from(function == Im)],
             _ => self.apply(function, &arguments),
         };
         // In generic code `abs` of a complex number is complex.
         let value = self.apply(Primitive::Convert(ComputeType::of(element)), &[value]);
         let stays_in_range = matches!(function, Min | Max | Clamp | Relu | Conj | Re | Im);
         Ok(if stays_in_range { value } else { self.narrow(value, element) })
+    }
+
+    /// The real and imaginary parts of any number.
+    fn halves(&mut self, number: ExprId) -> [ExprId; 2] {
+        match self.graph.exprs[number].ty {
+            ty if ty.is_complex() => {
+                [Function::Re, Function::Im].map(|half| self.apply(half, &[number]))
+            }
+            ty => [number, self.graph.exprs.number(ty, 0.0)],
+        }
+    }
+
+    /// Arithmetic on a complex number and a real one. The real one has no imaginary part, not one
+    /// of 0, which an infinity would turn into NaN.
+    fn mixed(&mut self, function: Function, a: ExprId, b: ExprId) -> ExprId {
+        use Function::{Add, Complex, Div, Mul, Neg, Sub};
+        let is_first = self.graph.exprs[a].ty.is_complex();
+        let ([a_re, a_im], [b_re, b_im]) = (self.halves(a), self.halves(b));
+        let im = match (function, is_first) {
+            (Div, false) => return self.promoted(Div, a, b),
+            (Add | Sub, true) => a_im,
+            (Add, false) => b_im,
+            (Sub, false) => self.apply(Neg, &[b_im]),
+            (_, true) => self.apply(function, &[a_im, b]),
+            (_, false) => self.apply(Mul, &[a, b_im]),
+        };
+        let re = self.apply(function, &[a_re, b_re]);
+        self.apply(Complex, &[re, im])
+    }
+
+    /// `function` of two numbers, of which one may be real and the other complex.
+    pub(super) fn promoted(&mut self, function: Function, a: ExprId, b: ExprId) -> ExprId {
+        let [first, second] = [a, b].map(|side| self.graph.exprs[side].ty);
+        let ty = if second.is_complex() { second } else { first };
+        let sides = [a, b].map(|side| self.apply(Primitive::Convert(ty), &[side]));
+        self.apply(function, &sides)
     }
 
     /// A sum of halves as it was accumulated, since it may overflow where its quotient does not.

@@ -124,7 +124,8 @@ impl Builder<'_> {
         }
         self.require_countable(vars)?;
         let Value { shape, element, .. } = self.graph.value(base.value).clone();
-        assert!(element == self.bound.element(update.value), "a write keeps its target's type");
+        let given = self.bound.element(update.value);
+        assert!(given == element || given == element.real(), "a write keeps its target's type");
         if let Some(operator) = update.operator {
             self.require_class(update.value, operator.class(), operator.name())?;
         }
@@ -147,6 +148,7 @@ impl Builder<'_> {
             return Ok(base);
         }
         let vars = self.all_vars();
+        body = self.apply(Primitive::Convert(ComputeType::of(element)), &[body]);
 
         // A right side is read as it stood before, so only the element being written is safe.
         let is_injective = self.graph.independent_vars(&target, &self.ranges) == vars;
@@ -168,7 +170,9 @@ impl Builder<'_> {
         }
         self.overwritten.push(base.value);
         let value = match update.operator {
-            Some(operator) if !is_injective && Class::Fractional.contains(element) => {
+            Some(operator)
+                if !is_injective && operator.mixes() && Class::Fractional.contains(element) =>
+            {
                 let duplicates = self.most_duplicates(&coordinates, &update.positions, &shape);
                 let (base, flag) = (base.value, None);
                 self.accumulate(&Scatter { base, operator, target, body, duplicates, flag })?

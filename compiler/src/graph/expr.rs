@@ -12,7 +12,8 @@ use super::{Affine, ComputeType, Positions, Range, Scalar, ValueId, Var, VarSet}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ExprId(u32);
 
-/// What an executor computes lane by lane. None can fault: an integer over 0 is 0.
+/// What an executor computes lane by lane. None can fault: an integer over 0 is 0. The amount of a
+/// shift is less than the width, and bits are counted over the whole compute type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Primitive {
     Function(Function),
@@ -29,6 +30,12 @@ pub enum Primitive {
     /// On pairs: adds the first half of `b` to a total `a`, whose first half is the rounded sum so
     /// far and whose second is what that rounding lost.
     AddCompensated,
+    /// On pairs: one step of a [`Scan::Recurrence`](super::Scan::Recurrence), `a` and then `b`.
+    Compose,
+    /// On `U64`: the counter `b`, enciphered under the key `a`.
+    Threefry,
+    /// The cosine of at most one whole turn, given in turns.
+    CosOfTurns,
 }
 
 impl From<Function> for Primitive {
@@ -68,6 +75,8 @@ impl Primitive {
     fn cost(self) -> u32 {
         use Function::*;
         match self {
+            Self::Threefry => 64,
+            Self::CosOfTurns | Self::Function(Hypot) => 16,
             Self::Function(Div | Rem | Sqrt | Rsqrt | Recip)
             | Self::Modulo
             | Self::AddCompensated => 6,
@@ -75,8 +84,8 @@ impl Primitive {
                 Exp | Exp2 | ExpM1 | Ln | Log2 | Log10 | Ln1p | Sin | Cos | Tanh | Sigmoid,
             ) => 16,
             Self::Function(
-                Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Erf | Pow | Silu | Softplus | Gelu
-                | GeluTanh,
+                Tan | Asin | Acos | Atan | Atan2 | Sinh | Cosh | Erf | Erfc | Cbrt | Pow | Silu
+                | Softplus | Gelu | GeluTanh,
             ) => 32,
             _ => 1,
         }

@@ -20,7 +20,7 @@ mod types;
 mod vars;
 mod verify;
 
-use indicial_ir::{ElementType, NodeId, Scan, TensorId};
+use indicial_ir::{ElementType, NodeId, TensorId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -31,7 +31,7 @@ pub use self::dataflow::Dataflow;
 pub use self::expr::{ExprId, Exprs, Kind, Primitive};
 pub use self::fault::{Cause, Fault};
 pub use self::mask::Mask;
-pub use self::reduction::Reduction;
+pub use self::reduction::{Reduction, Scan};
 pub(crate) use self::simplify::AFFINE_LIMIT;
 pub use self::stages::rewrite;
 pub use self::types::{ComputeType, Scalar};

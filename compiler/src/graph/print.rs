@@ -36,6 +36,9 @@ impl Display for Primitive {
             Self::Narrow(element) => write!(f, "narrow_to_{element}"),
             Self::Modulo => f.write_str("modulo"),
             Self::AddCompensated => f.write_str("add_compensated"),
+            Self::Compose => f.write_str("compose"),
+            Self::Threefry => f.write_str("threefry"),
+            Self::CosOfTurns => f.write_str("cos_of_turns"),
         }
     }
 }

@@ -1,6 +1,6 @@
-//! The reductions that back ends run. `build/reduce.rs` writes every reducer in terms of these.
+//! The reductions and scans that back ends run. `build/reduce.rs` writes every reducer in terms of these.
 
-use indicial_ir::Function;
+use indicial_ir::{Function, Reducer};
 
 use super::{ComputeType, ExprId, Exprs, Primitive, Range};
 
@@ -20,6 +20,16 @@ pub enum Reduction {
 }
 
 impl Reduction {
+    /// What a reducer is made from. A search first finds its extreme.
+    pub fn of(reducer: Reducer) -> Self {
+        match reducer {
+            Reducer::Sum | Reducer::Mean => Self::Sum,
+            Reducer::Prod => Self::Prod,
+            Reducer::Max | Reducer::Any | Reducer::Argmax => Self::Max,
+            Reducer::Min | Reducer::All | Reducer::Argmin => Self::Min,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         ["sum", "prod", "max", "min", "argmax", "argmin"][self as usize]
     }
@@ -50,6 +60,47 @@ impl Reduction {
             (Self::Max | Self::ArgMax, _) => f64::NEG_INFINITY,
             (Self::Min | Self::ArgMin, _) => f64::INFINITY,
         }
+    }
+}
+
+/// What a stage makes of each line of its input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scan {
+    /// The reduction of each prefix.
+    Running(Reduction),
+    /// The composition of each prefix, where a pair `(a, b)` is the function `a * y + b`. In it, 0
+    /// times anything is 0.
+    Recurrence,
+    /// The positions in ascending, stable order, NaN last.
+    Argsort,
+    /// The first positions in descending, stable order, NaN first. If the stage reduces a
+    /// variable, the input runs along that one, and may be the longer.
+    Argtop,
+}
+
+impl Scan {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running(reduction) => {
+                ["cumsum", "cumprod", "cummax", "cummin"][reduction as usize]
+            }
+            Self::Recurrence => "recurrence",
+            Self::Argsort => "argsort",
+            Self::Argtop => "argtop",
+        }
+    }
+
+    /// What takes the next term into a prefix, for a scan that does not sort.
+    pub fn primitive(self, ty: ComputeType) -> Primitive {
+        match self {
+            Self::Running(reduction) => reduction.primitive(ty),
+            Self::Recurrence => Primitive::Compose,
+            Self::Argsort | Self::Argtop => unreachable!("a sort has no prefixes"),
+        }
+    }
+
+    pub fn gives_positions(self) -> bool {
+        matches!(self, Self::Argsort | Self::Argtop)
     }
 }
 

@@ -74,7 +74,7 @@ impl Exprs {
         })
     }
 
-    /// `function` of an `I64` and a constant.
+    /// `function` of an integer and a constant, which wraps to its type.
     pub fn apply_to(
         &mut self,
         function: impl Into<Primitive>,
@@ -83,6 +83,7 @@ impl Exprs {
         ranges: &[Range],
     ) -> ExprId {
         let constant = self.integer(constant);
+        let constant = self.apply(Primitive::Convert(self[value].ty), &[constant], ranges);
         self.apply(function, &[value, constant], ranges)
     }
 
@@ -170,7 +171,10 @@ impl Exprs {
         arguments: &[ExprId],
         ranges: &[Range],
     ) -> Option<ExprId> {
-        use Function::{Add, Div, Eq, Ge, Gt, Le, Lt, Max, Min, Mul, Ne, Neg, Rem, Sub};
+        use Function::{
+            Add, BitAnd, BitOr, BitXor, Div, Eq, Ge, Gt, Le, Lt, Max, Min, Mul, Ne, Neg, Rem, Shl,
+            Shr, Sub,
+        };
         let (a, b) = (arguments[0], arguments[arguments.len() - 1]);
         let function = match primitive {
             Primitive::Function(function) => function,
@@ -179,7 +183,13 @@ impl Exprs {
             _ => return None,
         };
         match (function, self.as_integer(a), self.as_integer(b)) {
-            (Add | Sub, _, Some(0)) | (Mul | Div, _, Some(1)) => Some(a),
+            (BitAnd, Some(a), Some(b)) => Some(self.integer(a & b)),
+            (BitOr, Some(a), Some(b)) => Some(self.integer(a | b)),
+            (BitXor, Some(a), Some(b)) => Some(self.integer(a ^ b)),
+            (Shl, Some(a), Some(b)) => Some(self.integer(a.wrapping_shl(b as u32))),
+            (Shr, Some(a), Some(b)) => Some(self.integer(a.wrapping_shr(b as u32))),
+            (Shl, _, Some(bits @ 0..62)) => self.linear(None, 1 << bits, a, ranges),
+            (Add | Sub | Shr, _, Some(0)) | (Mul | Div, _, Some(1)) => Some(a),
             (Add, Some(0), _) | (Mul, Some(1), _) => Some(b),
             (Add | Sub, ..) => {
                 self.linear(Some(a), if function == Add { 1 } else { -1 }, b, ranges)
@@ -278,7 +288,7 @@ impl Exprs {
     }
 
     fn interval_to_depth(&self, id: ExprId, ranges: &[Range], depth: usize) -> (i128, i128) {
-        use Function::{Abs, Add, Div, Max, Min, Mul, Neg, Rem, Sub};
+        use Function::{Abs, Add, BitAnd, Div, Max, Min, Mul, Neg, Rem, Shr, Sub};
         let (primitive, arguments) = match &self[id].kind {
             Kind::Affine(affine) => return affine.interval(ranges),
             Kind::Apply(primitive, arguments) if depth > 0 => {
@@ -301,6 +311,9 @@ impl Exprs {
             }
             Primitive::Function(Div) if a >= 0 && c > 0 => (a / d, b / c),
             Primitive::Function(Rem) if a >= 0 && c > 0 => (0, b.min(d - 1)),
+            Primitive::Function(BitAnd) if c >= 0 => (0, d),
+            Primitive::Function(BitAnd) if a >= 0 => (0, b),
+            Primitive::Function(Shr) if a >= 0 && (0..64).contains(&c) => (0, b >> c),
             Primitive::Function(Min) => (a.min(c), b.min(d)),
             Primitive::Function(Max) => (a.max(c), b.max(d)),
             _ => ANY_INTEGER,

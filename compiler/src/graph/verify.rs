@@ -27,7 +27,7 @@ impl Graph {
                 return fault("a variable has no loop".to_owned());
             }
             let gives_positions =
-                matches!(stage.action, Action::Scan(indicial_ir::Scan::Argsort, _));
+                matches!(stage.action, Action::Scan(scan, _) if scan.gives_positions());
             if !gives_positions && self.exprs[stage.body].ty != ComputeType::of(value.element) {
                 return fault(format!("the body is not of type `{}`", value.element));
             }

@@ -10,7 +10,9 @@ mod compensated;
 mod exponential;
 mod logarithm;
 mod normal;
+mod random;
 mod real;
+mod roots;
 mod search;
 mod trigonometric;
 
@@ -18,9 +20,13 @@ use indicial_ir::Function;
 
 pub use self::compensated::{add_compensated, two_sum};
 pub use self::logarithm::{is_regular_power, regular_power};
+pub use self::random::threefry;
 pub use self::real::{Comparison, Format, Real, Rounding};
 pub use self::search::{Found, position_if_best};
-pub use self::trigonometric::{cos, is_reducible, sin, tan};
+pub use self::trigonometric::{cos, cos_of_turns, is_reducible, sin, tan};
+
+/// A complex number is raised to a whole power below this by multiplying, so that `i * i` is -1.
+pub const WHOLE_POWERS: f64 = (1u64 << 31) as f64;
 
 /// Coefficients from the highest power down; the fitting script says what each approximates.
 pub struct Polynomials {
@@ -48,6 +54,9 @@ pub fn evaluate<R: Real>(function: Function, x: R, y: R) -> Option<R> {
         Function::Max => x.maximum(y),
         Function::Sqrt => x.sqrt(),
         Function::Rsqrt => x.rsqrt(),
+        Function::Cbrt => roots::cbrt(x),
+        Function::Hypot => roots::hypot(x, y),
+        Function::Trunc => x.rounded(Rounding::TowardZero),
         Function::Floor => x.rounded(Rounding::Down),
         Function::Ceil => x.rounded(Rounding::Up),
         // Just under a half, so that just under a half does not round up.
@@ -78,6 +87,7 @@ pub fn evaluate<R: Real>(function: Function, x: R, y: R) -> Option<R> {
         Function::Atan => trigonometric::atan2(x, x.constant(1.0)),
         Function::Atan2 => trigonometric::atan2(x, y),
         Function::Erf => normal::erf(x),
+        Function::Erfc => normal::erfc(x),
         Function::Gelu => normal::gelu(x),
         _ => return None,
     })
@@ -97,6 +107,16 @@ pub fn test<R: Real>(function: Function, x: R, y: R) -> Option<R::Mask> {
         Function::IsFinite => x.abs().is_below(f64::INFINITY),
         _ => return None,
     })
+}
+
+/// One step of a recurrence: the function `a * y + b` of the first pair, and then the second's.
+#[inline(always)]
+pub fn compose<R: Real>(first: (R, R), then: (R, R)) -> (R, R) {
+    let zero = first.0.constant(0.0);
+    let unless_zero =
+        |factor: R, product| R::select(factor.is(Comparison::Equal, zero), zero, product);
+    let times = |a: R, b: R| unless_zero(a, unless_zero(b, a * b));
+    (times(first.0, then.0), times(first.1, then.0) + then.1)
 }
 
 /// Rounds to odd, after which rounding to a half type is right for the original.

@@ -19,9 +19,16 @@ fn reduced<R: Real>(x: R) -> (R, R, R) {
     let turns = (x * x.constant(FRAC_2_PI)).rounded(Rounding::NearestEven);
     let [high, middle, low] = x.split(PRECISE_RIGHT_ANGLE);
     let rest = (-turns).mul_add(low, (-turns).mul_add(middle, (-turns).mul_add(high, x)));
-    let (square, polynomials) = (rest * rest, &x.format().polynomials);
-    let sine = (rest * square).mul_add(square.polynomial(polynomials.sin), rest);
-    (turns, sine, square.mul_add(square.polynomial(polynomials.cos), x.constant(1.0)))
+    let (sine, cosine) = near_zero(rest);
+    (turns, sine, cosine)
+}
+
+/// The sine and cosine of at most half a right angle.
+#[inline(always)]
+fn near_zero<R: Real>(x: R) -> (R, R) {
+    let (square, polynomials) = (x * x, &x.format().polynomials);
+    let sine = (x * square).mul_add(square.polynomial(polynomials.sin), x);
+    (sine, square.mul_add(square.polynomial(polynomials.cos), x.constant(1.0)))
 }
 
 /// Whether `turns` is in the first half of a `period`.
@@ -47,6 +54,15 @@ pub fn sin<R: Real>(x: R) -> R {
 pub fn cos<R: Real>(x: R) -> R {
     let (turns, sine, cosine) = reduced(x);
     turned(turns + x.constant(1.0), sine, cosine)
+}
+
+/// For at most one turn, whose whole right angles come off exactly.
+#[inline(always)]
+pub fn cos_of_turns<R: Real>(x: R) -> R {
+    let quarters = x * x.constant(4.0);
+    let whole = quarters.rounded(Rounding::NearestEven);
+    let (sine, cosine) = near_zero((quarters - whole) * x.constant(FRAC_PI_2));
+    turned(whole + x.constant(1.0), sine, cosine)
 }
 
 #[inline(always)]

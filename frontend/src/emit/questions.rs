@@ -103,6 +103,7 @@ impl Asker<'_> {
                         (var("signature", *callee), Literal::usize_unsuffixed(*position));
                     quote!(#signature.#position)
                 }
+                TypeTerm::Mixed(..) => unreachable!("its question comes before any use"),
                 TypeTerm::Widened(_) => {
                     unreachable!("only the inner steps of built-ins are widened")
                 }
@@ -134,6 +135,9 @@ impl Asker<'_> {
         let (name, ladder, a, b) = match check.question {
             Question::Operand(operand) => return self.operand(operand, check),
             Question::SameType(a, b) => ("SameElement", "same", self.ty(a), self.ty(b)),
+            Question::Mixes(a, b, mix) => return self.mix([a, b], mix, check),
+            Question::Absorbs(a, b) => ("SameElement", "absorbs", self.ty(a), self.ty(b)),
+            Question::Counts(a, b) => ("SameElement", "counts", self.ty(a), self.ty(b)),
             Question::Converts(a, b) => ("Cast", "converts", self.ty(a), self.ty(b)),
             Question::SameName(a, b) => ("SameDim", "names", self.dim(a), self.dim(b)),
             Question::InClass(ty, class) => {
@@ -145,13 +149,20 @@ impl Asker<'_> {
             }
         };
         let ladder = format_ident!("{ladder}");
-        self.report(
-            name,
-            check,
-            ["{A}", "{B}"],
-            [quote!(A, B), quote!(A, B), quote!(A, B)],
-            &quote!(#a, #b, #p::#ladder(#a, #b).decide()),
-        );
+        self.report_pair(name, check, &quote!(#a, #b, #p::#ladder(#a, #b).decide()));
+    }
+
+    fn mix(&mut self, sides: [TypeId; 2], mix: TypeId, check: &Check) {
+        let (p, [a, b]) = (private(Span::mixed_site()), sides.map(|side| self.ty(side)));
+        let (verdict, name) = (var("verdict", 0), var("ty", mix.get()));
+        self.code.extend(quote!(let (#verdict, #name) = #p::mixes(#a, #b).decide();));
+        self.has_type[mix.get()] = true;
+        self.report_pair("SameElement", check, &quote!(#a, #b, #verdict));
+    }
+
+    fn report_pair(&mut self, name: &str, check: &Check, subject: &TokenStream) {
+        let generics = [quote!(A, B), quote!(A, B), quote!(A, B)];
+        self.report(name, check, ["{A}", "{B}"], generics, subject);
     }
 
     fn class(&mut self, class: &TokenStream) -> Ident {

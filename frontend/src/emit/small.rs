@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use indicial_ir::{
-    Block, Class, Coordinate, ElementType, Function, IndexId, Literal, NodeId, Op, Position,
-    Reducer, Size, SizeId, Tensor, TensorId,
+    Block, Coordinate, ElementType, Function, IndexId, Literal, NodeId, Op, Position, Reducer,
+    Size, SizeId, Tensor, TensorId,
 };
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
@@ -190,7 +190,10 @@ impl Loops<'_> {
 
     /// A node of the operands' type.
     fn number(&mut self, id: NodeId) -> Option<TokenStream> {
-        if !matches!(self.type_of(id), TypeTerm::Operand(_) | TypeTerm::Real(_)) {
+        if !matches!(
+            self.type_of(id),
+            TypeTerm::Operand(_) | TypeTerm::Real(_) | TypeTerm::Mixed(..)
+        ) {
             return None;
         }
         Some(match &self.checked.block.node(id).op {
@@ -243,6 +246,10 @@ impl Loops<'_> {
 
     fn test(&mut self, id: NodeId) -> Option<TokenStream> {
         let Op::Map(function, arguments) = &self.checked.block.node(id).op else { return None };
+        let is_logical = matches!(function, Function::And | Function::Or | Function::Not);
+        if !is_logical && !function.is_test() {
+            return None;
+        }
         // The loops are generic, so an `i64` cannot meet an operand, even one that is `i64` too.
         let has_fixed_type =
             arguments.iter().any(|&argument| matches!(self.type_of(argument), TypeTerm::Known(_)));
@@ -250,7 +257,7 @@ impl Loops<'_> {
             &self.checked.block.node(argument).op,
             self.type_of(argument),
         ) {
-            _ if function.class() == Class::Bool => self.test(argument),
+            _ if is_logical => self.test(argument),
             (Op::Index(index), _) => Some(var("index", index.get())).map(|index| quote!(#index)),
             (Op::Literal(Literal::Integer(value)), TypeTerm::Known(ElementType::I64)) => {
                 i64::try_from(*value).ok().map(|value| quote!(#value))

@@ -1,8 +1,8 @@
-//! Reducers, scans, the softmax family and `cat`.
+//! The forms that work along an index: reducers, scans, composites and `cat`.
 
 use indicial_ir::{Class, ElementType, IndexId, Op, Part, Scan, Source};
 use proc_macro2::{Ident, Span};
-use syn::Result;
+use syn::{Error, Result};
 
 use super::Lowering;
 use super::expression::Built;
@@ -24,8 +24,18 @@ impl Lowering {
             Along::Cat => return self.cat(&names[0], over[0], arguments, span),
             Along::Reduce(reducer) => reducer.class(),
             Along::Scan(scan) => scan.class(),
-            Along::Composite(_) => Class::Float,
+            Along::Composite(composite) => composite.class(),
+            Along::Argtop => Class::Ordered,
         };
+        if along.replaces_index() {
+            if mentions(&arguments[0], &names[1]) {
+                let (form, made) = (along.name(), &names[1]);
+                let message =
+                    format!("`{form}` makes index `{made}`, so its argument cannot use it");
+                return Err(Error::new(made.span(), message));
+            }
+            self.scope.selections.push(([over[0], over[1]], along.name(), span));
+        }
         let mut value = self.expression(&arguments[0])?;
         self.need(&mut value, class, &format!("`{}`", along.name()))?;
         let body = value.node;
@@ -39,6 +49,7 @@ impl Lowering {
                 (Op::Reduce { reducer, over, body }, reducer.is_search())
             }
             Along::Scan(scan) => (Op::Scan { scan, along: over[0], body }, scan == Scan::Argsort),
+            Along::Argtop => (Op::Argtop { over: over[0], along: over[1], body }, true),
             Along::Composite(composite) => {
                 let (body, ty) = self.settle_argument(value)?;
                 return Ok((self.ir.decompose(composite, &over, body), Typing::Typed(ty)));

@@ -1,6 +1,6 @@
-//! Expressions to IR nodes.
+//! Expressions to IR nodes: literals, names, reads, casts and branches.
 
-use indicial_ir::{Class, ElementType, Function, IndexId, Literal, NodeId, Op, TypeId, limits};
+use indicial_ir::{Class, ElementType, IndexId, Literal, NodeId, Op, TypeId};
 use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
@@ -9,7 +9,7 @@ use super::typing::{Need, Open, Typing, Value};
 use super::{Lowering, Variable};
 use crate::checked::{FIRST, Question, TypeTerm};
 use crate::syntax::{Access, Expr, Kind, Rust};
-use crate::wording::{counted, too_many};
+use crate::wording::counted;
 
 /// A node and its typing, before it is given its text.
 pub type Built = (NodeId, Typing);
@@ -18,6 +18,13 @@ const CONSTANTS: [(&str, f64); 2] = [("INF", f64::INFINITY), ("PI", std::f64::co
 
 impl Lowering {
     pub(super) fn expression(&mut self, expr: &Expr) -> Result<Value> {
+        let outer = self.enter_arithmetic(expr);
+        let value = self.expression_within(expr);
+        self.scope.index_met = outer;
+        value
+    }
+
+    fn expression_within(&mut self, expr: &Expr) -> Result<Value> {
         let span = expr.span;
         let (node, typing) = match &expr.kind {
             Kind::Parenthesised(inner) => return self.expression(inner),
@@ -64,7 +71,7 @@ impl Lowering {
         self.build(op, Typing::Typed(ty))
     }
 
-    fn literal(
+    pub(super) fn literal(
         &mut self,
         literal: Literal,
         suffix: Option<ElementType>,
@@ -111,9 +118,11 @@ impl Lowering {
 
     fn rust_scalar(&mut self, rust: &Rust) -> Result<Built> {
         self.require_braces(rust)?;
-        let variable = match self.gradients.is_variable(&rust.to_string()) {
-            true => self.differentiated_scalar(rust)?,
-            false => self.scalar(rust)?.1,
+        let variable = match (self.gradients.is_variable(&rust.to_string()), &self.scope.index_met)
+        {
+            (true, _) => self.differentiated_scalar(rust)?,
+            (false, Some(index)) => return self.scalar_as_index(rust, &index.clone()),
+            (false, None) => self.scalar(rust)?.1,
         };
         Ok(self.read_whole(&variable))
     }
@@ -128,12 +137,12 @@ impl Lowering {
         Ok(())
     }
 
-    fn read_whole(&mut self, variable: &Variable) -> Built {
+    pub(super) fn read_whole(&mut self, variable: &Variable) -> Built {
         let read = Op::Read { tensor: variable.tensor, positions: Vec::new(), fill: None };
         self.build(read, Typing::Typed(variable.ty))
     }
 
-    fn read(&mut self, access: &Access, fill: Option<&Expr>) -> Result<Built> {
+    pub(super) fn read(&mut self, access: &Access, fill: Option<&Expr>) -> Result<Built> {
         let variable = self.variable(access)?;
         let purpose = if fill.is_some() { Purpose::PaddedRead } else { Purpose::Read };
         let positions = self.positions(access, &variable, purpose)?;
@@ -143,105 +152,6 @@ impl Lowering {
         });
         let read = Op::Read { tensor: variable.tensor, positions, fill: fill.transpose()? };
         Ok(self.build(read, Typing::Typed(variable.ty)))
-    }
-
-    fn operator(&mut self, function: Function, operands: &[Expr], span: Span) -> Result<Built> {
-        if let (Function::Neg, Kind::Literal(literal, suffix, text)) =
-            (function, &operands[0].bare().kind)
-            && *suffix != Some(ElementType::Bool)
-        {
-            let negative = match *literal {
-                Literal::Integer(integer) => Literal::Integer(-integer),
-                Literal::Float(double, single) => Literal::Float(-double, -single),
-            };
-            return self.literal(negative, *suffix, &format!("-{text}"), span);
-        }
-        let values = self.expressions(operands)?;
-        let is_integral =
-            |value: &Value| matches!(&value.typing, Typing::Open(open) if open.is_integral());
-        if function == Function::Div
-            && operands.iter().all(is_literal)
-            && values.iter().all(is_integral)
-        {
-            let [a, b] = [&values[0].text, &values[1].text];
-            let message = format!(
-                "`{a} / {b}` could be an integer or a float division; write its value, \
-                 or make one side a float"
-            );
-            return Err(Error::new(span, message));
-        }
-        self.map(function, values)
-    }
-
-    pub(super) fn map(&mut self, function: Function, mut values: Vec<Value>) -> Result<Built> {
-        let subject = format!("`{}`", function.name());
-        if function.class() == Class::Bool {
-            for value in &mut values {
-                self.need(value, Class::Bool, &subject)?;
-            }
-        }
-        let blamed = values
-            .iter()
-            .find(|value| matches!(value.typing, Typing::Typed(_)))
-            .unwrap_or(&values[0]);
-        let (text, span) = (blamed.text.clone(), blamed.span);
-        let (arguments, typing) = self.unify(values)?;
-        let mut joint = Value { node: arguments[0], typing, text, span };
-        self.need(&mut joint, function.class(), &subject)?;
-
-        let op = Op::Map(function, arguments);
-        if function.is_test() {
-            self.settle_alone(joint)?;
-            return Ok(self.build_fixed(op, ElementType::Bool));
-        }
-        let typing = match (function, &joint.typing) {
-            (Function::Complex, _) => {
-                let (_, part) = self.settle_argument(joint)?;
-                Typing::Typed(self.ty(TypeTerm::Complex(part)))
-            }
-            (Function::Abs | Function::Re | Function::Im, Typing::Typed(ty))
-                if self.ir.known(*ty).is_none() =>
-            {
-                Typing::Typed(self.ty(TypeTerm::Real(*ty)))
-            }
-            _ => joint.typing,
-        };
-        Ok(self.build(op, typing))
-    }
-
-    fn named(&mut self, name: &Ident, arguments: &[Expr]) -> Result<Built> {
-        let text = name.to_string();
-        let fail = |message: String| Err(Error::new(name.span(), message));
-        if let Some(&function) = Function::ALL.iter().find(|function| function.name() == text) {
-            if arguments.len() != function.arity() {
-                let takes = counted(function.arity(), "argument", "arguments");
-                return fail(format!("`{name}` takes {takes}"));
-            }
-            let values = self.expressions(arguments)?;
-            return self.map(function, values);
-        }
-        match (text.as_str(), arguments) {
-            ("len", _) => {
-                let index = self.length_argument(name, arguments)?;
-                Ok(self.build_fixed(Op::Len(index), ElementType::I64))
-            }
-            ("pad", [read, fill]) => match &read.bare().kind {
-                Kind::Access(access) => self.read(access, Some(fill)),
-                _ => Err(Error::new(
-                    read.span,
-                    "`pad` takes one access: `pad(x[i - 1], 0)`; name anything else with `let`",
-                )),
-            },
-            ("pad", _) => fail(
-                "`pad` takes an access and the value outside it: `pad(x[i - 1], 0)`".to_owned(),
-            ),
-            ("grad", _) => fail("`grad` is not a method; write `grad(loss, w)`".to_owned()),
-            ("rev", _) => fail("`rev` takes one index, as a position: `x[rev(i)]`".to_owned()),
-            ("wrap" | "reflect", _) => {
-                fail(format!("`{name}` takes a whole position: `x[{name}(i + 1)]`"))
-            }
-            _ => unreachable!("the parser admits only built-ins"),
-        }
     }
 
     pub(super) fn length_argument(
@@ -263,32 +173,10 @@ impl Lowering {
         }
     }
 
-    fn call(&mut self, callee: &Rust, arguments: &[Expr]) -> Result<Built> {
-        if arguments.is_empty() {
-            let (tokens, is_closure) = (&callee.spelling, callee.spelling.contains('|'));
-            let once = if is_closure { format!("({tokens})()") } else { format!("{tokens}()") };
-            let message = format!(
-                "`{callee}()` has no arguments, and so no one value for each element; \
-                 fill a tensor first, with `Tensor::from_fn`, or call it once as `{{{once}}}`"
-            );
-            return Err(Error::new(callee.span, message));
-        } else if arguments.len() > limits::CALL_ARGUMENTS {
-            return Err(too_many(callee.span, "a call", limits::CALL_ARGUMENTS, "arguments"));
-        }
-        let slot = self.out.callees.len();
-        self.out.callees.push((callee.clone(), arguments.len()));
-        let mut nodes = Vec::new();
-        for (position, argument) in arguments.iter().enumerate() {
-            let value = self.expression(argument)?;
-            let parameter = self.ty(TypeTerm::Parameter(slot, position));
-            let name = format!("parameter {} of {callee}", position + 1);
-            nodes.push(self.settle_as(value, parameter, &name, argument.span)?);
-        }
-        let returned = self.ty(TypeTerm::Parameter(slot, arguments.len()));
-        Ok(self.build(Op::Call(slot, nodes), Typing::Typed(returned)))
-    }
-
     fn cast(&mut self, inner: &Expr, target: &Rust) -> Result<Built> {
+        if target.spelling == "_" {
+            return self.open_cast(inner, target.span);
+        }
         let is_lone = self.is_made_of_literals(inner);
         let outer = std::mem::replace(&mut self.scope.is_cast_literal, is_lone);
         let value = self.expression(inner)?;
@@ -315,6 +203,18 @@ impl Lowering {
         Ok(self.build(Op::Cast(node), Typing::Typed(to)))
     }
 
+    /// `len(d) as _`, which waits for a type as a literal does.
+    fn open_cast(&mut self, inner: &Expr, span: Span) -> Result<Built> {
+        if self.index_in(inner).is_none() {
+            let message = "only a length or an index converts with `as _`; name the type here";
+            return Err(Error::new(span, message));
+        }
+        let value = self.expression(inner)?;
+        let need = Need { class: Class::Number, subject: format!("`{} as _`", value.text), span };
+        let open = Open { nodes: Vec::new(), needs: vec![need] };
+        Ok(self.build(Op::Cast(value.node), Typing::Open(open)))
+    }
+
     /// Whether only literals with no suffix, `INF` and `PI` bear on its type.
     fn is_made_of_literals(&self, expr: &Expr) -> bool {
         let all = |parts: &[Expr]| parts.iter().all(|part| self.is_made_of_literals(part));
@@ -325,6 +225,7 @@ impl Lowering {
                     && !self.scope.names.contains(name)
                     && self.locals.iter().all(|local| local.name != *name)
             }
+            Kind::Cast(_, target) => target.spelling == "_",
             Kind::If(parts) => all(&parts[1..]),
             Kind::Parenthesised(_) | Kind::Operator(..) | Kind::Named(..) | Kind::Along(..) => {
                 all(expr.kind.children())
@@ -335,20 +236,11 @@ impl Lowering {
 
     fn conditional(&mut self, [test, yes, no]: &[Expr; 3]) -> Result<Built> {
         let outer = std::mem::take(&mut self.scope.is_cast_literal);
-        let mut test = self.expression(test)?;
+        let mut test = self.apart(test)?;
         self.scope.is_cast_literal = outer;
         self.need(&mut test, Class::Bool, "`if`")?;
         let branches = vec![self.expression(yes)?, self.expression(no)?];
         let (nodes, typing) = self.unify(branches)?;
         Ok(self.build(Op::Select { test: test.node, yes: nodes[0], no: nodes[1] }, typing))
-    }
-}
-
-/// Whether it is arithmetic on number literals alone.
-fn is_literal(expr: &Expr) -> bool {
-    match &expr.bare().kind {
-        Kind::Literal(..) => true,
-        Kind::Operator(_, operands) => operands.iter().all(is_literal),
-        _ => false,
     }
 }

@@ -142,9 +142,14 @@ impl Lowering {
     fn derive_all(&mut self, loss: TensorId, versions: &[TensorId], span: Span) -> Result<()> {
         let gradients = self.ir.gradients(loss, versions).map_err(|why| self.refusal(why, span))?;
         for ty in gradients.casts {
-            if let TypeTerm::Written(_) = self.term(self.ir.block.types[ty.get()]) {
-                self.require_class(ty, Class::Float, "`grad`", "a cast on its path", span)?;
-            }
+            let text = match self.term(self.ir.block.types[ty.get()]) {
+                TypeTerm::Written(_) => "a cast on its path",
+                TypeTerm::Mixed(..) | TypeTerm::Operand(_) | TypeTerm::Complex(_) => {
+                    "a value on its path"
+                }
+                _ => continue,
+            };
+            self.require_class(ty, Class::Float, "`grad`", text, span)?;
         }
         let keys = versions.iter().map(|&version| (loss, version));
         self.gradients.derived.extend(keys.zip(gradients.tensors));

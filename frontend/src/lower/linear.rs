@@ -1,9 +1,11 @@
 //! Affine positions whose coefficients may depend on sizes that are not yet known.
 
 use indicial_ir::{Class, Function, IndexId, Literal, Size, SizeBuilder, SizeId, SizeOp};
+use proc_macro2::Ident;
 use syn::{Error, Result};
 
 use super::Lowering;
+use super::position::from_the_end;
 use crate::syntax::{Expr, Kind};
 
 /// An integer that depends on no index's value.
@@ -42,11 +44,14 @@ pub struct Linear {
     pub offset: Constant,
     /// How many different indices or splits it adds up.
     pub summands: usize,
+    /// If it is a split with a fixed position: an index that stands for that part's extent, and
+    /// the position.
+    pub fixed_part: Option<(IndexId, Constant)>,
 }
 
 impl Linear {
     fn constant(offset: Constant) -> Self {
-        Self { terms: Vec::new(), offset, summands: 0 }
+        Self { terms: Vec::new(), offset, summands: 0, fixed_part: None }
     }
 
     pub fn has(&self, index: IndexId) -> bool {
@@ -60,7 +65,12 @@ impl Linear {
         self
     }
 
+    fn of_index(index: IndexId, step: Constant, offset: Constant) -> Self {
+        Self { terms: vec![(index, step)], summands: 1, ..Self::constant(offset) }
+    }
+
     fn plus(mut self, other: Self) -> Self {
+        self.fixed_part = self.fixed_part.or(other.fixed_part);
         if other.terms.iter().any(|term| !self.has(term.0)) {
             self.summands += other.summands;
         }
@@ -140,31 +150,16 @@ impl Lowering {
                 )?;
                 Linear::constant(Constant::Size(self.ir.sizes.step(Size::Value(operand))))
             }
-            Kind::Name(name) => {
-                Linear { terms: vec![(self.index(name), one)], offset: zero, summands: 1 }
-            }
+            Kind::Name(name) => Linear::of_index(self.index(name), one, zero),
             Kind::Named(name, arguments) => {
                 let index = self.length_argument(name, arguments)?;
                 if name == "len" {
                     return Ok(Linear::constant(Constant::Len(index)));
                 }
                 let last = Constant::op(SizeOp::Sub, Constant::Len(index), one);
-                Linear { terms: vec![(index, minus_one)], offset: last, summands: 1 }
+                Linear::of_index(index, minus_one, last)
             }
-            Kind::Split(parts) => {
-                let mut whole = Linear::constant(zero);
-                for part in parts {
-                    let Some(index) = self.lone_index(part)?.filter(|&index| !whole.has(index))
-                    else {
-                        return Err(Error::new(
-                            part.span,
-                            "a split holds distinct indices, each alone or in `rev`",
-                        ));
-                    };
-                    whole = whole.scaled(&Constant::Len(index)).plus(self.linear(part)?);
-                }
-                Linear { summands: 1, ..whole }
-            }
+            Kind::Split(parts) => self.split(parts)?,
             Kind::Operator(Function::Neg, operands) => {
                 self.linear(&operands[0])?.scaled(&minus_one)
             }
@@ -182,6 +177,37 @@ impl Lowering {
             }
             _ => unreachable!("`degree` admits nothing else"),
         })
+    }
+
+    fn split(&mut self, parts: &[Expr]) -> Result<Linear> {
+        // The indices come first, so that a missing size is blamed on one of them.
+        let indices = parts.iter().map(|part| self.lone_index(part)).collect::<Result<Vec<_>>>()?;
+        let mut whole = Linear::constant(self.number(0));
+        for (part, index) in parts.iter().zip(indices) {
+            let (index, own) = match index {
+                Some(index) if !whole.has(index) => (index, self.linear(part)?),
+                None if degree(part) == Some(0) && whole.fixed_part.is_none() => {
+                    self.fixed_part(part)?
+                }
+                _ => {
+                    let message = "a split holds distinct indices, each alone or in `rev`, \
+                        and at most one fixed position";
+                    return Err(Error::new(part.span, message));
+                }
+            };
+            whole = whole.scaled(&Constant::Len(index)).plus(own);
+        }
+        Ok(Linear { summands: 1, ..whole })
+    }
+
+    fn fixed_part(&mut self, part: &Expr) -> Result<(IndexId, Linear)> {
+        let extent = self.fresh_index(&Ident::new("_", part.span));
+        let mut position = self.linear(part)?.offset;
+        if from_the_end(part.bare()).is_some() {
+            position = Constant::op(SizeOp::Add, Constant::Len(extent), position);
+        }
+        let fixed_part = Some((extent, position.clone()));
+        Ok((extent, Linear { fixed_part, ..Linear::constant(position) }))
     }
 
     /// The index of `i` or `rev(i)`.

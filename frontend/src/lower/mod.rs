@@ -1,8 +1,10 @@
 //! A syntax tree to IR: the statements, and the names that they introduce.
 
 mod along;
+mod counts;
 mod dims;
 mod expression;
+mod functions;
 mod gradient;
 mod linear;
 mod operands;
@@ -13,8 +15,7 @@ mod sizing;
 mod typing;
 
 use indicial_ir::{
-    Builder, Class, Extent, Function, IndexId, Size, SizeId, SizeOp, Tensor, TensorId, TypeId,
-    Update,
+    Builder, Extent, Function, IndexId, Size, SizeId, SizeOp, Tensor, TensorId, TypeId, Update,
 };
 use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
@@ -223,13 +224,18 @@ impl Lowering {
             let subject = format!("`{}=`", operator.name());
             self.require_class(
                 variable.ty,
-                Class::Number,
+                operator.class(),
                 &subject,
                 &target.to_string(),
                 target.tensor.span,
             )?;
         }
-        let value = self.settle_as(lowered, variable.ty, &target.to_string(), value.span)?;
+        let settle = if operator.is_some_and(Function::mixes) {
+            Self::settle_within
+        } else {
+            Self::settle_as
+        };
+        let value = settle(self, lowered, variable.ty, &target.to_string(), value.span)?;
         self.close_statement()?;
 
         let update =

@@ -80,8 +80,14 @@ impl Lowering {
             } else if let Some(index) = self.lone_index(expr)? {
                 form = Form::Alone { index, bare: expr.name().is_some() };
             } else if matches!(expr.kind, Kind::Split(_)) {
-                form = Form::Split(linear.terms.iter().map(|term| term.0).collect());
+                let fixed = linear.fixed_part.iter().map(|part| part.0);
+                form = Form::Split(linear.terms.iter().map(|term| term.0).chain(fixed).collect());
             }
+        }
+        if linear.fixed_part.is_some() && form == Form::Window {
+            let message = "a split with a fixed position is a whole position, \
+                so that the axis gives its extent";
+            return Err(Error::new(written.span, message));
         }
         // The coefficients are filled in when the statement closes.
         let terms = linear.terms.iter().map(|term| (term.0, SizeId::default())).collect();
@@ -103,8 +109,11 @@ impl Lowering {
 
     /// Arithmetic on positions, where integers of any type combine with indices and braces.
     fn gathered(&mut self, expr: &Expr) -> Result<Value> {
-        use Function::{Add, Div, Mul, Rem, Sub};
-        let Kind::Operator(function @ (Add | Sub | Mul | Div | Rem), operands) = &expr.bare().kind
+        use Function::{Add, BitAnd, BitOr, BitXor, Div, Mul, Rem, Shl, Shr, Sub};
+        let Kind::Operator(
+            function @ (Add | Sub | Mul | Div | Rem | BitAnd | BitOr | BitXor | Shl | Shr),
+            operands,
+        ) = &expr.bare().kind
         else {
             return self.expression(expr);
         };
@@ -116,7 +125,7 @@ impl Lowering {
         };
         let has_braces =
             operands.iter().any(|operand| matches!(operand.bare().kind, Kind::Scalar(_)));
-        if has_braces || values.iter().any(|value| is_typed(value, true)) {
+        if !function.counts() && (has_braces || values.iter().any(|value| is_typed(value, true))) {
             for value in values.iter_mut().filter(|value| is_typed(value, false)) {
                 self.need(value, Class::Integer, "a position")?;
                 (value.node, value.typing) =
@@ -158,7 +167,7 @@ fn without_edge(expr: &Expr) -> (Option<Edge>, &Expr) {
 }
 
 /// The 1 of `x[-1]`.
-fn from_the_end(expr: &Expr) -> Option<i128> {
+pub fn from_the_end(expr: &Expr) -> Option<i128> {
     match &expr.kind {
         Kind::Literal(Literal::Integer(value @ ..0), ..) => Some(-value),
         Kind::Operator(Function::Neg, operands) => match operands[0].bare().kind {

@@ -66,9 +66,19 @@ impl Lowering {
                     let product = self.ir.sizes.product(sizes);
                     let names = list(parts.iter().map(|&part| self.scope.name(part)));
                     self.agree_with_product(&names, product, usage.axis.span, &usage.axis);
+                    self.keep_part_in_range(usage);
                 }
                 Form::Window => self.keep_in_range(usage, &usages, &is_windowed),
             }
+        }
+        for (indices, form, span) in std::mem::take(&mut self.scope.selections) {
+            let [offered, taken] = indices.map(|index| self.ir.size_of(index));
+            let spare = self.ir.sizes.op(SizeOp::Sub, offered, taken);
+            let [over, along] = indices.map(|index| self.scope.name(index));
+            let message = format!(
+                "`{form}` cannot take # values for `{along}` from `{over}`, which has size #"
+            );
+            self.require_non_negative(spare, span, message, &[taken, offered]);
         }
         for (index, reducer, span) in std::mem::take(&mut self.scope.never_empty) {
             let spare = self.ir.sizes.with(SizeOp::Sub, self.ir.size_of(index), 1);
@@ -128,8 +138,8 @@ impl Lowering {
             None | Some(Derivation::Cat) => {}
             Some(Derivation::Split(usage)) => {
                 let usage = &usages[*usage];
-                let others =
-                    usage.linear.terms.iter().map(|term| term.0).filter(|&other| other != index);
+                let Form::Split(parts) = &usage.form else { unreachable!("it is a split") };
+                let others = parts.iter().copied().filter(|&other| other != index);
                 let (names, sizes): (Vec<_>, Vec<_>) = others
                     .map(|other| (self.scope.name(other).to_string(), self.ir.size_of(other)))
                     .unzip();
@@ -187,7 +197,8 @@ impl Lowering {
             .iter()
             .map(|(index, coefficient)| (*index, resolve(coefficient)))
             .collect();
-        let (offset, is_exact) = (resolve(&usage.linear.offset), usage.form != Form::Window);
+        let offset = resolve(&usage.linear.offset);
+        let is_exact = usage.form != Form::Window && usage.linear.fixed_part.is_none();
         let affine = Affine { terms, offset, is_exact };
         if usage.text.contains('/') {
             let zero = self.ir.sizes.literal(0);
@@ -203,6 +214,28 @@ impl Lowering {
             }
         }
         self.ir.block.affines[usage.affine.get()] = affine;
+    }
+
+    fn keep_part_in_range(&mut self, usage: &Usage) {
+        let Some((part, position)) = &usage.linear.fixed_part else { return };
+        let (extent, indices) = (self.ir.size_of(*part), &self.ir.block.indices);
+        let position =
+            position.resolve(&mut self.ir.sizes, &|index| Some(indices[index.get()].size));
+        let position = position.expect("every index is sized");
+        let last = self.ir.sizes.with(SizeOp::Sub, extent, 1);
+        let message = format!(
+            "the fixed position in `{}` is #, outside its part of {}, which has size #",
+            usage.text,
+            usage.axis_name()
+        );
+        for margin in [position, self.ir.sizes.op(SizeOp::Sub, last, position)] {
+            self.require_non_negative(
+                margin,
+                usage.axis.span,
+                message.clone(),
+                &[position, extent],
+            );
+        }
     }
 
     /// A position that is never evaluated, because one of its indices is empty, may be anywhere;

@@ -92,10 +92,14 @@ pub struct Scope {
     pub usages: Vec<Usage>,
     /// Indices that a reducer needs an element of, with its name.
     pub never_empty: Vec<(IndexId, &'static str, Span)>,
+    /// The two indices of each `top` or `argtop`, with its name.
+    pub selections: Vec<([IndexId; 2], &'static str, Span)>,
     /// Whether the expression being lowered is inside brackets.
     pub bracketed: bool,
     /// Whether it is part of a cast's argument that is made of literals alone.
     pub is_cast_literal: bool,
+    /// The text of an index whose type it has.
+    pub index_met: Option<String>,
 }
 
 impl Scope {

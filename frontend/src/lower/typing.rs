@@ -6,6 +6,7 @@ use syn::{Error, Result};
 
 use super::Lowering;
 use crate::checked::{Check, FIRST, Question, SECOND, TypeTerm};
+use crate::wording::NOT_A_POWER;
 
 /// A lowered expression.
 pub struct Value {
@@ -38,11 +39,19 @@ pub struct Need {
 
 impl Open {
     pub fn is_integral(&self) -> bool {
-        self.needs.iter().all(|need| need.class.contains(ElementType::I64))
+        self.admits(ElementType::I64)
+    }
+
+    pub fn admits(&self, element: ElementType) -> bool {
+        self.needs.iter().all(|need| need.class.contains(element))
     }
 }
 
-const CONVERT: &str = "nothing is promoted: convert one side with `as`";
+pub const CONVERT: &str = "nothing is promoted: convert one side with `as`";
+
+pub fn mismatch(first: &str, second: &str) -> String {
+    format!("`{first}` is `{FIRST}` but `{second}` is `{SECOND}`")
+}
 
 impl Lowering {
     pub(super) fn ask(
@@ -85,6 +94,7 @@ impl Lowering {
             TypeTerm::Known(element) => Type::Known(element),
             TypeTerm::Operand(operand) => Type::Operand(operand),
             TypeTerm::Widened(narrow) => Type::Widened(narrow),
+            TypeTerm::Mixed(a, b) => Type::Mixed(a, b),
             _ => {
                 self.given.push(term);
                 Type::Given(self.given.len() - 1)
@@ -99,6 +109,7 @@ impl Lowering {
             Type::Known(element) => TypeTerm::Known(element),
             Type::Operand(operand) => TypeTerm::Operand(operand),
             Type::Widened(narrow) => TypeTerm::Widened(narrow),
+            Type::Mixed(a, b) => TypeTerm::Mixed(a, b),
             Type::Given(slot) => self.given[slot].clone(),
         }
     }
@@ -117,10 +128,10 @@ impl Lowering {
             self.ir.known(ty).map(|element| class.contains(element))
         };
         let message = format!("{subject} needs {}, but `{text}` is `{FIRST}`", class.description());
-        let label = if class == Class::Bool {
-            "compare it to get a `bool`"
-        } else {
-            "convert it with `as`"
+        let label = match class {
+            Class::Bits if subject == "`^`" => NOT_A_POWER,
+            Class::Bool | Class::Bits => "compare it to get a `bool`",
+            _ => "convert it with `as`",
         };
         self.decide(verdict, Question::InClass(ty, class), [ty, ty], span, message, label)
     }
@@ -171,7 +182,7 @@ impl Lowering {
                 } else {
                     self.ir.known(own).and(self.ir.known(ty)).map(|_| false)
                 };
-                let message = format!("`{other}` is `{FIRST}` but `{}` is `{SECOND}`", value.text);
+                let message = mismatch(other, &value.text);
                 self.decide(
                     verdict,
                     Question::SameType(ty, own),
@@ -239,6 +250,69 @@ impl Lowering {
     pub(super) fn settle_argument(&mut self, value: Value) -> Result<(NodeId, TypeId)> {
         let float = if self.scope.is_cast_literal { ElementType::F64 } else { ElementType::F32 };
         self.settle_or(value, float)
+    }
+
+    /// Types the argument of an operation that takes any integer, whatever its other arguments are.
+    pub(super) fn settle_count(&mut self, mut value: Value, subject: &str) -> Result<NodeId> {
+        self.need(&mut value, Class::Integer, subject)?;
+        let is_large = matches!(self.ir.block.node(value.node).op,
+            Op::Literal(Literal::Integer(integer)) if integer > i64::MAX.into());
+        if is_large && matches!(value.typing, Typing::Open(_)) {
+            let (ty, text, span) =
+                (self.ir.fixed(ElementType::U64), value.text.clone(), value.span);
+            return self.settle_as(value, ty, &text, span);
+        }
+        Ok(self.settle_alone(value)?.0)
+    }
+
+    /// Whether `whole` could be complex, and `part` its real type.
+    fn may_hold(&self, whole: TypeId, part: TypeId) -> bool {
+        whole != part
+            && self.ir.known(whole).is_none()
+            && self.ir.known(part).is_none_or(|part| Class::Part.contains(part))
+    }
+
+    /// As `settle_as`, but `value` may be of the real type of a complex `ty`.
+    pub(super) fn settle_within(
+        &mut self,
+        value: Value,
+        ty: TypeId,
+        other: &str,
+        span: Span,
+    ) -> Result<NodeId> {
+        match &value.typing {
+            Typing::Typed(own) if self.may_hold(ty, *own) => {
+                self.ask(Question::Absorbs(ty, *own), span, mismatch(other, &value.text), CONVERT);
+                Ok(value.node)
+            }
+            Typing::Open(open)
+                if self.ir.known(ty).is_none()
+                    && open.needs.iter().any(|need| need.class == Class::Float) =>
+            {
+                let real = self.ty(TypeTerm::Real(ty));
+                self.settle_as(value, real, other, span)
+            }
+            _ => self.settle_as(value, ty, other, span),
+        }
+    }
+
+    /// As `unify`, but a complex number and one of its own real type may meet.
+    pub(super) fn mix(&mut self, [left, right]: [Value; 2]) -> Result<(Vec<NodeId>, Typing)> {
+        let nodes = vec![left.node, right.node];
+        let (ty, anchor, other) = match (&left.typing, &right.typing) {
+            (&Typing::Typed(a), &Typing::Typed(b)) if self.may_hold(b, a) => {
+                let (mix, message) =
+                    (self.ty(TypeTerm::Mixed(a, b)), mismatch(&left.text, &right.text));
+                self.ask(Question::Mixes(a, b, mix), right.span, message, CONVERT);
+                return Ok((nodes, Typing::Typed(mix)));
+            }
+            (&Typing::Typed(ty), _) => (ty, left, right),
+            (_, &Typing::Typed(ty)) => (ty, right, left),
+            _ => return self.unify(vec![left, right]),
+        };
+        let span = other.span;
+        self.settle_within(other, ty, &anchor.text, span)?;
+        Ok((nodes, Typing::Typed(ty)))
     }
 
     /// Makes all `values` one type. A mismatch is blamed on the later value.

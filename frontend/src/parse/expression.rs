@@ -1,40 +1,40 @@
 //! Tokens to a syntax tree: expressions, with Rust's precedence.
 
-use indicial_ir::{ElementType, Function, Literal, limits};
+use indicial_ir::{Composite, ElementType, Function, Literal, limits};
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenTree};
 use syn::{Error, Result};
 
 use super::{Parser, cursor::Cursor, gradient, names, rust, slips, too_deep};
 use crate::syntax::{Access, Along, Expr, Kind, Rust, Whole};
-use crate::wording::too_many;
+use crate::wording::{NOT_A_POWER, too_many};
 
 const COMPARISON: u8 = 3;
 
 /// Each operator with its precedence, longer symbols before their prefixes.
-const OPERATORS: [(Function, u8); 13] = [
+const OPERATORS: [(Function, u8); 18] = [
     (Function::Or, 1),
     (Function::And, 2),
+    (Function::Shl, 7),
+    (Function::Shr, 7),
     (Function::Eq, COMPARISON),
     (Function::Ne, COMPARISON),
     (Function::Le, COMPARISON),
     (Function::Ge, COMPARISON),
     (Function::Lt, COMPARISON),
     (Function::Gt, COMPARISON),
-    (Function::Add, 4),
-    (Function::Sub, 4),
-    (Function::Mul, 5),
-    (Function::Div, 5),
-    (Function::Rem, 5),
+    (Function::BitOr, 4),
+    (Function::BitXor, 5),
+    (Function::BitAnd, 6),
+    (Function::Add, 8),
+    (Function::Sub, 8),
+    (Function::Mul, 9),
+    (Function::Div, 9),
+    (Function::Rem, 9),
 ];
 
 /// Operators from Rust and NumPy that the language lacks, each with what to write.
-const FOREIGN: [(&str, &str); 7] = [
-    ("^", "`^` is not a power: write `pow(x, y)` or `square(x)`"),
+const FOREIGN: [(&str, &str); 2] = [
     ("**", "`**` is not a power: write `pow(x, y)` or `square(x)`"),
-    ("&", "there are no bitwise operators: for masks, write `&&`"),
-    ("|", "there are no bitwise operators: for masks, write `||`"),
-    ("<<", "there are no shifts: multiply by a power of two"),
-    (">>", "there are no shifts: divide by a power of two"),
     ("..", "there are no ranges: slice with an offset and a header size, `<i = 3> [i] = x[i + 2]`"),
 ];
 
@@ -72,10 +72,7 @@ impl Parser {
         let mut compared = false;
         loop {
             let span = cursor.span();
-            if let Some((_, advice)) = FOREIGN.iter().find(|(symbol, _)| cursor.at(symbol))
-                && !cursor.at("&&")
-                && !cursor.at("||")
-            {
+            if let Some((_, advice)) = FOREIGN.iter().find(|(symbol, _)| cursor.at(symbol)) {
                 return Err(Error::new(span, advice));
             }
             let found = OPERATORS.into_iter().find(|(function, _)| cursor.at(function.name()));
@@ -86,6 +83,9 @@ impl Parser {
                 return Err(Error::new(span, "comparisons do not chain: join them with `&&`"));
             }
             cursor.eat(function.name());
+            if function == Function::BitXor {
+                refuse_power(&left, cursor.peek(0), span)?;
+            }
             let right = self.binary(cursor, level)?;
             left = node(Kind::Operator(function, vec![left, right]), span)?;
         }
@@ -271,9 +271,13 @@ impl Parser {
 
     fn along(&mut self, name: &Ident, brackets: &Group, parentheses: &Group) -> Result<Expr> {
         let along = names::along(name)?;
-        let indices = Cursor::items(brackets, |cursor| cursor.ident("an index"))?;
-        let takes_one = matches!(along, Along::Scan(_) | Along::Cat)
-            || matches!(along, Along::Reduce(reducer) if reducer.is_search());
+        let indices = match along.replaces_index() {
+            true => replacement(name, brackets)?,
+            false => Cursor::items(brackets, |cursor| cursor.ident("an index"))?,
+        };
+        let takes_one =
+            matches!(along, Along::Scan(_) | Along::Composite(Composite::Sort) | Along::Cat)
+                || matches!(along, Along::Reduce(reducer) if reducer.is_search());
         if indices.is_empty() || takes_one && indices.len() > 1 {
             let count = if takes_one { "one index" } else { "one or more indices" };
             return Err(Error::new(brackets.span(), format!("`{name}` takes {count}")));
@@ -288,6 +292,38 @@ impl Parser {
             return Err(Error::new(parentheses.span(), format!("`{name}[..]` takes {count}")));
         }
         node(Kind::Along(along, indices, arguments), name.span())
+    }
+}
+
+/// The two indices of `[j -> k]`.
+fn replacement(name: &Ident, brackets: &Group) -> Result<Vec<Ident>> {
+    let cursor = &mut Cursor::inside(brackets);
+    match (cursor.ident("an index"), cursor.eat("->"), cursor.ident("an index")) {
+        (Ok(old), true, Ok(new)) if cursor.is_empty() => Ok(vec![old, new]),
+        _ => {
+            let message = format!(
+                "`{name}` turns one index into another, whose size says how many to take: \
+                 `<k = 10> [k] = {name}[j -> k](x[j])`"
+            );
+            Err(Error::new(brackets.span(), message))
+        }
+    }
+}
+
+/// Fails if a `^` between `left` and the `next` token was probably meant as a power.
+fn refuse_power(left: &Expr, next: Option<&TokenTree>, span: Span) -> Result<()> {
+    let right = match next {
+        Some(TokenTree::Literal(token)) => Some(literal(token.clone())?.kind),
+        _ => None,
+    };
+    let is_decimal = |text: &str| !["0x", "0o", "0b"].iter().any(|radix| text.starts_with(radix));
+    match (&left.bare().kind, &right) {
+        (Kind::Literal(Literal::Float(..), ..), _)
+        | (_, Some(Kind::Literal(Literal::Float(..), ..))) => Err(Error::new(span, NOT_A_POWER)),
+        (_, Some(Kind::Literal(Literal::Integer(value @ 2..), _, text))) if is_decimal(text) => {
+            Err(Error::new(span, format!("{NOT_A_POWER}; for bits, write `^ {value:#x}`")))
+        }
+        _ => Ok(()),
     }
 }
 

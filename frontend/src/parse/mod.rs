@@ -171,14 +171,7 @@ impl Parser {
             return Ok(Statement::Let { name, mutable, definition });
         }
         let left = self.primary(cursor)?;
-        let operators = [
-            ("+=", Function::Add),
-            ("-=", Function::Sub),
-            ("*=", Function::Mul),
-            ("/=", Function::Div),
-        ];
-        let operator =
-            operators.into_iter().find(|(symbol, _)| cursor.eat(symbol)).map(|found| found.1);
+        let operator = compound_operator(cursor);
         let is_write = operator.is_some() || !cursor.at("==") && cursor.eat("=");
         let target = match left.kind {
             Kind::Access(Access { gradient: Some(_), .. }) => {
@@ -216,6 +209,16 @@ impl Parser {
         }
         Ok(Definition { axes, value: self.expression(cursor)? })
     }
+}
+
+/// Reads `+=`, `max=` or one of their kin.
+fn compound_operator(cursor: &mut Cursor) -> Option<Function> {
+    use Function::{Add, Div, Max, Min, Mul, Sub};
+    let assigns = matches!(cursor.peek(1), Some(TokenTree::Punct(sign)) if sign.as_char() == '=');
+    [Add, Sub, Mul, Div, Max, Min].into_iter().find(|operator| match operator.is_operator() {
+        true => cursor.eat(&format!("{}=", operator.name())),
+        false => assigns && cursor.eat_word(operator.name()) && cursor.eat("="),
+    })
 }
 
 fn axis(cursor: &mut Cursor) -> Result<Axis> {

@@ -7,8 +7,9 @@ use syn::{Error, Result};
 use crate::syntax::{Along, Expr};
 use crate::wording::near_spelling;
 
-/// The built-ins that are called like functions, but work on positions or whole tensors.
-const SPECIAL: [&str; 6] = ["len", "pad", "rev", "wrap", "reflect", "grad"];
+/// The built-ins that are called like functions, but are no `Function`.
+const SPECIAL: [&str; 9] =
+    ["len", "pad", "rev", "wrap", "reflect", "grad", "detach", "uniform", "normal"];
 
 /// What Rust, NumPy, SciPy and PyTorch call a built-in, each with our name.
 const SYNONYMS: &[(&[&str], &str)] = &[
@@ -22,7 +23,7 @@ const SYNONYMS: &[(&[&str], &str)] = &[
     (&["arccos"], "acos"),
     (&["arctan"], "atan"),
     (&["arctan2"], "atan2"),
-    (&["power", "powi", "powf", "float_power"], "pow"),
+    (&["power", "float_power"], "pow"),
     (&["minimum"], "min"),
     (&["maximum"], "max"),
     (&["clip"], "clamp"),
@@ -33,6 +34,14 @@ const SYNONYMS: &[(&[&str], &str)] = &[
     (&["conjugate"], "conj"),
     (&["real"], "re"),
     (&["imag"], "im"),
+    (&["angle", "phase"], "arg"),
+    (&["fix"], "trunc"),
+    (&["popcount", "bitwise_count", "bit_count"], "count_ones"),
+    (&["stop_gradient"], "detach"),
+    (&["rand", "random"], "uniform"),
+    (&["randn"], "normal"),
+    (&["variance"], "var"),
+    (&["cumulative_prod"], "cumprod"),
     (&["product"], "prod"),
     (&["average", "avg"], "mean"),
     (&["cumulative_sum"], "cumsum"),
@@ -52,7 +61,13 @@ const FORMULAS: &[(&[&str], &str)] = &[
     (&["logical_or"], "a || b"),
     (&["logical_not"], "!a"),
     (&["isinf", "is_infinite"], "abs(x) == INF"),
-    (&["angle"], "atan2(im(z), re(z))"),
+    (&["logical_xor", "bitwise_xor"], "a ^ b"),
+    (&["bitwise_and"], "a & b"),
+    (&["bitwise_or"], "a | b"),
+    (&["bitwise_not", "invert"], "!a"),
+    (&["left_shift"], "a << n"),
+    (&["right_shift"], "a >> n"),
+    (&["topk", "top_k"], "top[j -> k](x[j])"),
     (&["dot", "inner"], "a[k] * b[k]"),
     (&["matmul", "mm"], "a[i, k] * b[k, j]"),
     (&["outer"], "a[i] * b[j]"),
@@ -77,7 +92,6 @@ const ABSENT: &[&str] = &[
     "arccosh",
     "arcsinh",
     "arctanh",
-    "arg",
     "argwhere",
     "asinh",
     "atanh",
@@ -85,12 +99,7 @@ const ABSENT: &[&str] = &[
     "cot",
     "coth",
     "csc",
-    "cummax",
-    "cummin",
-    "cumprod",
-    "detach",
     "elu",
-    "erfc",
     "erfinv",
     "exp10",
     "expi",
@@ -111,12 +120,6 @@ const ABSENT: &[&str] = &[
     "sech",
     "selu",
     "sinc",
-    "sort",
-    "std",
-    "stop_gradient",
-    "top",
-    "topk",
-    "var",
 ];
 
 fn functions() -> impl Iterator<Item = &'static str> + Clone {
@@ -153,6 +156,9 @@ pub fn check_function(name: &Ident, arguments: Option<&[Expr]>, written: &Group)
             format!("`{name}` takes 2 arguments; along an index, write `{name}[k](..)`")
         }
         (along, _) if is_function && !(along.is_some() && names_axis) => return Ok(()),
+        (Some(along), _) if along.replaces_index() => {
+            format!("`{name}` needs its indices: `{name}[j -> k](..)`")
+        }
         (Some(_), _) => {
             let spelling = arguments.and_then(|arguments| with_index(name, arguments));
             let spelling = spelling.unwrap_or_else(|| format!("{name}[k](..)"));

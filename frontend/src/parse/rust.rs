@@ -150,7 +150,10 @@ pub fn cast_target(cursor: &mut Cursor) -> Result<Rust> {
         tokens.extend(cursor.take());
     }
     let target = plain(tokens.into_iter().collect());
-    require_type(&target, WHAT).map(|()| target)
+    if target.spelling != "_" {
+        require_type(&target, WHAT)?;
+    }
+    Ok(target)
 }
 
 pub fn require_type(written: &Rust, what: &str) -> Result<()> {

@@ -1,9 +1,7 @@
-//! Takes a gradient down through a reducer, a scan or `cat`.
+//! Takes a gradient down through a reducer or `cat`.
 
 use super::Result;
-use crate::{
-    ElementType, Function, IndexId, NodeId, Op, Part, Position, Reducer, Scan, SizeOp, TypeId,
-};
+use crate::{ElementType, Function, IndexId, NodeId, Op, Part, Position, Reducer, SizeOp};
 
 use super::factors::{self, OPERATORS, TOTALS};
 use super::reverse::{Masking, Reverse, Seed};
@@ -84,37 +82,23 @@ impl Reverse<'_> {
         })
     }
 
-    /// `node`, with the index `along` at another position.
-    fn moved(
+    /// `node`, with the index `along` at another position, and `fill` where that is off its range.
+    pub fn moved(
         &mut self,
         node: NodeId,
         along: IndexId,
         context: &[IndexId],
         position: Position,
+        fill: Option<f64>,
     ) -> NodeId {
         let axes = unmerged(context);
         let mut positions = self.builder.exact_positions(&axes);
         positions[context.iter().position(|&index| index == along).expect("the index is bound")] =
             position;
         let local = self.builder.derived_local(&self.name, axes, node);
-        self.builder.read_at(local, positions, self.builder.type_of(node))
-    }
-
-    fn reversed(&mut self, node: NodeId, along: IndexId, context: &[IndexId]) -> NodeId {
-        let length = self.builder.size_of(along);
-        let (back, last) =
-            (self.builder.sizes.literal(-1), self.builder.sizes.with(SizeOp::Sub, length, 1));
-        let position = self.builder.affine_position(vec![(along, back)], last);
-        self.moved(node, along, context, position)
-    }
-
-    /// The gradient of a running sum is one from the other end. No other scan gives a float.
-    pub fn cumsum(&mut self, along: IndexId, body: NodeId, ty: TypeId, seed: Seed) -> Result<()> {
-        let backwards = self.reversed(seed.node, along, &seed.context);
-        let sums = Op::Scan { scan: Scan::Cumsum, along, body: backwards };
-        let sums = self.builder.block.push(sums, ty);
-        let node = self.reversed(sums, along, &seed.context);
-        self.descend(body, seed.with(node))
+        let fill = fill.map(|fill| self.builder.formula([node], |[node]| node.like(fill)));
+        let ty = self.builder.type_of(node);
+        self.builder.block.push(Op::Read { tensor: local, positions, fill }, ty)
     }
 
     pub fn cat(&mut self, along: IndexId, parts: &[Part], seed: Seed) -> Result<()> {
@@ -122,7 +106,7 @@ impl Reverse<'_> {
         for part in parts {
             if self.facts(part.body).is_active {
                 let position = self.builder.affine_position(vec![(part.index, one)], start);
-                let mut own = |node| self.moved(node, along, &seed.context, position);
+                let mut own = |node| self.moved(node, along, &seed.context, position, None);
                 let context = seed
                     .context
                     .iter()

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{NoDerivative, Result};
-use crate::{Builder, Function, NodeId, Op, Position, Reducer, TensorId, Update};
+use crate::{Builder, Function, NodeId, Op, Position, Reducer, TensorId, Type, TypeId, Update};
 
 use super::functions;
 use super::reverse::{Masking, Reverse, Seed, pairwise_sum};
@@ -76,6 +76,7 @@ impl Reverse<'_> {
             seed.node = self.named(seed.node, &seed.context);
         }
 
+        self.note_mixing(node.ty);
         match node.op {
             Op::Read { tensor, positions, fill } => self.read(tensor, positions, fill, seed),
             Op::Map(Function::Mul, _) => self.product(id, seed),
@@ -99,9 +100,21 @@ impl Reverse<'_> {
             }
             Op::Call(callee, _) => Err(NoDerivative::Call(callee)),
             Op::Reduce { reducer, over, body } => self.reduce(id, reducer, &over, body, seed),
-            Op::Scan { along, body, .. } => self.cumsum(along, body, node.ty, seed),
+            Op::Scan { scan, along, body } => self.scan(id, scan, along, body, seed),
+            Op::Recurrence { along, factor, term } => {
+                self.recurrence(id, along, [factor, term], seed)
+            }
             Op::Cat { along, parts } => self.cat(along, &parts, seed),
-            Op::Literal(_) | Op::Index(_) | Op::Len(_) => unreachable!("a constant is not active"),
+            Op::Literal(_) | Op::Index(_) | Op::Len(_) | Op::Argtop { .. } | Op::Random(..) => {
+                unreachable!("a constant is not active")
+            }
+        }
+    }
+
+    /// A real number that meets a complex one is cast, though no `as` shows it.
+    fn note_mixing(&mut self, ty: TypeId) {
+        if matches!(self.builder.block.types[ty.get()], Type::Mixed(..)) {
+            self.casts.push(ty);
         }
     }
 

@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, SQR
 
 use crate::Function::{self, *};
 
+use crate::Class;
 use crate::builder::Term;
 
 /// Below this, `f32` holds every integer.
@@ -11,7 +12,9 @@ const EXACT_INTEGERS: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 
 /// Whether its derivative is 0 wherever it has one.
 pub fn is_flat(function: Function) -> bool {
-    function.is_test() || matches!(function, And | Or | Not | Sign | Floor | Ceil | Round | Im)
+    function.is_test()
+        || matches!(function.class(), Class::Bool | Class::Bits | Class::Integer)
+        || matches!(function, Sign | Floor | Ceil | Round | Trunc)
 }
 
 /// Whether it passes over some of its arguments, whose gradient is then 0.
@@ -33,6 +36,8 @@ pub fn routed<'a>(
     Some(match (function, n) {
         (Add | Conj | Re, _) | (Sub | Rem, 0) => seed,
         (Sub | Neg, _) => -seed,
+        // These are not flat, so that a gradient through a complex number is seen and refused.
+        (Im | Arg, _) | (Powi, 1) => seed.like(0.0),
         (Relu, _) => seed.unless(arguments[0].with(Le, 0.0), 0.0),
         (Min, _) => contest(seed, arguments[n], Gt, arguments[1 - n]),
         (Max, _) => contest(seed, arguments[n], Lt, arguments[1 - n]),
@@ -70,6 +75,8 @@ pub fn slope<'a>(function: Function, n: usize, arguments: &[Term<'a>]) -> Term<'
         (Abs, _) => x.apply(Sign),
         (Sqrt, _) => 0.5 / value(),
         (Rsqrt, _) => -0.5 * value() * value() * value(),
+        (Cbrt, _) => 1.0 / (3.0 * square(value())),
+        (Hypot, _) => direction_cosine(arguments[n], arguments[1 - n]),
         (Square, _) => 2.0 * x,
         (Recip, _) => -square(value()),
         (Exp | ExpM1, _) => x.apply(Exp),
@@ -94,14 +101,15 @@ pub fn slope<'a>(function: Function, n: usize, arguments: &[Term<'a>]) -> Term<'
             (4.0 * decay / square(1.0 + decay)).differentiated_as(1.0 - square(value()))
         }
         (Erf, _) => FRAC_2_SQRT_PI * (-square(x)).apply(Exp),
-        (Pow, 0) => match b.literal() {
+        (Erfc, _) => -FRAC_2_SQRT_PI * (-square(x)).apply(Exp),
+        (Pow | Powi | Powf, 0) => match b.literal() {
             Some(0.0) => x.like(0.0),
             Some(exponent) if exponent.abs() < EXACT_INTEGERS => {
                 exponent * x.with(Pow, exponent - 1.0)
             }
             _ => power_by_base(x, b),
         },
-        (Pow, _) => {
+        (Pow | Powf, _) => {
             // Where the power is 0 for all exponents nearby, its logarithm is infinite.
             let at_zero = x.equals(0.0).with(And, b.with(Ge, 0.0));
             let at_infinity = x.equals(f64::INFINITY).with(And, b.with(Lt, 0.0));
@@ -130,6 +138,19 @@ fn over_squared_norm<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
     let scale = larger.unless(is_level, 1.0).detached();
     let (a, b) = (a.unless(is_level, 0.0) / scale, b.unless(is_level, 1.0) / scale);
     a / (a.apply(Square) + b.apply(Square)) / scale
+}
+
+/// `a / hypot(a, b)`, with no length that could overflow. It is 0 at the origin, and takes an
+/// infinity as a vast number.
+fn direction_cosine<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
+    let larger = a.apply(Abs).with(Max, b.apply(Abs));
+    let is_origin = larger.equals(0.0);
+    let scale = larger.unless(is_origin, 1.0).detached();
+    let [a, b] = [a, b].map(|side| {
+        let is_infinite = side.apply(Abs).equals(f64::INFINITY);
+        (side.unless(is_infinite, 0.0) / scale).unless(is_infinite, side.apply(Sign))
+    });
+    a / a.with(Hypot, b.unless(is_origin, 1.0))
 }
 
 /// `b * pow(x, b - 1)`, without the products of 0 and infinity whose limit is 0.

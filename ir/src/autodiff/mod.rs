@@ -11,6 +11,7 @@ mod factors;
 mod functions;
 mod order;
 mod reverse;
+mod scans;
 mod values;
 mod writes;
 
@@ -38,7 +39,7 @@ pub enum NoDerivative {
 pub struct Gradients {
     /// One for each variable.
     pub tensors: Vec<TensorId>,
-    /// The types of the casts on the way. The gradients are right only if these are real floats.
+    /// The types of the casts on the way, written or not. The gradients are right only if these are real floats.
     pub casts: Vec<TypeId>,
 }
 

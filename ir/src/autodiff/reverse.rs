@@ -67,7 +67,7 @@ pub struct Facts {
 
 pub struct Reverse<'a> {
     pub builder: &'a mut Builder,
-    /// The types that the gradient is cast from on its way.
+    /// The types that the gradient is cast from on its way, by `as` or by mixed arithmetic.
     pub casts: Vec<TypeId>,
     /// For the tensors that it makes.
     pub name: String,
@@ -215,14 +215,12 @@ impl<'a> Reverse<'a> {
                 self.is_active.get(tensor.get()) == Some(&true) || fill.iter().any(is_active)
             }
             Op::Map(function, _) if is_flat(*function) => false,
+            Op::Random(..) => false,
             Op::Surrogate { like, .. } => like.iter().any(is_active),
             Op::Select { yes, no, .. } => is_active(yes) || is_active(no),
             _ => any(|facts| facts.is_active),
         };
-        let (is_reduction, is_read) = (
-            matches!(node.op, Op::Reduce { .. } | Op::Scan { .. }),
-            matches!(node.op, Op::Read { .. }),
-        );
+        let (is_reduction, is_read) = (node.op.takes_lines(), matches!(node.op, Op::Read { .. }));
         let spans = |child: &NodeId| {
             self.facts[child.get()].is_storable && self.builder.free[child.get()].len() == free
         };

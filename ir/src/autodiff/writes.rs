@@ -17,7 +17,9 @@ impl Reverse<'_> {
     ) -> Result<()> {
         let ty = self.builder.type_of(update.value);
         let zero = self.builder.algebra(|algebra| algebra.number(0.0, ty));
-        if self.is_active[update.base.get()] {
+        if matches!(update.operator, Some(Function::Max | Function::Min)) {
+            return self.unwrite_extreme(id, update, adjoint, masking);
+        } else if self.is_active[update.base.get()] {
             let (kept, masking) = self.adjoint_of_base(update, adjoint, masking, zero);
             self.contribute(update.base, ty, masking).whole.push(kept);
         }
@@ -25,6 +27,8 @@ impl Reverse<'_> {
             return Ok(());
         }
 
+        // The target may be complex though the value is real.
+        self.casts.push(self.builder.element_type(id));
         let read = Op::Read {
             tensor: adjoint,
             positions: update.positions.clone(),
@@ -72,6 +76,45 @@ impl Reverse<'_> {
             None => node,
         };
         self.statement(update.value, seed)
+    }
+
+    /// The old element and the values that equal the new one share its gradient.
+    fn unwrite_extreme(
+        &mut self,
+        id: TensorId,
+        update: &Update,
+        adjoint: TensorId,
+        masking: Masking,
+    ) -> Result<()> {
+        let (ty, masking) = (self.builder.type_of(update.value), masking.max(Masking::Elementwise));
+        let (axes, wide) = (self.builder.axes_of(update.base), self.builder.widened(ty));
+        let seed =
+            Seed { node: update.value, context: update.indices.clone(), masking, taken: None };
+        let [old, new, whole] =
+            [update.base, id, adjoint].map(|tensor| self.builder.read_all(tensor, &axes, ty));
+        let own = [self.value(update.value, &seed), self.at_target(id, update, update.value)];
+        let [stays, wins] = [[old, new], own].map(|pair| {
+            self.builder.formula(pair, |[own, best]| {
+                own.equals(best).with(Function::Or, own.apply(Function::IsNan))
+            })
+        });
+        let [first, more] =
+            [stays, wins].map(|test| self.builder.formula([test], |[test]| test.cast(wide)));
+        let ties = self.builder.derived_local(&self.name, axes.clone(), first);
+        let ties = self.builder.derived_write(ties, update, Some(Function::Add), more);
+        let ties = self.builder.read_all(ties, &axes, wide);
+        let share =
+            self.builder.formula([whole, ties], |[whole, ties]| (whole.cast(wide) / ties).cast(ty));
+        let shares = self.builder.derived_local(&self.name, axes.clone(), share);
+        if self.is_active[update.base.get()] {
+            let share = self.builder.read_all(shares, &axes, ty);
+            let kept = self.builder.formula([share, stays], |[share, own]| share.or_else(own, 0.0));
+            let kept = self.builder.derived_local(&self.name, axes, kept);
+            self.contribute(update.base, ty, masking).whole.push(kept);
+        }
+        let share = self.at_target(shares, update, update.value);
+        let node = self.builder.formula([share, wins], |[share, own]| share.or_else(own, 0.0));
+        self.statement(update.value, seed.with(node))
     }
 
     fn adjoint_of_base(

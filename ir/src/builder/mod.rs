@@ -97,7 +97,7 @@ impl Builder {
     /// Adds an argument, and gives its first version and its type.
     pub fn operand(&mut self, name: impl Into<String>, rank: usize) -> (TensorId, TypeId) {
         let number = self.block.operands.len();
-        self.block.operands.push(Operand { name: name.into(), rank });
+        self.block.operands.push(Operand { name: name.into(), rank, meets_index: false });
         (self.tensor(Tensor::Operand(number)), self.ty(Type::Operand(number)))
     }
 

@@ -12,6 +12,7 @@ pub struct Fractional;
 pub struct Float;
 pub struct Part;
 pub struct Integer;
+pub struct Bits;
 pub struct Bool;
 /// The types that hold an integer of this many bits and this sign.
 pub struct Holding<const BITS: u32, const NEGATIVE: bool>;
@@ -56,16 +57,16 @@ members! {
     f64: Part;
     f16: ;
     bf16: ;
-    i8: Number Ordered Integer [signed 7];
-    u8: Number Ordered Integer [unsigned 7 8];
-    i16: Number Ordered Integer [signed 7 8 15];
-    u16: Number Ordered Integer [unsigned 7 8 15 16];
-    i32: Number Ordered Integer [signed 7 8 15 16 31];
-    u32: Number Ordered Integer [unsigned 7 8 15 16 31 32];
-    i64: Number Ordered Integer [signed 7 8 15 16 31 32 63];
-    u64: Number Ordered Integer [unsigned 7 8 15 16 31 32 63 64];
-    usize: Number Ordered Integer [unsigned 7 8 15 16 31 32 63 64];
-    bool: Bool;
+    i8: Number Ordered Integer Bits [signed 7];
+    u8: Number Ordered Integer Bits [unsigned 7 8];
+    i16: Number Ordered Integer Bits [signed 7 8 15];
+    u16: Number Ordered Integer Bits [unsigned 7 8 15 16];
+    i32: Number Ordered Integer Bits [signed 7 8 15 16 31];
+    u32: Number Ordered Integer Bits [unsigned 7 8 15 16 31 32];
+    i64: Number Ordered Integer Bits [signed 7 8 15 16 31 32 63];
+    u64: Number Ordered Integer Bits [unsigned 7 8 15 16 31 32 63 64];
+    usize: Number Ordered Integer Bits [unsigned 7 8 15 16 31 32 63 64];
+    bool: Bits Bool;
     Complex<f32>: Number Fractional;
     Complex<f64>: Number Fractional;
 }

@@ -108,6 +108,32 @@ ladder! {
 }
 
 ladder! {
+    /// Whether two types may meet in arithmetic, and the type of the result.
+    mixes:
+    Equal [A] (A, A) => (Ty<Yes>, Ty<A>);
+    FirstComplex [A] (Complex<A>, A) => (Ty<Yes>, Ty<Complex<A>>);
+    SecondComplex [A] (A, Complex<A>) => (Ty<Yes>, Ty<Complex<A>>);
+    Different [A, B] (A, B) => (Ty<No>, Ty<A>);
+}
+
+ladder! {
+    /// Whether arithmetic on two types gives the first.
+    absorbs:
+    Equal [A] (A, A) => Ty<Yes>;
+    Part [A] (Complex<A>, A) => Ty<Yes>;
+    Different [A, B] (A, B) => Ty<No>;
+}
+
+ladder! {
+    /// Whether a Rust scalar of the second type may meet an index. One whose type is still open
+    /// stops at the first rung, and so becomes an `i64`.
+    counts:
+    Equal [A] (A, A) => Ty<Yes>;
+    Integer [A, B: In<class::Integer>] (A, B) => Ty<Yes>;
+    Other [A, B] (A, B) => Ty<No>;
+}
+
+ladder! {
     /// Whether a type is in a class. Any `T: Element` passes as a number; if it turns out to be
     /// `bool`, the block gives an error at run time.
     belongs:

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use indicial_compiler::Source;
 use indicial_compiler::cpu::Target;
-use indicial_ir::Block;
+use indicial_ir::{Block, Extent};
 
 pub use self::output::Output;
 use self::output::Place;
@@ -15,7 +15,7 @@ use self::reuse::Programs;
 use crate::arguments::Arguments;
 use crate::cache::EngineCache;
 use crate::cpu::{self, Executable};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::memory::{Allocation, cannot_allocate};
 use crate::{Gpu, Plan};
 
@@ -92,6 +92,7 @@ pub fn run<const N: usize>(site: &Site, arguments: &Arguments<'_>) -> Result<[Ou
 }
 
 fn run_into(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output>]) -> Result<()> {
+    require_indices_fit(site.source(), arguments)?;
     if !arguments.are_in_main_memory() {
         return run_on_gpu(site, arguments, outputs);
     }
@@ -122,6 +123,18 @@ fn run_into(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output
     unsafe { cpu::run(&executable, arguments, results) }
 }
 
+/// No plan depends on these values, so each call checks its own.
+#[inline]
+fn require_indices_fit(source: &Source, arguments: &Arguments<'_>) -> Result<()> {
+    source.index_operands.iter().try_for_each(|&n| match arguments.operands[n].integer() {
+        Extent::Known(value) if value > i64::MAX.into() => Err(Error::new(format!(
+            "`{}` meets an index, so it must fit in `i64`, but it is {value}",
+            source.block.operands[n].name
+        ))),
+        _ => Ok(()),
+    })
+}
+
 #[inline(never)]
 fn run_on_gpu(
     site: &Site,
@@ -138,6 +151,7 @@ fn run_on_gpu(
 
 /// The plan that `run` would follow.
 pub fn explain(site: &Site, arguments: &Arguments<'_>) -> Result<Plan> {
+    require_indices_fit(site.source(), arguments)?;
     if let Some(gpu) = site.gpu(arguments)? {
         return gpu.engine.explain(&gpu, site.source(), arguments);
     }

@@ -65,7 +65,7 @@ impl Case {
                 Type::Known(element) => element,
                 Type::Operand(operand) => self.operands[operand].element,
                 Type::Widened(narrow) => self.types[narrow.get()].widened(),
-                Type::Given(_) => unreachable!("only a caller gives types"),
+                Type::Given(_) | Type::Mixed(..) => unreachable!("only the front end makes these"),
             });
         }
         Ok(Self { site: execute::site(&block), block, ..self })
@@ -99,7 +99,7 @@ impl Case {
 
 /// What rustc would infer for each of the block's types.
 fn element_types(checked: &Checked, operands: &[Dense]) -> Vec<ElementType> {
-    use ElementType::{ComplexF32, ComplexF64, F32, F64};
+    use ElementType::{ComplexF32, ComplexF64, F32};
     let mut types: Vec<ElementType> = Vec::new();
     for term in &checked.types {
         types.push(match term {
@@ -112,11 +112,8 @@ fn element_types(checked: &Checked, operands: &[Dense]) -> Vec<ElementType> {
                     .find(|element| element.name() == name)
                     .expect("a cast names an element type")
             }
-            TypeTerm::Real(whole) => match types[whole.get()] {
-                ComplexF32 => F32,
-                ComplexF64 => F64,
-                real => real,
-            },
+            TypeTerm::Real(whole) => types[whole.get()].real(),
+            TypeTerm::Mixed(a, b) => types[a.get()].mixed(types[b.get()]),
             TypeTerm::Complex(part) => {
                 if types[part.get()] == F32 {
                     ComplexF32

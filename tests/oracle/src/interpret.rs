@@ -1,15 +1,17 @@
 //! The oracle: evaluates the IR one element at a time, as the language defines it.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use indicial::ElementType;
 use indicial_ir::{
-    Block, Coordinate, Edge, Extent, Function, IndexId, Literal, NodeId, Op, Position, Reducer,
-    Scan, Size, SizeId, Tensor, TensorId, Update,
+    Block, Class, Coordinate, Edge, Extent, Function, IndexId, Literal, NodeId, Op, Position,
+    Reducer, Scan, Size, SizeId, Tensor, TensorId, Update,
 };
 
 use crate::dense::{Dense, Outcome};
-use crate::scalar::{Scalar, apply, callee};
+use crate::random::draw;
+use crate::scalar::{Scalar, apply, callee, on_bits};
 use crate::total::{Rounding, Total};
 
 type Result<T> = std::result::Result<T, String>;
@@ -187,6 +189,10 @@ impl Interpreter<'_> {
         Ok(offset)
     }
 
+    fn values(&mut self, nodes: &[NodeId]) -> Result<Vec<Scalar>> {
+        nodes.iter().map(|&node| self.value(node)).collect()
+    }
+
     fn value(&mut self, node: NodeId) -> Result<Scalar> {
         let value = match &self.block.node(node).op {
             Op::Literal(Literal::Integer(value)) => Scalar::Integer(*value),
@@ -204,13 +210,14 @@ impl Interpreter<'_> {
                     self.value(sides[1])?
                 }
             }
-            Op::Map(function, arguments) => apply(
-                *function,
-                &arguments
-                    .iter()
-                    .map(|&argument| self.value(argument))
-                    .collect::<Result<Vec<_>>>()?,
-            )?,
+            Op::Map(function, arguments) if function.class() == Class::Integer => {
+                on_bits(*function, &self.values(arguments)?, self.element(arguments[0]))
+            }
+            Op::Map(function, arguments) => apply(*function, &self.values(arguments)?)?,
+            Op::Random(distribution, keys) => {
+                let keys: Vec<_> = self.values(keys)?.into_iter().map(Scalar::integer).collect();
+                Scalar::Float(draw(*distribution, &keys, self.element(node)))
+            }
             Op::Select { test, yes, no } => {
                 let taken = if self.value(*test)?.is_true() { yes } else { no };
                 self.value(*taken)?
@@ -226,6 +233,13 @@ impl Interpreter<'_> {
             Op::Scan { scan, along, body } => {
                 self.remembered(node, Some(*along), |this| this.scan(*scan, *along, *body))?
             }
+            Op::Recurrence { along, factor, term } => {
+                self.remembered(node, Some(*along), |this| this.recurrence(*along, *factor, *term))?
+            }
+            Op::Argtop { over, along, body } => self.remembered(node, Some(*along), |this| {
+                let line = this.each(&[*over], |this| this.value(*body))?;
+                Ok(positions_by(line.len(), |a, b| line[b].order(line[a])))
+            })?,
             Op::Cat { along, parts } => {
                 let mut within = self.at[along.get()];
                 let part = parts
@@ -250,8 +264,18 @@ impl Interpreter<'_> {
         positions: &[Position],
         fill: Option<NodeId>,
     ) -> Result<Scalar> {
-        if let Tensor::Local { body, step: true, .. } = self.block.tensor(tensor) {
-            return self.value(*body);
+        if let Tensor::Local { axes, body, step: true, .. } = self.block.tensor(tensor) {
+            // A step is read at its own indices, or along one of them in some order.
+            let mut gathered = axes.iter().zip(positions);
+            let Some((axis, at)) = gathered.find_map(|(axis, at)| Some((axis, at.gathered()?)))
+            else {
+                return self.value(*body);
+            };
+            let at = self.value(at)?.integer() as usize;
+            let outer = std::mem::replace(&mut self.at[axis[0].get()], at);
+            let value = self.value(*body);
+            self.at[axis[0].get()] = outer;
+            return value;
         }
         let shape = self.dense(tensor).shape.clone();
         match (self.offset(&shape, positions)?, fill) {
@@ -312,16 +336,35 @@ impl Interpreter<'_> {
 
     fn scan(&mut self, scan: Scan, along: IndexId, body: NodeId) -> Result<Vec<Scalar>> {
         let mut line = self.each(&[along], |this| this.value(body))?;
-        if scan == Scan::Argsort {
-            let mut order: Vec<usize> = (0..line.len()).collect();
-            order.sort_by(|&a, &b| line[a].order(line[b]));
-            return Ok(order.into_iter().map(|at| Scalar::Integer(at as i128)).collect());
-        }
+        let function = match scan {
+            Scan::Cumsum => Function::Add,
+            Scan::Cumprod => Function::Mul,
+            Scan::Cummax => Function::Max,
+            Scan::Cummin => Function::Min,
+            Scan::Argsort => return Ok(positions_by(line.len(), |a, b| line[a].order(line[b]))),
+        };
         let mut total = Total::new(line[0], self.element(body).widened(), self.rounding);
         for term in &mut line[1..] {
-            total.apply(Function::Add, *term)?;
+            total.apply(function, *term)?;
             *term = total.value();
         }
         Ok(line)
     }
+
+    fn recurrence(&mut self, along: IndexId, factor: NodeId, term: NodeId) -> Result<Vec<Scalar>> {
+        let mut state = 0.0;
+        self.each(&[along], |this| {
+            let [factor, term] =
+                [this.value(factor)?, this.value(term)?].map(|own| own.complex().re);
+            state = term + if factor == 0.0 || state == 0.0 { 0.0 } else { factor * state };
+            Ok(Scalar::Float(state))
+        })
+    }
+}
+
+/// The positions of a line, in a stable order.
+fn positions_by(length: usize, order: impl Fn(usize, usize) -> Ordering) -> Vec<Scalar> {
+    let mut positions: Vec<usize> = (0..length).collect();
+    positions.sort_by(|&a, &b| order(a, b));
+    positions.into_iter().map(|at| Scalar::Integer(at as i128)).collect()
 }

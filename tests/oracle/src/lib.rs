@@ -15,6 +15,7 @@ mod guarded;
 mod interpret;
 mod memory;
 pub mod precise;
+pub mod random;
 mod reuse;
 mod scalar;
 mod strided;

@@ -241,6 +241,9 @@ functions! {
     tanh(x): x.tanh(), true =>
         odd(x, |size| size.scaled(1).exp_m1() / (size.scaled(1).exp() + p(1.0)));
     erf(x): libm::erf(x), true => odd(x, |size| size.erf().0);
+    erfc(x): libm::erfc(x), true => if x > 0.0 { p(x).erf().1 } else { p(1.0) + p(-x).erf().0 };
+    cbrt(x): x.cbrt(), true => odd(x, |size| (size.ln() / p(3.0)).exp());
+    hypot(x, y): x.hypot(y), true => (p(x) * p(x) + p(y) * p(y)).sqrt();
     sigmoid(x): 1.0 / (1.0 + (-x).exp()), true => p(x).sigmoid();
     silu(x): gated(x), true => p(x) * p(x).sigmoid();
     softplus(x): x.exp().ln_1p(), true => p(x.max(0.0)) + p(-x.abs()).exp().ln_1p();
@@ -252,6 +255,7 @@ functions! {
     };
     floor(x): x.floor(), x.floor() != 0.0 => p(x.floor());
     ceil(x): x.ceil(), x.ceil() != 0.0 => p(x.ceil());
+    trunc(x): x.trunc(), x.trunc() != 0.0 => p(x.trunc());
     round(x): x.round(), x.round() != 0.0 => p(x.round());
     pow(x, y): libm::pow(x, y), x > 0.0 => (p(y) * p(x).ln()).exp();
 }

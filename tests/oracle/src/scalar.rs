@@ -105,7 +105,14 @@ pub fn apply(function: Function, arguments: &[Scalar]) -> Result<Scalar, String>
         (Gt | Le, _) => Scalar::Bool(is_ordered && a.order(b).is_gt() == (function == Gt)),
         (And, _) => Scalar::Bool(a.is_true() && b.is_true()),
         (Or, _) => Scalar::Bool(a.is_true() || b.is_true()),
-        (Not, _) => Scalar::Bool(!a.is_true()),
+        (Not, Scalar::Bool(a)) => Scalar::Bool(!a),
+        (BitAnd, Scalar::Bool(a)) => Scalar::Bool(a & b.is_true()),
+        (BitOr, Scalar::Bool(a)) => Scalar::Bool(a | b.is_true()),
+        (BitXor, Scalar::Bool(a)) => Scalar::Bool(a ^ b.is_true()),
+        (Powi, Scalar::Complex(a)) => Scalar::Complex(a.powi(b.integer() as i32)),
+        (Add | Sub | Mul | Div, _) if matches!(b, Scalar::Complex(_)) => {
+            on_complexes(function, a.complex(), b.complex())
+        }
         (IsNan, _) => Scalar::Bool(a.is_nan()),
         (IsFinite, _) => Scalar::Bool(a.complex().is_finite()),
         (Min | Max, _) if !is_ordered => Scalar::Float(f64::NAN),
@@ -136,6 +143,20 @@ pub fn apply(function: Function, arguments: &[Scalar]) -> Result<Scalar, String>
     })
 }
 
+/// A shift or a count of bits, which depends on the width of the `element`.
+pub fn on_bits(function: Function, arguments: &[Scalar], element: ElementType) -> Scalar {
+    let (a, width) = (arguments[0].integer(), 8 * element.bytes() as i128);
+    let amount = arguments[arguments.len() - 1].integer().rem_euclid(width);
+    let bits = (0..width).map(|bit| a >> bit & 1);
+    Scalar::Integer(match function {
+        Function::Shl => a << amount,
+        Function::Shr => a >> amount,
+        Function::CountOnes => bits.sum(),
+        Function::LeadingZeros => bits.rev().take_while(|&bit| bit == 0).count() as i128,
+        _ => bits.take_while(|&bit| bit == 0).count() as i128,
+    })
+}
+
 fn on_integers(function: Function, a: i128, b: i128) -> Result<i128, String> {
     use Function::*;
     Ok(match function {
@@ -146,6 +167,10 @@ fn on_integers(function: Function, a: i128, b: i128) -> Result<i128, String> {
         Rem => a.checked_rem(b).ok_or("division by zero")?,
         Pow => a.wrapping_pow(u32::try_from(b).map_err(|_| "negative exponent")?),
         Neg => -a,
+        Not => !a,
+        BitAnd => a & b,
+        BitOr => a | b,
+        BitXor => a ^ b,
         Abs => a.abs(),
         Sign => a.signum(),
         Conj | Re => a,
@@ -166,6 +191,7 @@ fn on_complexes(function: Function, a: Complex64, b: Complex64) -> Scalar {
         Re => return Scalar::Float(a.re),
         Im => return Scalar::Float(a.im),
         Abs => return Scalar::Float(a.norm()),
+        Arg => return Scalar::Float(a.arg()),
         _ => unreachable!("the generator does not give {function:?} complex numbers"),
     })
 }
@@ -209,10 +235,15 @@ fn on_floats(function: Function, a: f64, b: f64) -> f64 {
         Cosh => a.cosh(),
         Tanh => a.tanh(),
         Erf => libm::erf(a),
+        Erfc => libm::erfc(a),
+        Cbrt => a.cbrt(),
+        Hypot => a.hypot(b),
+        Arg => 0f64.atan2(a),
+        Trunc => a.trunc(),
         Floor => a.floor(),
         Ceil => a.ceil(),
         Round => a.round(),
-        Pow => a.powf(b),
+        Pow | Powi | Powf => a.powf(b),
         Sigmoid => sigmoid(a),
         Silu => a * sigmoid(a),
         Softplus => a.max(0.0) + (-a.abs()).exp().ln_1p(),

@@ -76,6 +76,10 @@ fn functions_of_one_argument() {
         cosh: f64::sinh;
         tanh: |x| x.cosh().powi(-2);
         erf: |x| FRAC_2_SQRT_PI * (-x * x).exp();
+        erfc: |x| -FRAC_2_SQRT_PI * (-x * x).exp();
+        cbrt: |x| x.cbrt().powi(-2) / 3.0;
+        trunc: |_| 0.0;
+        arg: |_| 0.0;
         relu: |x| f64::from(u8::from(x > 0.0));
         sigmoid: |x| sigmoid(x) * sigmoid(-x);
         softplus: sigmoid;
@@ -122,6 +126,10 @@ fn functions_of_two_arguments() {
         "atan2", atan2(a[i], b[i]), |a, b| match a * a + b * b {
             0.0 | INFINITY => (0.0, 0.0),
             norm => (b / norm, -a / norm),
+        };
+        "hypot", hypot(a[i], b[i]), |a, b| {
+            let [a, b] = [a, b].map(|side| side.clamp(-1e150, 1e150));
+            if a == 0.0 && b == 0.0 { (0.0, 0.0) } else { (a / a.hypot(b), b / a.hypot(b)) }
         };
         "pow", pow(a[i], b[i]), |a, b| {
             // Below 0 the power is smooth only in the base, and where `f32` overflows, so may its slopes.

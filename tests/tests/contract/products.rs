@@ -21,10 +21,9 @@ fn convolutions_read_their_windows_in_place() {
         });
         let out = (side - 3) / stride + 1;
         let wanted = Array4::from_shape_fn([2, filters, out, out], |(n, k, h, w)| {
-            let terms = ndarray::indices((channels, 3, 3)).into_iter();
-            terms
-                .map(|(c, r, s)| x[[n, c, stride * h + r, stride * w + s]] * f[[k, c, r, s]])
-                .sum::<f32>()
+            let window =
+                x.slice(ndarray::s![n, .., stride * h..stride * h + 3, stride * w..stride * w + 3]);
+            (&window * &f.index_axis(ndarray::Axis(0), k)).sum()
         });
         let found =
             tensor!([n, k, h, w] = x[n, c, { stride } * h + r, { stride } * w + s] * f[k, c, r, s]);

@@ -20,7 +20,8 @@ pub use self::planes::{PlaneShape, SHARED_LANES, STREAMS};
 pub use self::tiles::Floor;
 use super::Target;
 use crate::graph::{
-    AccessPattern, Action, ExprId, Graph, Home, Kind, Positions, Stage, Strides, ValueId, dense,
+    AccessPattern, Action, ExprId, Graph, Home, Kind, Positions, Scan, Stage, Strides, ValueId,
+    dense,
 };
 
 /// A variable with fewer values cannot fill a vector.
@@ -160,6 +161,10 @@ impl<'a> CostModel<'a> {
             }
         };
         let per_point = match stage.action {
+            // Its volume counts each element of the input once for each position that it gives.
+            Action::Scan(Scan::Argtop, along) => {
+                return (stage.volume() / stage.extents[along]).saturating_mul(2);
+            }
             Action::Scan(..) => 256,
             _ => operations * body.ty.bytes().max(4),
         };

@@ -9,14 +9,14 @@ mod microkernel;
 mod print;
 mod transfer;
 
-use indicial_ir::{ElementType, Scan};
+use indicial_ir::ElementType;
 use smallvec::SmallVec;
 
 pub use self::microkernel::{Instruction, Microkernel, Operation, Sink};
 pub use self::transfer::Transfer;
 use crate::Error;
 use crate::graph::{
-    Affine, ComputeType, Fault, Parameter, Range, Ranges, Scalar, Sizes, Strides, Var, VarSet,
+    Affine, ComputeType, Fault, Parameter, Range, Ranges, Scalar, Scan, Sizes, Strides, Var, VarSet,
 };
 
 /// What buffers are aligned to: a cache line, and the widest vector.
@@ -346,6 +346,11 @@ pub struct Packing {
     pub vars: SmallVec<[Var; 6]>,
 }
 
+/// How many keys an `argtop` holds while it looks for this many.
+pub fn candidates(wanted: usize) -> usize {
+    wanted.saturating_mul(2).max(32)
+}
+
 impl Program {
     /// All of its scratch, if the executors need `register_bytes` of their own in each worker.
     pub fn workspace_bytes(&self, register_bytes: usize) -> usize {
@@ -382,11 +387,20 @@ impl Step {
         matrices.iter_mut().flat_map(|matrix| &mut matrix.packing)
     }
 
+    /// What its keys take, if it sorts.
+    pub(crate) fn key_bytes(&self) -> Option<usize> {
+        let keys = match self.work {
+            Work::Scan { scan: Scan::Argsort, along, .. } => self.ranges[along].len(),
+            Work::Scan { scan: Scan::Argtop, along, .. } => candidates(self.ranges[along].len()),
+            _ => return None,
+        };
+        Some(keys.saturating_mul(SORT_KEY_BYTES))
+    }
+
     /// What its staging buffers or a sort's keys take.
     pub(crate) fn staging_bytes(&self) -> usize {
-        if let Work::Scan { scan: Scan::Argsort, along, .. } = self.work {
-            let keys = self.ranges[along].len().saturating_mul(SORT_KEY_BYTES);
-            return keys.checked_next_multiple_of(ALIGN).unwrap_or(usize::MAX);
+        if let Some(bytes) = self.key_bytes() {
+            return bytes.checked_next_multiple_of(ALIGN).unwrap_or(usize::MAX);
         }
         let staged = self.nests().flat_map(|nest| &nest.staged);
         staged.map(|staging| staging.offset + staging.bytes).fold(0, usize::max)

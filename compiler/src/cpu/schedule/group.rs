@@ -54,7 +54,7 @@ impl Group {
         let stage = graph.stage(root);
         let outer = match stage.action {
             Action::Update(..) => graph.independent_vars(&stage.target, &stage.ranges()),
-            Action::Scan(_, along) => stage.vars().without(VarSet::from_iter([along])),
+            Action::Scan(_, along) => stage.kept_vars().without(VarSet::from_iter([along])),
             _ => stage.kept_vars(),
         };
         let vars = (0..stage.extents.len()).collect();

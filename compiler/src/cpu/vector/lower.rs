@@ -104,6 +104,7 @@ fn apply<'a, A: Copy>(primitive: Primitive, arguments: &[Value<'a, A>]) -> Optio
             Some(x.binary(Binary::And, arguments[1]).binary(Binary::Or, otherwise))
         }
         (Primitive::Select, _) => Some(Value::select(x, arguments[1], y)),
+        (Primitive::CosOfTurns, _) => Some(math::cos_of_turns(x)),
         (Primitive::MulAdd, _) => Some(x.mul_add(arguments[1], y)),
         (Primitive::Convert(to), ComputeType::Bool) => {
             Some(Value::select(x, number(x.section, to, 1.0), number(x.section, to, 0.0)))

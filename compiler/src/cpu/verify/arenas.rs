@@ -1,9 +1,7 @@
 //! That each buffer fits its room, that rooms do not overlap, and that all fit the budget.
 
-use indicial_ir::Scan;
-
 use super::{Outcome, require, scalars, uses};
-use crate::cpu::program::{ALIGN, Buffer, Place, Program, SORT_KEY_BYTES, Work};
+use crate::cpu::program::{ALIGN, Buffer, Place, Program, Work};
 use crate::graph::Range;
 
 /// A buffer's bytes in the shared workspace or in a worker's scratch, and when it is needed: from
@@ -100,13 +98,7 @@ fn span(buffer: &Buffer) -> u128 {
 }
 
 fn check_staging(room: usize, step: &crate::cpu::program::Step) -> Outcome {
-    if let Work::Scan { scan: Scan::Argsort, along, .. } = step.work {
-        require!(
-            step.ranges[along].len().saturating_mul(SORT_KEY_BYTES) <= room,
-            OutOfRange,
-            "a sort's keys do not fit"
-        );
-    }
+    require!(step.key_bytes().unwrap_or(0) <= room, OutOfRange, "a sort's keys do not fit");
     for nest in step.nests() {
         let mut end = 0;
         for staging in &nest.staged {

@@ -22,7 +22,7 @@ use super::plan::{Form, Group, Planner};
 use super::program::{Launch, Step};
 use super::shader::{Builder, Built, Parameter, Role, Ty};
 use crate::error::Result;
-use crate::graph::ValueId;
+use crate::graph::{Scan, ValueId};
 
 pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
     let write: fn(&Emitter<'_>) -> (&'static str, usize) = match group.form {
@@ -30,8 +30,10 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
         Form::Rows => rows::write,
         Form::Gemm => gemm::write,
         Form::Sweep => sweep::write,
-        Form::Cumsum(_) => scan::write,
-        Form::Argsort(along) => return sort::steps(planner, group, along),
+        Form::Scan(scan, along) if scan.gives_positions() => {
+            return sort::steps(planner, group, along, scan == Scan::Argtop);
+        }
+        Form::Scan(..) => scan::write,
         Form::Scatter => return scatter::steps(planner, group),
         Form::Check(_) => unreachable!("a check has no kernel"),
     };

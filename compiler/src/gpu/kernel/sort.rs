@@ -1,4 +1,4 @@
-//! `argsort`, as a merge sort in which each element finds its own place, which keeps it stable.
+//! `argsort` and `argtop`, as a merge sort in which each element finds its own place, which keeps it stable.
 
 use indicial_ir::ElementType;
 
@@ -22,7 +22,12 @@ struct Entries {
     origins: ValueId,
 }
 
-pub fn steps(planner: &mut Planner<'_>, group: &Group, along: Var) -> Result<Vec<Step>> {
+pub fn steps(
+    planner: &mut Planner<'_>,
+    group: &Group,
+    along: Var,
+    descends: bool,
+) -> Result<Vec<Step>> {
     let (count, length) = (group.volume(group.vars), group.ranges[along].len());
     let compute = planner.graph.exprs[group.body].ty;
     let key = if compute == ComputeType::F32 { ElementType::U32 } else { ElementType::U64 };
@@ -34,6 +39,7 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group, along: Var) -> Result<Vec
     let mut launches = vec![launch(planner, group, &[from.keys], |emitter| {
         let (point, start, place) = locate(emitter, along);
         let key = ordered(emitter.evaluate(&point, group.body).widened(compute).re);
+        let key = if descends { key ^ u64::MAX } else { key };
         emitter
             .builder
             .when(point.is_real, || emitter.set(from.keys, start + place, Number::real(key)));

@@ -89,8 +89,13 @@ impl<'k> Team<'k> {
         part
     }
 
-    /// The sum of the `term`s of the members up to this one, and that of them all.
-    pub fn running_sum(&self, compute: ComputeType, term: Number<'k>) -> [Number<'k>; 2] {
+    /// The `term`s of the members up to this one, combined in order, and those of them all.
+    pub fn prefixes(
+        &self,
+        compute: ComputeType,
+        term: Number<'k>,
+        combine: impl Fn(Number<'k>, Number<'k>) -> Number<'k>,
+    ) -> [Number<'k>; 2] {
         let (builder, mut sum) = (self.member.builder, term);
         if self.size == 1 {
             return [sum; 2];
@@ -105,8 +110,7 @@ impl<'k> Team<'k> {
         };
         for distance in (0..self.size.ilog2()).map(|round| 1usize << round) {
             let earlier = exchange(sum, self.member.max(distance) - distance);
-            sum = scalar::combine(Reduction::Sum, compute, earlier, sum)
-                .or_else(self.member.ge(distance), sum);
+            sum = combine(earlier, sum).or_else(self.member.ge(distance), sum);
         }
         [sum, exchange(sum, builder.index(self.size - 1))]
     }

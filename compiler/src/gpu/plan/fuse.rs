@@ -4,13 +4,13 @@
 //! reader of a member loads it at the same variables, so that load is one expression, whose value
 //! the kernel keeps in a register.
 
-use indicial_ir::{Function, Scan};
+use indicial_ir::Function;
 use rustc_hash::FxHashSet;
 
 use super::{LEAST_TILED, Planner};
 use crate::graph::{
-    Action, Dataflow, ExprId, Exprs, Kind, Positions, Primitive, Range, Ranges, Reduction, ValueId,
-    Var, VarSet, ranges_of,
+    Action, Dataflow, ExprId, Exprs, Kind, Positions, Primitive, Range, Ranges, Reduction, Scan,
+    ValueId, Var, VarSet, ranges_of,
 };
 
 /// The most elements that one team of threads writes.
@@ -30,8 +30,7 @@ pub enum Form {
     Gemm,
     /// The first member is a GEMM of which the others reduce each row, as in attention.
     Sweep,
-    Cumsum(Var),
-    Argsort(Var),
+    Scan(Scan, Var),
     Scatter,
     Check(usize),
 }
@@ -107,8 +106,7 @@ impl Planner<'_> {
     fn group(&mut self, root: ValueId, flow: &Dataflow) -> Group {
         let stage = self.graph.stage(root).clone();
         let form = match stage.action {
-            Action::Scan(Scan::Cumsum, along) => Form::Cumsum(along),
-            Action::Scan(Scan::Argsort, along) => Form::Argsort(along),
+            Action::Scan(scan, along) => Form::Scan(scan, along),
             Action::Check(fault) => Form::Check(fault),
             Action::Update(..) if !self.is_injective(root) => Form::Scatter,
             _ => Form::Map,

@@ -1,15 +1,16 @@
 //! Cuts stages down to what one kernel can do accurately, in parallel and within a device's limits.
 
-use indicial_ir::{Function, Scan};
+use indicial_ir::{ElementType, Function};
 
 use super::Planner;
 use crate::graph::{
-    Action, Affine, Dataflow, ExprId, Positions, Primitive, Range, ValueId, VarSet, rewrite,
+    Action, Affine, Dataflow, ExprId, Positions, Primitive, Range, Scan, Stage, ValueId, VarSet,
+    rewrite,
 };
 
 /// The most terms of one reduction; a team of threads shares them.
 const LONGEST_REDUCTION: usize = 1 << 16;
-/// The most terms of one running sum, which a single thread may add one after another.
+/// The most terms of one scan, which a single thread may add one after another.
 const LONGEST_SCAN: usize = 1 << 10;
 /// From this many points, a reduction with too few results to fill a device is split as well.
 const SHARED_POINTS: usize = 1 << 22;
@@ -31,6 +32,7 @@ impl Planner<'_> {
                 || own.limit_buffers(id)
                 || own.split_reduction(id)
                 || own.split_scan(id)
+                || own.sort_for_top(id)
             {}
         });
     }
@@ -107,18 +109,38 @@ impl Planner<'_> {
         true
     }
 
-    /// A long running sum is those of its segments, plus the running sum of their totals.
+    /// An `argtop` is the start of a whole line in order.
+    fn sort_for_top(&mut self, id: ValueId) -> bool {
+        let (stage, graph) = (self.graph.stage(id).clone(), &mut *self.graph);
+        let (Action::Scan(Scan::Argtop, rank), Some(searched)) =
+            (stage.action, stage.reduced_vars().iter().next())
+        else {
+            return false;
+        };
+        let (ranges, statement) = (stage.ranges(), graph.value(id).statement);
+        let action = Action::Scan(Scan::Argtop, searched);
+        let all =
+            graph.define(&ranges, action, VarSet::EMPTY, stage.body, ElementType::I64, statement);
+        let mut at = graph.exprs.each_var(&ranges);
+        at[searched] = at[rank];
+        let body = graph.exprs.substitute(all, &at, &ranges);
+        graph.values[id.get()].stage =
+            Some(Stage::new(&ranges[..stage.kept], Action::Map, body, stage.target));
+        true
+    }
+
+    /// A long scan is those of its segments, each after the scan of the totals before it.
     fn split_scan(&mut self, id: ValueId) -> bool {
         let mut stage = self.graph.stage(id).clone();
-        let Action::Scan(Scan::Cumsum, along) = stage.action else { return false };
+        let Action::Scan(kind, along) = stage.action else { return false };
         let (length, within, longest) =
             (stage.extents[along], stage.extents.len(), LONGEST_SCAN as i64);
-        if length <= LONGEST_SCAN {
+        if length <= LONGEST_SCAN || kind.gives_positions() {
             return false;
         }
         let (graph, own) = (&mut self.graph, stage.ranges());
         let (element, statement) = (graph.value(id).element, graph.value(id).statement);
-        let zero = graph.exprs.number(graph.exprs[stage.body].ty, 0.0);
+        let primitive = kind.primitive(graph.exprs[stage.body].ty);
         let mut ranges = own.clone();
         ranges[along].end = length.div_ceil(LONGEST_SCAN);
         ranges.push(Range::new(0, LONGEST_SCAN));
@@ -130,7 +152,7 @@ impl Planner<'_> {
         let position = graph.exprs.affine(position, &ranges);
         at[along] = graph.exprs.clamped(position, length, &ranges);
         let terms = graph.exprs.substitute(stage.body, &at, &ranges);
-        let scan = |var| Action::Scan(Scan::Cumsum, var);
+        let scan = |var| Action::Scan(kind, var);
         let segments =
             graph.define(&ranges, scan(within), VarSet::EMPTY, terms, element, statement);
         at = vars.clone();
@@ -145,14 +167,13 @@ impl Planner<'_> {
         at[along] = exprs.apply_to(Function::Div, position, longest, &own);
         let own_part = exprs.substitute(segments, &at, &own);
         at[along] = exprs.apply_to(Function::Sub, at[along], 1, &own);
+        let earlier = exprs.substitute(totals, &at, &own);
         let choices = [
             exprs.apply_to(Function::Ge, position, longest, &own),
-            exprs.substitute(totals, &at, &own),
-            zero,
+            exprs.apply(primitive, &[earlier, own_part], &own),
+            own_part,
         ];
-        let earlier = exprs.apply(Primitive::Select, &choices, &own);
-        (stage.body, stage.action) =
-            (exprs.apply(Function::Add, &[earlier, own_part], &own), Action::Map);
+        (stage.body, stage.action) = (exprs.apply(Primitive::Select, &choices, &own), Action::Map);
         graph.values[id.get()].stage = Some(stage);
         true
     }

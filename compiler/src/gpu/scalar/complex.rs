@@ -3,9 +3,9 @@
 use indicial_ir::Function::{self, *};
 
 use super::float::{self, Float};
-use super::{Number, is_finite, is_nan};
-use crate::gpu::shader::Val;
-use crate::math::Real;
+use super::{Number, Parts, is_finite, is_nan};
+use crate::gpu::shader::{Ty, Val, Variable};
+use crate::math::{Real, WHOLE_POWERS};
 
 #[derive(Clone, Copy)]
 struct Pair<'b>(Val<'b>, Val<'b>);
@@ -36,7 +36,7 @@ pub fn apply<'b>(function: Function, a: Number<'b>, b: Number<'b>) -> Number<'b>
         Rsqrt => Pair(x.like(1), x.like(0)).over(a.root()),
         Exp => a.exp(),
         Ln => a.ln(),
-        Pow => Pair(x.like(1), x.like(0)).or_else(b.is_zero(), b.times(a.ln()).exp()),
+        Pow => a.power(b),
         Sinh => a.sinh(),
         Cosh => a.cosh(),
         Tanh => a.tanh(),
@@ -103,6 +103,31 @@ impl<'b> Pair<'b> {
         // The angle of a power of 0 may be undefined.
         let angle = (size.equals(0) & !is_finite(self.1)).choose(size, self.1);
         Self(size * real(Cos, angle), angle.equals(0).choose(angle, size * real(Sin, angle)))
+    }
+
+    /// A whole exponent is multiplied out, as on the CPU.
+    fn power(self, exponent: Self) -> Self {
+        let (builder, size) = (self.0.builder, real(Abs, exponent.0));
+        let is_whole =
+            exponent.1.equals(0) & size.lt(WHOLE_POWERS) & real(Floor, size).equals(size);
+        let is_whole = is_whole & is_finite(size) & is_finite(exponent.1);
+        let one = Self(size.like(1), size.like(0));
+        let [product, square] = [one, self].map(|z| Number { re: z.0, im: Some(z.1) }.variable());
+        let get = |z: Parts<Variable<'b>>| Self(z.re.get(), z.im.expect("it is complex").get());
+        let set = |to: Parts<Variable<'b>>, z: Self| to.set(Number { re: z.0, im: Some(z.1) });
+        let rest = builder.variable(is_whole.choose(size, 0).cast(Ty::U32));
+        builder.repeat(
+            32,
+            || !rest.get().equals(0),
+            || {
+                let (bits, so_far, factor) = (rest.get(), get(product), get(square));
+                set(product, so_far.or_else((bits & 1).equals(0), so_far.times(factor)));
+                set(square, factor.times(factor));
+                rest.set(bits >> 1);
+            },
+        );
+        let whole = one.over(get(product)).or_else(exponent.0.lt(0), get(product));
+        whole.or_else(is_whole, exponent.times(self.ln()).exp())
     }
 
     fn ln(self) -> Self {

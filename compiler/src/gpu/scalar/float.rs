@@ -78,6 +78,15 @@ pub fn apply<'b>(function: Function, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         Rem => remainder(x, y),
         Pow if is_strict => x.binary(Binary::Pow, y),
         Pow => power(x, y),
+        Hypot if !is_strict => {
+            let is_infinite = |side| !is_finite(side) & !is_nan(side);
+            let length = math::evaluate(Hypot, Float(x), Float(y)).expect("it takes floats").0;
+            (is_infinite(x) | is_infinite(y)).choose(x.like(f64::INFINITY), keeping_nan(length))
+        }
+        Cbrt if !is_strict => {
+            let root = math::evaluate(Cbrt, Float(x), Float(x)).expect("it takes floats").0;
+            (is_finite(x) & !x.equals(0)).choose(root, x)
+        }
         Sin => of_angle(x, math::sin),
         Cos => of_angle(x, math::cos),
         Tan => of_angle(x, math::tan),

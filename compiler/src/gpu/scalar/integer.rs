@@ -1,8 +1,10 @@
 //! Integers and `bool`. Nothing here can trap, and a quotient by 0 is 0.
 
+use indicial_ir::Class;
 use indicial_ir::Function::{self, *};
 
-use crate::gpu::shader::{Ty, Val};
+use crate::gpu::shader::{Ty, Unary, Val};
+use crate::math;
 
 /// Widens a short integer that meets a long one.
 pub fn alike<'b>(a: Val<'b>, b: Val<'b>) -> (Val<'b>, Val<'b>) {
@@ -10,7 +12,8 @@ pub fn alike<'b>(a: Val<'b>, b: Val<'b>) -> (Val<'b>, Val<'b>) {
 }
 
 pub fn apply<'b>(function: Function, a: Val<'b>, b: Val<'b>, is_short: bool) -> Val<'b> {
-    let may_grow = matches!(function, Add | Sub | Mul | Div | Neg | Abs | Pow) && !is_short;
+    let may_grow = matches!(function, Add | Sub | Mul | Div | Neg | Abs | Pow) && !is_short
+        || function.class() == Class::Integer;
     let (a, b) = alike(if may_grow && a.ty == Ty::I32 { a.cast(Ty::I64) } else { a }, b);
     match function {
         Add => a + b,
@@ -26,8 +29,18 @@ pub fn apply<'b>(function: Function, a: Val<'b>, b: Val<'b>, is_short: bool) -> 
         Sign => a.min(1),
         Min => a.min(b),
         Max => a.max(b),
-        And => a & b,
-        Or => a | b,
+        And | BitAnd => a & b,
+        Or | BitOr => a | b,
+        BitXor => a ^ b,
+        Shl => (a.to_bits() << b.cast(Ty::U32)).cast(a.ty),
+        Shr => a >> b.cast(Ty::U32),
+        CountOnes => count_ones(a.to_bits()).cast(a.ty),
+        LeadingZeros => {
+            let below = (0..a.ty.bytes().ilog2() + 3)
+                .fold(a.to_bits(), |own, n| own | own >> (1usize << n));
+            count_ones(below ^ u64::MAX).cast(a.ty)
+        }
+        TrailingZeros => count_ones((a.to_bits() ^ u64::MAX) & (a.to_bits() - 1)).cast(a.ty),
         Not => !a,
         Eq => a.equals(b),
         Ne => !a.equals(b),
@@ -37,6 +50,26 @@ pub fn apply<'b>(function: Function, a: Val<'b>, b: Val<'b>, is_short: bool) -> 
         Ge => a.ge(b),
         _ => unreachable!("`{}` does not take integers", function.name()),
     }
+}
+
+/// The low and high words of a `U64`.
+fn words(whole: Val<'_>) -> [Val<'_>; 2] {
+    [whole, whole >> 32].map(|part| part.cast(Ty::U32))
+}
+
+/// Vulkan counts only in 32 bits.
+fn count_ones(bits: Val<'_>) -> Val<'_> {
+    if bits.ty == Ty::U32 {
+        return bits.unary(Unary::CountOnes);
+    }
+    let [low, high] = words(bits).map(count_ones);
+    low + high
+}
+
+pub fn threefry<'b>(key: Val<'b>, counter: Val<'b>) -> Val<'b> {
+    let word = |bits: u32| key.builder.constant(Ty::U32, bits.into());
+    let [low, high] = math::threefry(words(key), words(counter), word).map(|own| own.cast(Ty::U64));
+    high << 32 | low
 }
 
 fn quotient<'b>(a: Val<'b>, b: Val<'b>) -> Val<'b> {

@@ -126,7 +126,7 @@ pub fn turns(primitive: Primitive, compute: ComputeType) -> usize {
         Primitive::Function(Function::Rem) if compute.is_float() => {
             2 * float::binades(type_of(compute))
         }
-        Primitive::Function(Function::Pow) if compute.is_integer() => 64,
+        Primitive::Function(Function::Pow) if compute.is_integer() || compute.is_complex() => 64,
         _ => 0,
     }
 }
@@ -157,6 +157,13 @@ pub fn apply<'b>(
             let (sum, lost) = math::add_compensated(total, Float(b.re));
             return Number { re: sum.0, im: Some(lost.0) };
         }
+        Primitive::Compose => {
+            let [a, b] = [a, b].map(|pair| (Float(pair.re), Float(pair.im.expect("it is a pair"))));
+            let (factor, term) = math::compose(a, b);
+            return Number { re: factor.0, im: Some(term.0) };
+        }
+        Primitive::Threefry => integer::threefry(a.re, b.re),
+        Primitive::CosOfTurns => math::cos_of_turns(Float(a.re)).0,
         Primitive::Function(Function::Complex) => return Number { re: a.re, im: Some(b.re) },
         Primitive::Function(function) if compute.is_complex() => {
             return complex::apply(function, a, b);

@@ -67,6 +67,8 @@ pub enum Unary {
     Cast,
     Reinterpret,
     Not,
+    /// Of a `U32`.
+    CountOnes,
     Neg,
     Abs,
     Sqrt,

@@ -8,6 +8,7 @@ use crate::cpu::Slot;
 use crate::cpu::isa::vectorised;
 use crate::element::{Stored, with_element};
 use indicial_compiler::graph::{ComputeType, Primitive};
+use indicial_compiler::math::Real;
 
 /// Repeats the value at the second pointer.
 pub type Fill = unsafe fn(*mut u8, *const u8, usize);
@@ -89,7 +90,7 @@ trait Compound: Copy {
 }
 
 macro_rules! compounds {
-    ($($($T:ty),*: |$a:ident, $b:ident| $add:expr, $sub:expr, $mul:expr, $div:expr;)*) => {$($(
+    ($($($T:ty),*: |$a:ident, $b:ident| $add:expr, $sub:expr, $mul:expr, $div:expr, $min:expr, $max:expr;)*) => {$($(
         impl Compound for $T {
             #[inline(always)]
             fn compound(self, operator: Function, $b: Self) -> Self {
@@ -98,6 +99,8 @@ macro_rules! compounds {
                     Function::Add => $add,
                     Function::Sub => $sub,
                     Function::Mul => $mul,
+                    Function::Min => $min,
+                    Function::Max => $max,
                     _ => $div,
                 }
             }
@@ -106,11 +109,15 @@ macro_rules! compounds {
 }
 
 compounds! {
-    f32, f64: |a, b| a + b, a - b, a * b, a / b;
-    Complex<f32>: |a, b| a + b, a - b, a * b, single_quotient(a, b);
-    Complex<f64>: |a, b| a + b, a - b, a * b, double_quotient(a, b);
+    f32, f64: |a, b| a + b, a - b, a * b, a / b, Real::minimum(a, b), Real::maximum(a, b);
+    Complex<f32>: |a, b| a + b, a - b, a * b, single_quotient(a, b), unordered(), unordered();
+    Complex<f64>: |a, b| a + b, a - b, a * b, double_quotient(a, b), unordered(), unordered();
     u8, i64, u64: |a, b| a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b),
-        if b == 0 { 0 } else { a.wrapping_div(b) };
+        if b == 0 { 0 } else { a.wrapping_div(b) }, a.min(b), a.max(b);
+}
+
+fn unordered() -> ! {
+    unreachable!("complex numbers have no order")
 }
 
 /// Writes `combine(old, value)` to each lane's element. `old` is read only if it is asked for.
@@ -154,6 +161,8 @@ pub fn scatter(element: ElementType, operator: Option<Primitive>) -> Scatter {
         (Some(Primitive::Function(Function::Sub)), _) => compound!(Sub),
         (Some(Primitive::Function(Function::Mul)), _) => compound!(Mul),
         (Some(Primitive::Function(Function::Div)), _) => compound!(Div),
+        (Some(Primitive::Function(Function::Min)), _) => compound!(Min),
+        (Some(Primitive::Function(Function::Max)), _) => compound!(Max),
         (Some(Primitive::AddCompensated), ElementType::ComplexF32) => {
             scatter!(Complex<f32>, |old, value| add_compensated(old(), value))
         }

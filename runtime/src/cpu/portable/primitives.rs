@@ -1,6 +1,7 @@
 //! One loop for each primitive and compute type. A new function goes in the table of each type it takes.
 
 use std::hint::select_unpredictable;
+use std::num::Wrapping;
 
 use half::{bf16, f16};
 use indicial_ir::ElementType;
@@ -95,6 +96,17 @@ pub fn find(primitive: Primitive, ty: ComputeType) -> Apply {
         (Primitive::AddCompensated, ComputeType::C64) => {
             lanes!(|a: Complex<f64>, b: Complex<f64>| -> Complex<f64> { add_compensated(a, b) })
         }
+        (Primitive::Threefry, _) => lanes!(|key: u64, counter: u64| -> u64 {
+            let words = |whole: u64| [Wrapping(whole as u32), Wrapping((whole >> 32) as u32)];
+            let [low, high] = math::threefry(words(key), words(counter), Wrapping);
+            u64::from(high.0) << 32 | u64::from(low.0)
+        }),
+        (Primitive::CosOfTurns, ComputeType::F32) => {
+            lanes!(|a: f32| -> f32 { math::cos_of_turns(a) })
+        }
+        (Primitive::CosOfTurns, ComputeType::F64) => {
+            lanes!(|a: f64| -> f64 { math::cos_of_turns(a) })
+        }
         #[cfg(target_arch = "x86_64")]
         (Primitive::Function(Rsqrt), ComputeType::F32) if choice().isa == Isa::Avx512 => {
             estimated_rsqrt
@@ -144,9 +156,9 @@ unsafe fn estimated_rsqrt(to: *mut u8, from: *const u8, _: *const u8, _: *const 
 macro_rules! floats {
     ($($name:ident $T:ident)*) => {$(
         floats!(@table $name $T;
-            Neg Abs Sign Sqrt Rsqrt Floor Ceil Round Exp Exp2 ExpM1 Ln Log2 Log10 Ln1p Asin Acos
-            Atan Sinh Cosh Tanh Erf Sigmoid Silu Softplus Gelu GeluTanh;
-            Add Sub Mul Div Min Max Atan2; IsNan IsFinite; Eq Ne Lt Le Gt Ge);
+            Neg Abs Sign Sqrt Rsqrt Cbrt Trunc Floor Ceil Round Exp Exp2 ExpM1 Ln Log2 Log10 Ln1p Asin Acos
+            Atan Sinh Cosh Tanh Erf Erfc Sigmoid Silu Softplus Gelu GeluTanh;
+            Add Sub Mul Div Min Max Atan2 Hypot; IsNan IsFinite; Eq Ne Lt Le Gt Ge);
     )*};
     (
         @table $name:ident $T:ident;
@@ -191,6 +203,14 @@ macro_rules! integers {
                 }),
                 Rem => lanes!(plain |a: $T, b: $T| -> $T { a.checked_rem(b).unwrap_or(0) }),
                 Pow => lanes!(plain |a: u64, b: u64| -> u64 { wrapping_power(a, b) }),
+                BitAnd => lanes!(|a: u64, b: u64| -> u64 { a & b }),
+                BitOr => lanes!(|a: u64, b: u64| -> u64 { a | b }),
+                BitXor => lanes!(|a: u64, b: u64| -> u64 { a ^ b }),
+                Shl => lanes!(|a: $T, b: $T| -> $T { a.wrapping_shl(b as u32) }),
+                Shr => lanes!(|a: $T, b: $T| -> $T { a.wrapping_shr(b as u32) }),
+                CountOnes => lanes!(|a: $T| -> $T { a.count_ones() as $T }),
+                LeadingZeros => lanes!(|a: $T| -> $T { a.leading_zeros() as $T }),
+                TrailingZeros => lanes!(|a: $T| -> $T { a.trailing_zeros() as $T }),
                 Abs => lanes!(|$x: $T| -> $T { $abs }),
                 Sign => lanes!(|$x: $T| -> $T { $sign }),
                 Min => lanes!(|a: $T, b: $T| -> $T { a.min(b) }),
@@ -257,6 +277,13 @@ macro_rules! complexes {
                     $quotient(a.sinh(), a.cosh())
                 }
             }
+            fn power(a: C, b: C) -> C {
+                if b.im != 0.0 || b.re.fract() != 0.0 || f64::from(b.re.abs()) >= math::WHOLE_POWERS {
+                    return a.powc(b);
+                }
+                let product = a.powu(b.re.abs() as u32);
+                if b.re < 0.0 { $quotient(C::UNIT, product) } else { product }
+            }
             match function {
                 Add => lanes!(|a: C, b: C| -> C { a + b }),
                 Sub => lanes!(|a: C, b: C| -> C { a - b }),
@@ -275,7 +302,7 @@ macro_rules! complexes {
                 Rsqrt => lanes!(plain |a: C| -> C { $quotient(C::UNIT, a.sqrt()) }),
                 Exp => lanes!(plain |a: C| -> C { a.exp() }),
                 Ln => lanes!(plain |a: C| -> C { a.ln() }),
-                Pow => lanes!(plain |a: C, b: C| -> C { a.powc(b) }),
+                Pow => lanes!(plain |a: C, b: C| -> C { power(a, b) }),
                 Sin => lanes!(plain |a: C| -> C { a.sin() }),
                 Cos => lanes!(plain |a: C| -> C { a.cos() }),
                 Tan => lanes!(plain |a: C| -> C { tanh(a * C::i()) * -C::i() }),

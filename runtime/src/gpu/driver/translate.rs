@@ -329,6 +329,7 @@ fn unary(op: Unary, operator: UnaryOperator) -> Operation {
         Unary::Cast => return Operator::Cast(operator).into(),
         Unary::Reinterpret => return Operator::Reinterpret(operator).into(),
         Unary::Not => return Operator::Not(operator).into(),
+        Unary::CountOnes => return Bitwise::CountOnes(operator).into(),
         Unary::Neg => Arithmetic::Neg,
         Unary::Abs => Arithmetic::Abs,
         Unary::Sqrt => Arithmetic::Sqrt,

@@ -8,7 +8,11 @@ use crate::tracked::{Tracked, epsilon, rounded, times, wider};
 
 /// Forms whose rounding errors are not tracked, which finite differences do not need. `#` and `@`
 /// stand for their arguments.
-const UNTRACKED: [&str; 8] = [
+const UNTRACKED: [&str; 12] = [
+    "hypot(#, 2 + tanh(@))",
+    "powi(2 + tanh(#), -3)",
+    "powf(2 + tanh(#), erfc(@))",
+    "(# + trunc(0.3 + @) * normal(7))",
     "(# / (2 + tanh(@)))",
     "pow(2 + tanh(#), tanh(@))",
     "atan2(#, 2 + erf(@))",
@@ -35,7 +39,7 @@ impl Generator<'_> {
     pub fn expression(&mut self, element: ElementType, free: &[char], depth: usize) -> Term {
         let outer = self.bound.len();
         self.bound.extend(free);
-        let made = match self.random.usize(..if depth == 0 { 1 } else { 12 }) {
+        let made = match self.random.usize(..if depth == 0 { 1 } else { 13 }) {
             0 => None,
             1..=3 if element == Bool => Some(self.test(free, depth - 1)),
             1..=3 => Some(self.arithmetic(element, free, depth - 1)),
@@ -55,6 +59,9 @@ impl Generator<'_> {
             6 => self.cast(element, free, depth - 1),
             7 => self.reducer(element, free, depth - 1),
             8 | 9 => self.product(element, free, depth - 1),
+            10 if Class::Bits.contains(element) => Some(self.bitwise(element, free, depth - 1)),
+            10 if element.is_complex() => Some(self.mixed(element, free, depth - 1)),
+            10 => Some(self.drawn(element, free, depth - 1)),
             _ => self.along(element, free, depth - 1),
         };
         self.bound.truncate(outer);
@@ -91,10 +98,13 @@ impl Generator<'_> {
                 format!("({} {relation} {})", self.counted(free, 2), self.counted(free, 1))
             }
             1..=2 if !free.is_empty() => {
-                let right = if self.chance(0.6) {
-                    format!("{} + ", self.pick(free))
-                } else {
-                    String::new()
+                let right = match self.random.usize(..10) {
+                    ..5 => format!("{} + ", self.pick(free)),
+                    5 => {
+                        let element = self.pick(&[U8, I32, I64, Usize]);
+                        format!("{} + ", self.operand(element, Vec::new(), 0..9))
+                    }
+                    _ => String::new(),
                 };
                 format!("({} {relation} {right}{})", self.pick(free), self.random.i32(-2..20))
             }
@@ -153,6 +163,15 @@ impl Generator<'_> {
             }
             _ => term(format!("({} * {})", left.text, right.text), times(element, a, b)),
         }
+    }
+
+    /// A complex number beside a real one.
+    fn mixed(&mut self, element: ElementType, free: &[char], depth: usize) -> Term {
+        let mut sides = [element, element.real()].map(|side| self.expression(side, free, depth));
+        self.random.shuffle(&mut sides);
+        let ([left, right], operator) = (sides, self.pick(&["+", "-", "*"]));
+        let tracked = times(element, left.tracked, right.tracked);
+        term(format!("({} {operator} {})", left.text, right.text), tracked)
     }
 
     fn function(&mut self, element: ElementType, free: &[char], depth: usize) -> Option<Term> {
@@ -215,6 +234,11 @@ impl Generator<'_> {
             "tan(0.5 * sin(#))",
             "pow(abs(#) + 1, 0.75)",
             "(# / 3)",
+            "erfc(#)",
+            "cbrt(abs(#) + 1)",
+            "hypot(#, 3)",
+            "powi(0.5 * tanh(#), 5)",
+            "powf(abs(#) + 1, -0.5)",
         ];
         let bound = tracked.bound + 4.0;
         Some(term(
@@ -234,8 +258,13 @@ impl Generator<'_> {
         }
         if !free.is_empty() && self.chance(0.3) {
             let index = self.pick(free);
+            let centred = format!("({index} - len({index}) / 2)");
             return Some(term(
-                format!("(({index} - len({index}) / 2) as {to})"),
+                if self.chance(0.7) {
+                    format!("({centred} as {to})")
+                } else {
+                    format!("({centred} as _ + 0 as {to})")
+                },
                 rounded(to, self.size(index) as f64, 0.0, 1),
             ));
         }

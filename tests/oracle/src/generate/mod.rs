@@ -3,8 +3,8 @@
 //! The data are small integers, so most programs must agree exactly. Comparisons and other jumps
 //! are given only exact arguments, so rounding never decides a branch.
 
+mod bits;
 mod expressions;
-
 mod pairwise;
 mod positions;
 mod reductions;

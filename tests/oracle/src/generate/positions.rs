@@ -184,6 +184,14 @@ impl Generator<'_> {
                 let length = self.random.usize(1..2 * size + 3);
                 (self.gather(length, &[index], is_padded), length)
             }
+            10 if size > 0 => {
+                let part = match self.chance(0.5) {
+                    true => offset.to_string(),
+                    false => format!("{{{}}}", self.operand(U8, Vec::new(), 0..offset as i64 + 1)),
+                };
+                let split = self.pick(&["(#, @)", "(@, #)"]).replace('#', &part);
+                (split.replace('@', &index.to_string()), size * (offset + step))
+            }
             9 => (format!("{index} / {step}"), size / step + 1),
             _ => (index.to_string(), size),
         }

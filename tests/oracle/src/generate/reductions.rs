@@ -53,6 +53,21 @@ impl Generator<'_> {
                     size + 16,
                 ),
             ),
+            4 if size > 0 && Class::Float.contains(element) && self.chance(0.5) => {
+                let spread = rounded(element, 2.0 * tracked.bound, 2.0 * tracked.error, 1);
+                let squares = times(element, spread, spread);
+                let variance =
+                    rounded(element, squares.bound, 2.0 * squares.error + f64::MIN_POSITIVE, size);
+                match self.is_smooth && self.chance(0.5) {
+                    true => {
+                        return Some(term(
+                            format!("std[{index}]({index} as f64 + {text})"),
+                            variance,
+                        ));
+                    }
+                    false => ("var", variance),
+                }
+            }
             _ => ("sum", summed(element, tracked, size)),
         };
         Some(term(format!("{name}[{index}]({text})"), tracked))
@@ -77,7 +92,9 @@ impl Generator<'_> {
                 .filter(|(_, owner)| [factor, count].contains(owner))
                 .map(|(index, _)| *index);
             let indices: Vec<char> = own.chain(over.iter().copied()).collect();
-            if self.chance(0.75) {
+            if factor > 0 && self.chance(0.15) {
+                self.full_read(element.real(), &indices)
+            } else if self.chance(0.75) {
                 self.full_read(element, &indices)
             } else {
                 self.expression(element, &indices, depth)
@@ -115,8 +132,28 @@ impl Generator<'_> {
     pub fn along(&mut self, element: ElementType, free: &[char], depth: usize) -> Option<Term> {
         let index = (!free.is_empty()).then(|| self.pick(free))?;
         let size = self.size(index);
-        match self.random.usize(..5) {
+        match self.random.usize(..8) {
             0 => Some(self.cat(element, free, index, depth)),
+            5 | 6 if Class::Ordered.contains(element) => {
+                let Term { text, tracked } = self.expression(element, free, depth);
+                Some(match self.pick(&["cummax", "cummin", "sort", "cumprod"]) {
+                    "cumprod" if self.is_smooth && element == F64 => {
+                        term(format!("cumprod[{index}]{}", near_one(&text)), tracked)
+                    }
+                    "cumprod" if Class::Float.contains(element) => {
+                        let signs = format!(
+                            "if {} < 0 {{ -1 }} else {{ 1 as {element} }}",
+                            self.exact(element, free, 0).text
+                        );
+                        term(
+                            format!("cumprod[{index}]({signs})"),
+                            Tracked { bound: 1.0, error: 0.0 },
+                        )
+                    }
+                    name => term(format!("{name}[{index}]({text})"), tracked),
+                })
+            }
+            7 if Class::Ordered.contains(element) => self.top(element, free, index, depth),
             1 if element == I64 => {
                 let sorted = self.pick(&[F32, F64, I8, Usize]);
                 Some(term(
@@ -160,6 +197,25 @@ impl Generator<'_> {
             }
             _ => None,
         }
+    }
+
+    fn top(
+        &mut self,
+        element: ElementType,
+        free: &[char],
+        along: char,
+        depth: usize,
+    ) -> Option<Term> {
+        let over = self.unused(free).filter(|&over| self.size(over) >= self.size(along))?;
+        let inner: Vec<char> =
+            free.iter().map(|&own| if own == along { over } else { own }).collect();
+        let (name, Term { text, tracked }) = if element == I64 && self.chance(0.7) {
+            let ranked = self.pick(&[F32, F64, I16, U64]);
+            ("argtop", Term { tracked: Tracked::default(), ..self.exact(ranked, &inner, depth) })
+        } else {
+            ("top", self.expression(element, &inner, depth))
+        };
+        Some(term(format!("{name}[{over} -> {along}]({text})"), tracked))
     }
 
     fn cat(&mut self, element: ElementType, free: &[char], index: char, depth: usize) -> Term {

@@ -140,6 +140,9 @@ impl Generator<'_> {
     fn write(&mut self, element: ElementType) -> String {
         let operator = match element {
             ElementType::Bool => "=",
+            _ if Class::Ordered.contains(element) && self.chance(0.2) => {
+                self.pick(&["max=", "min="])
+            }
             _ if self.is_smooth || Class::Integer.contains(element) => {
                 self.pick(&["=", "+=", "-=", "*=", "/="])
             }
@@ -155,7 +158,8 @@ impl Generator<'_> {
             .filter(|index| words.contains(&index.to_string().as_str()))
             .collect();
         let depth = self.random.usize(..3);
-        let mut value = self.expression(element, &left, depth);
+        let given = if operator != "=" && self.chance(0.2) { element.real() } else { element };
+        let mut value = self.expression(given, &left, depth);
         if ["*=", "/="].contains(&operator) && element == ElementType::F64 {
             value.text = near_one(&value.text);
         } else if operator == "/=" && !self.may_fault {
@@ -167,7 +171,8 @@ impl Generator<'_> {
         let added = repeated(value.tracked, repeats);
         let all = Tracked { bound: old.bound + added.bound, error: old.error + added.error };
         let new = total(element, all, repeats);
-        self.named[target].tracked = if operator == "=" { wider(old, value.tracked) } else { new };
+        self.named[target].tracked =
+            if ["=", "max=", "min="].contains(&operator) { wider(old, value.tracked) } else { new };
         format!("{text} {operator} {};", value.text)
     }
 
