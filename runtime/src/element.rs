@@ -64,12 +64,12 @@ elements! {
     f64, F64, 1.0, f64, |x| x, x;
     f16, F16, f16::ONE, f32, |x| widen_half(x), narrow_half(x);
     bf16, Bf16, bf16::ONE, f32, |x| f32::from_bits(u32::from(x.to_bits()) << 16), bf16::from_f32(x);
-    i8, I8, 1, i64, |x| x as i64, x as i8;
-    u8, U8, 1, i64, |x| x as i64, x as u8;
-    i16, I16, 1, i64, |x| x as i64, x as i16;
-    u16, U16, 1, i64, |x| x as i64, x as u16;
-    i32, I32, 1, i64, |x| x as i64, x as i32;
-    u32, U32, 1, i64, |x| x as i64, x as u32;
+    i8, I8, 1, i32, |x| x as i32, x as i8;
+    u8, U8, 1, i32, |x| x as i32, x as u8;
+    i16, I16, 1, i32, |x| x as i32, x as i16;
+    u16, U16, 1, i32, |x| x as i32, x as u16;
+    i32, I32, 1, i32, |x| x, x;
+    u32, U32, 1, u32, |x| x, x;
     i64, I64, 1, i64, |x| x, x;
     u64, U64, 1, u64, |x| x, x;
     usize, Usize, 1, u64, |x| x as u64, x as usize;

@@ -29,7 +29,7 @@ fn the_plan_names_the_executor_that_was_asked_for() {
     for executor in ["portable", "avx2", "avx512"] {
         let printed = child("dense_layer", executor);
         let is_missing = executor != "portable" && printed.contains("this processor does not have");
-        assert!(is_missing || printed.matches(&format!("; {executor})")).count() == 2, "{printed}");
+        assert!(is_missing || printed.matches(&format!("; {executor}")).count() == 2, "{printed}");
     }
 }
 

@@ -215,6 +215,8 @@ impl Builder<'_> {
             let quotient = self.apply_to(Function::Div, first, stride);
             there[var] = self.apply_to(Primitive::Modulo, quotient, self.ranges[var].len() as i64);
         }
+        let is_long = self.graph.exprs[culprit].ty.bytes() == 8;
+        let culprit = if is_long { culprit } else { self.signed(culprit) };
         let culprit = self.graph.exprs.substitute(culprit, &there, &self.ranges);
         let culprit = self.graph.store(&self.ranges, culprit, self.statement);
         let named = self.scope.iter().filter(|(_, var)| var.is_some_and(|var| vars.contains(var)));

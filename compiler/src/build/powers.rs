@@ -1,6 +1,6 @@
-//! Powers, as products where the exponent allows.
+//! Powers, as products where the exponent allows, and the complex exponential.
 
-use indicial_ir::Function::{Abs, Add, And, BitAnd, Div, Lt, Mul, Ne, Neg, Pow};
+use indicial_ir::Function::*;
 
 use super::Builder;
 use crate::graph::{ExprId, Primitive};
@@ -50,6 +50,24 @@ impl Builder<'_> {
         let size = self.apply(Abs, &[power]);
         let choices = [self.apply(And, &tests), self.apply(Neg, &[size]), power];
         self.apply(Primitive::Select, &choices)
+    }
+
+    /// In real functions, which every back end has.
+    pub(super) fn complex_exp(&mut self, z: ExprId) -> ExprId {
+        let [re, im] = self.halves(z);
+        let (size, zero) =
+            (self.apply(Exp, &[re]), self.graph.exprs.number(self.graph.exprs[re].ty, 0.0));
+        // The angle of a power of 0 may be undefined, and an infinite power may have none.
+        let tests = [self.apply(Ne, &[size, zero]), self.apply(IsFinite, &[im])];
+        let is_defined = self.apply(Or, &tests);
+        let angle = self.apply(Primitive::Select, &[is_defined, im, zero]);
+        let [across, up] = [Cos, Sin].map(|function| {
+            let share = self.apply(function, &[angle]);
+            self.apply(Mul, &[size, share])
+        });
+        let is_turned = self.apply(Ne, &[angle, zero]);
+        let up = self.apply(Primitive::Select, &[is_turned, up, angle]);
+        self.apply(Complex, &[across, up])
     }
 
     /// By repeated squaring, for an `exponent` of at least 1.

@@ -76,8 +76,8 @@ impl Builder<'_> {
 
     /// As an `I64`; an unsigned value beyond that is outside every axis either way.
     pub(super) fn signed(&mut self, coordinate: ExprId) -> ExprId {
-        if self.graph.exprs[coordinate].ty == ComputeType::I64 {
-            return coordinate;
+        if self.graph.exprs[coordinate].ty != ComputeType::U64 {
+            return self.apply(Primitive::Convert(ComputeType::I64), &[coordinate]);
         }
         let most = self.graph.exprs.number(ComputeType::U64, AFFINE_LIMIT as f64);
         let bounded = self.apply(Function::Min, &[coordinate, most]);
@@ -125,6 +125,9 @@ impl Builder<'_> {
     /// a division, so that the interior becomes affine.
     fn wrapped(&mut self, mut value: ExprId, end: i64, mirrored: bool) -> ExprId {
         let period = if mirrored { end.saturating_mul(2) } else { end };
+        if self.graph.exprs[value].ty != ComputeType::U64 {
+            value = self.signed(value);
+        }
         let ty = self.graph.exprs[value].ty;
         let is_near = |(least, greatest): (i128, i128)| {
             least >= (-end).into() && greatest < 2 * i128::from(end)

@@ -107,8 +107,12 @@ impl Builder<'_> {
     ) -> Result<ExprId> {
         let Some(var) = vars.iter().next() else { return Ok(self.graph.exprs.integer(0)) };
         let (ty, size) = (self.graph.exprs[body].ty, self.ranges[var].end);
-        // Counting in the data's own float type keeps the loop to one vector width.
-        let counter = if ty.counts((0, size as i128)) { ty } else { ComputeType::I64 };
+        // A count that is no wider than the data keeps the vectors full.
+        let counter = match ty {
+            _ if ty.counts((0, size as i128)) => ty,
+            _ if ty.bytes() == 4 && i32::try_from(size).is_ok() => ComputeType::I32,
+            _ => ComputeType::I64,
+        };
         let position = self.graph.exprs.var(var, &self.ranges);
         let position = self.apply(Primitive::Convert(counter), &[position]);
         let first = if ty.is_float() && counter == ty && size > UNROLLED_POINTS {

@@ -4,7 +4,7 @@ use indicial_ir::{Class, ElementType, Function, Literal, NodeId, Op, Reducer};
 
 use super::Builder;
 use crate::error::Result;
-use crate::graph::{ComputeType, ExprId, Kind, Positions, Primitive, Scalar};
+use crate::graph::{ComputeType, ExprId, Kind, Positions, Primitive};
 use crate::math::sticky;
 
 impl Builder<'_> {
@@ -73,12 +73,9 @@ impl Builder<'_> {
     fn literal(&mut self, literal: Literal, element: ElementType) -> ExprId {
         let (exprs, ty) = (&mut self.graph.exprs, ComputeType::of(element));
         let (double, single) = match (literal, ty) {
-            (Literal::Integer(integer), ComputeType::I64) => {
-                let value = exprs.integer(integer as i64);
+            (Literal::Integer(integer), _) if ty.is_integer() => {
+                let value = exprs.wrapped(ty, integer);
                 return self.narrow(value, element);
-            }
-            (Literal::Integer(integer), ComputeType::U64) => {
-                return exprs.intern(Kind::Constant(Scalar::integer(integer as i64)), ty);
             }
             (Literal::Integer(integer), _) if element.is_half() => (sticky_integer(integer), 0.0),
             (Literal::Integer(integer), _) => (integer as f64, integer as f32),
@@ -129,7 +126,7 @@ impl Builder<'_> {
         }
         value = self.apply(Primitive::Convert(to), &[value]);
         match element.integer_range() {
-            Some((least, most)) if from.real().is_float() && element.bytes() < 8 => {
+            Some((least, most)) if from.real().is_float() && element.bytes() < to.bytes() => {
                 let [least, most] =
                     [least, most].map(|end| self.graph.exprs.number(to, end as f64));
                 let raised = self.apply(Function::Max, &[value, least]);
@@ -218,6 +215,11 @@ impl Builder<'_> {
             Pow | Powf => self.power(x, y),
             Powi => self.whole_power(x, y),
             Add | Sub | Mul | Div if ty != self.graph.exprs[y].ty => self.mixed(function, x, y),
+            Abs if ty.is_complex() => {
+                let halves = self.halves(x);
+                self.apply(Hypot, &halves)
+            }
+            Exp if ty.is_complex() => self.complex_exp(x),
             Arg => {
                 let [re, im] = self.halves(x);
                 self.apply(Atan2, &[im, re])
@@ -242,7 +244,7 @@ impl Builder<'_> {
     }
 
     /// The real and imaginary parts of any number.
-    fn halves(&mut self, number: ExprId) -> [ExprId; 2] {
+    pub(super) fn halves(&mut self, number: ExprId) -> [ExprId; 2] {
         match self.graph.exprs[number].ty {
             ty if ty.is_complex() => {
                 [Function::Re, Function::Im].map(|half| self.apply(half, &[number]))

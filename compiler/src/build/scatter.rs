@@ -374,12 +374,15 @@ impl Builder<'_> {
         let number = Affine::row_major(meeting, &self.ranges);
         let number = self.graph.exprs.affine(number, &self.ranges);
         let is_short = i32::try_from(self.volume(meeting)).is_ok();
-        let element = if is_short { ElementType::I32 } else { ElementType::I64 };
-        let table = self.blank(key.shape.clone(), element);
-        let table = self.over(key.ranges.clone(), |this| {
-            this.assigned_if(scatter.flag, table, number, &key.at)
-        });
+        let ty = if is_short { ComputeType::I32 } else { ComputeType::I64 };
+        let (table, held) = (
+            self.blank(key.shape.clone(), ty.element()),
+            self.apply(Primitive::Convert(ty), &[number]),
+        );
+        let table = self
+            .over(key.ranges.clone(), |this| this.assigned_if(scatter.flag, table, held, &key.at));
         let last = self.graph.load(table, key.at.clone());
+        let last = self.signed(last);
         let rest: Positions =
             independent.iter().map(|var| self.graph.exprs.var(var, &self.ranges)).collect();
         let [started, finished] = [number, last]

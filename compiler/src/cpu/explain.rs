@@ -3,13 +3,13 @@
 use std::fmt::Write;
 
 use super::program::{Body, Kernel, Nest, Program, Step, Work};
-use super::schedule::{Group, Member, Placement, Scheduled};
+use super::schedule::{Group, Member, Placement, Refusal, Scheduled};
 use crate::explain::{Explanation, bytes, counted};
-use crate::graph::Sizes;
+use crate::graph::{Action, Sizes, ValueId};
 use crate::{Report, Source};
 
 /// Names the executor that runs one of the program's microkernels.
-type Executors<'a> = dyn Fn(usize) -> &'static str + 'a;
+type Executors<'a> = dyn Fn(usize) -> String + 'a;
 
 impl Scheduled {
     /// Describes the `program` that it led to. The executors need `register_bytes` of their own in each worker.
@@ -32,9 +32,16 @@ impl Scheduled {
                 let stage = plan.stage(
                     member.value,
                     step.guard.is_some(),
-                    executors.map(|own| executor(step, own)),
+                    executors.map(|own| executor(step, own)).as_deref(),
                 );
                 let _ = write!(text, "\n  {form}{stage}");
+            }
+            for value in group.stored() {
+                if let Some(refusal) = self.why_stored(value) {
+                    let label = source.label(graph.value(value).statement);
+                    let _ =
+                        write!(text, "\n  a temporary for {label} is stored, because {refusal}");
+                }
             }
             plan.add(named.value, 1, &text);
         }
@@ -76,19 +83,46 @@ impl Scheduled {
                 group.loops[var].end.div_ceil(kernel.axes[0].range.end)
             )
         });
-        format!("{tiles} of {:?} on {threads}{slices}", &tile[..stage.kept])
+        let alone = match self.target.threads {
+            2.. if kernel.workers == 1 => format!(", because {}", self.why_alone(group)),
+            _ => String::new(),
+        };
+        format!("{tiles} of {:?} on {threads}{alone}{slices}", &tile[..stage.kept])
+    }
+
+    /// Why a kernel runs on one thread.
+    fn why_alone(&self, group: &Group) -> &'static str {
+        let actions = || group.members.iter().map(|member| self.graph.stage(member.value).action);
+        if group.cycles(self.context()) < 2 * self.target.wake_cycles {
+            "it is too small to repay another"
+        } else if actions().any(|action| matches!(action, Action::Update(..))) {
+            "several of its points may write one element"
+        } else if actions().any(|action| matches!(action, Action::Scan(..))) {
+            "a scan takes each line in order"
+        } else {
+            "its outer loops are too short to share"
+        }
+    }
+
+    /// For a temporary that is held whole, and is large enough to matter.
+    fn why_stored(&self, id: ValueId) -> Option<Refusal> {
+        let is_whole =
+            matches!(self.schedule.allocation.placements[id.get()], Some(Placement::Shared(_)));
+        let is_named = self.schedule.excess.iter().any(|excess| excess.value == id);
+        let matters = is_whole && !is_named && self.graph.bytes(id) > self.target.l1_bytes;
+        matters.then(|| self.schedule.refusals[id.get()].unwrap_or(Refusal::Rewritten))
     }
 }
 
 /// That of its largest nest.
-fn executor(step: &Step, executors: &Executors<'_>) -> &'static str {
+fn executor(step: &Step, executors: &Executors<'_>) -> String {
     let points = |nest: &&Nest| nest.domain.iter().map(|range| range.len()).product::<usize>();
     match &step.work {
         Work::Gemm(gemm) => executors(gemm.microkernel),
         Work::Nests(nests) => match nests.iter().max_by_key(points).map(|nest| &nest.body) {
             Some(Body::Microkernel(number)) => executors(*number),
-            _ => "copy",
+            _ => "copy".to_owned(),
         },
-        _ => "portable",
+        _ => "precompiled".to_owned(),
     }
 }

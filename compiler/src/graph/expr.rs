@@ -49,7 +49,7 @@ impl Primitive {
     pub fn result(self, ty: ComputeType) -> ComputeType {
         match self {
             Self::Function(function) if function.is_test() => ComputeType::Bool,
-            Self::Function(Function::Abs | Function::Re | Function::Im) => ty.real(),
+            Self::Function(Function::Re | Function::Im) => ty.real(),
             Self::Function(Function::Complex) => {
                 if ty == ComputeType::F32 {
                     ComputeType::C32
@@ -90,6 +90,11 @@ impl Primitive {
             _ => 1,
         }
     }
+}
+
+/// Such a conversion makes a position of a short integer, and is not worth storing.
+fn is_extension(primitive: Primitive, from: ComputeType) -> bool {
+    primitive == Primitive::Convert(ComputeType::I64) && from.is_integer() && from.bytes() == 4
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -164,6 +169,11 @@ impl Exprs {
                 Kind::Affine(affine) | Kind::NonNegative(affine) => (affine.vars(), 0),
                 Kind::Load(_, at) if is_gather(at) => (VarSet::EMPTY, 2),
                 Kind::Constant(_) | Kind::Load(..) => (VarSet::EMPTY, 0),
+                Kind::Apply(primitive, inner)
+                    if is_extension(*primitive, self.all[inner[0].0 as usize].ty) =>
+                {
+                    (VarSet::EMPTY, 0)
+                }
                 Kind::Apply(primitive, _) => (VarSet::EMPTY, primitive.cost()),
                 Kind::Call(..) => (VarSet::EMPTY, 64),
             };
@@ -185,6 +195,14 @@ impl Exprs {
 
     pub fn integer(&mut self, value: i64) -> ExprId {
         self.intern(Kind::Affine(Affine::constant(value)), ComputeType::I64)
+    }
+
+    /// `value as ty`, which wraps, for an integer type.
+    pub fn wrapped(&mut self, ty: ComputeType, value: i128) -> ExprId {
+        match ty {
+            ComputeType::I64 => self.integer(value as i64),
+            _ => self.intern(Kind::Constant(Scalar::wrapped(ty, value)), ty),
+        }
     }
 
     /// `value as ty`.
@@ -234,6 +252,24 @@ impl Exprs {
 
     pub fn as_integer(&self, id: ExprId) -> Option<i64> {
         self.as_affine(id)?.as_constant()
+    }
+
+    /// The value of a constant of any integer type.
+    pub fn as_whole(&self, id: ExprId) -> Option<i128> {
+        match &self[id].kind {
+            Kind::Constant(scalar) => scalar.as_integer(self[id].ty),
+            _ => self.as_integer(id).map(i128::from),
+        }
+    }
+
+    /// What is inside an extension of a 32-bit integer to `I64`, or else `id` itself.
+    pub fn unextended(&self, id: ExprId) -> ExprId {
+        match &self[id].kind {
+            Kind::Apply(primitive, inner) if is_extension(*primitive, self[inner[0]].ty) => {
+                inner[0]
+            }
+            _ => id,
+        }
     }
 
     pub fn is_constant(&self, id: ExprId) -> bool {

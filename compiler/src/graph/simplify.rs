@@ -4,7 +4,7 @@
 
 use indicial_ir::{ElementType, Function};
 
-use super::{Affine, ComputeType, ExprId, Exprs, Kind, Primitive, Range, Scalar};
+use super::{Affine, ComputeType, ExprId, Exprs, Kind, Primitive, Range};
 
 /// Affine values stay within this, so that sums of a few cannot wrap.
 pub const AFFINE_LIMIT: i128 = 1 << 62;
@@ -56,11 +56,12 @@ impl Exprs {
                 .as_number(test)
                 .map(|test| if test != 0.0 { yes } else { no })
                 .or((yes == no).then_some(yes)),
-            (Primitive::Convert(to), &[value]) => self.converted(value, to),
+            (Primitive::Convert(to), &[value]) => self.converted(value, to, ranges),
             (Primitive::Function(part @ (Function::Re | Function::Im)), &[pair]) => {
                 self.parts_of(pair).map(|parts| parts[usize::from(part == Function::Im)])
             }
             _ if ty == ComputeType::I64 => self.on_integers(primitive, arguments, ranges),
+            _ if ty.is_integer() => self.on_words(primitive, arguments),
             (Primitive::Function(function), _) if ty == ComputeType::Bool => {
                 self.on_truths(function, arguments, ranges)
             }
@@ -95,17 +96,34 @@ impl Exprs {
         }
     }
 
-    fn converted(&mut self, value: ExprId, to: ComputeType) -> Option<ExprId> {
-        match (self[value].ty, self.as_integer(value), to.real()) {
-            (from, ..) if from == to => Some(value),
-            (_, Some(integer), ComputeType::U64) => {
-                Some(self.intern(Kind::Constant(Scalar::integer(integer)), to))
+    fn converted(&mut self, value: ExprId, to: ComputeType, ranges: &[Range]) -> Option<ExprId> {
+        match (self.as_whole(value), to.real(), &self[value].kind) {
+            _ if self[value].ty == to => Some(value),
+            (Some(whole), ..) if to.is_integer() => Some(self.wrapped(to, whole)),
+            (Some(whole), ComputeType::F32, _) => Some(self.number(to, (whole as f32).into())),
+            (Some(whole), ComputeType::F64, _) => Some(self.number(to, whole as f64)),
+            // An index that passes through a type which holds it is still an index.
+            (_, ComputeType::I64, Kind::Apply(Primitive::Convert(through), inner)) => {
+                let is_held =
+                    self[inner[0]].ty == to && self.fits(inner[0], through.element(), ranges);
+                is_held.then_some(inner[0])
             }
-            (_, Some(integer), ComputeType::F32) => Some(self.number(to, (integer as f32).into())),
-            (_, Some(integer), ComputeType::F64) => Some(self.number(to, integer as f64)),
-            (ComputeType::U64, ..) => None,
             _ => self.as_number(value).map(|number| self.number(to, number)),
         }
+    }
+
+    /// Folds what the operations on bits make of constants, in the types that are never affine.
+    fn on_words(&mut self, primitive: Primitive, arguments: &[ExprId]) -> Option<ExprId> {
+        let (a, b) = (arguments[0], arguments[arguments.len() - 1]);
+        let value = match (primitive, self.as_whole(a)?, self.as_whole(b)?) {
+            (Primitive::Function(Function::BitAnd), a, b) => a & b,
+            (Primitive::Narrow(element), a, _) => {
+                let (least, most) = element.integer_range()?;
+                (a - least).rem_euclid(most - least + 1) + least
+            }
+            _ => return None,
+        };
+        Some(self.wrapped(self[a].ty, value))
     }
 
     fn on_truths(
@@ -178,7 +196,6 @@ impl Exprs {
         let (a, b) = (arguments[0], arguments[arguments.len() - 1]);
         let function = match primitive {
             Primitive::Function(function) => function,
-            Primitive::Narrow(element) => return self.fits(a, element, ranges).then_some(a),
             Primitive::Modulo => return self.divided(a, b, ranges).map(|(_, remainder)| remainder),
             _ => return None,
         };
@@ -291,6 +308,7 @@ impl Exprs {
         use Function::{Abs, Add, BitAnd, Div, Max, Min, Mul, Neg, Rem, Shr, Sub};
         let (primitive, arguments) = match &self[id].kind {
             Kind::Affine(affine) => return affine.interval(ranges),
+            _ if self[id].ty != ComputeType::I64 => return ANY_INTEGER,
             Kind::Apply(primitive, arguments) if depth > 0 => {
                 (*primitive, &arguments[arguments.len().saturating_sub(2)..])
             }

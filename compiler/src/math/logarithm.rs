@@ -96,8 +96,8 @@ pub fn is_regular_power(base: f32, exponent: f32) -> bool {
     base > 0.0 && base.is_finite() && exponent.is_finite()
 }
 
-/// In `f64`, whose spare bits absorb the error of the logarithm.
+/// A power of `f32`s, given as `f64`s, whose spare bits absorb the error of the logarithm.
 #[inline(always)]
-pub fn regular_power(base: f32, exponent: f32) -> f32 {
-    exp2(f64::from(exponent) * log2(f64::from(base))) as f32
+pub fn regular_power<R: Real>(base: R, exponent: R) -> R {
+    exp2(exponent * log2(base))
 }

@@ -109,6 +109,21 @@ pub fn test<R: Real>(function: Function, x: R, y: R) -> Option<R::Mask> {
     })
 }
 
+/// Whether [`remainder`] is right for these.
+#[inline(always)]
+pub fn has_short_quotient<R: Real>(x: R, y: R) -> R::Mask {
+    // The product makes an infinite divisor fail.
+    y.mul_add(y.constant(0.0), (x / y).abs()).is_below(1.0 / x.format().epsilon)
+}
+
+/// `x % y`, exactly. The quotient is at most one too large, and no later step rounds.
+#[inline(always)]
+pub fn remainder<R: Real>(x: R, y: R) -> R {
+    let (size, step) = (x.abs(), y.abs());
+    let rest = (-(size / step).rounded(Rounding::Down)).mul_add(step, size);
+    R::select(rest.is_below(0.0), rest + step, rest).with_sign_of(x)
+}
+
 /// One step of a recurrence: the function `a * y + b` of the first pair, and then the second's.
 #[inline(always)]
 pub fn compose<R: Real>(first: (R, R), then: (R, R)) -> (R, R) {

@@ -3,11 +3,13 @@
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use indicial_compiler::cpu::program::Microkernel;
+use indicial_compiler::cpu::vector::lower;
 use rustc_hash::FxHashMap;
 
-use super::{Block, Context, Slot, portable};
+use super::isa::{self, Isa};
 #[cfg(target_arch = "x86_64")]
-use super::{isa, x86};
+use super::x86;
+use super::{Block, Context, Slot, portable};
 
 /// The most microkernels that are kept for later programs. A program keeps its own alive.
 const KEPT_MICROKERNELS: usize = 1024;
@@ -48,13 +50,24 @@ impl Compiled {
         self.portable.register_bytes()
     }
 
-    /// As `INDICIAL_CPU` spells it.
-    pub fn executor(&self) -> &'static str {
+    /// As `INDICIAL_CPU` spells it, and if that is the slow one, why.
+    pub fn executor(&self, microkernel: &Microkernel) -> String {
+        let choice = isa::choice();
         #[cfg(target_arch = "x86_64")]
         if self.emitted.is_some() {
-            return isa::choice().isa.name();
+            return choice.isa.name().to_owned();
         }
-        "portable"
+        let reason = match lower::obstacle(microkernel) {
+            _ if choice.isa == Isa::Baseline => "no code is emitted for this processor".to_owned(),
+            _ if !choice.emits => "`INDICIAL_CPU` asks for it".to_owned(),
+            Some(obstacle) => obstacle,
+            #[cfg(target_arch = "x86_64")]
+            None if memmap2::MmapMut::map_anon(1).and_then(|page| page.make_exec()).is_err() => {
+                "the system refuses executable memory".to_owned()
+            }
+            None => "its values do not fit the vector registers".to_owned(),
+        };
+        format!("portable, because {reason}")
     }
 
     /// Leaves the slots unspecified.

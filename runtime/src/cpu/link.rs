@@ -50,7 +50,8 @@ impl Executable {
     }
 
     pub fn explain(&self, source: &Source, scheduled: &Scheduled) -> Report {
-        let executor = |number: usize| self.microkernels[number].executor();
+        let executor =
+            |number: usize| self.microkernels[number].executor(&self.program.microkernels[number]);
         scheduled.explain(source, &self.program, self.register_bytes, Some(&executor))
     }
 }

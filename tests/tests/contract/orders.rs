@@ -93,6 +93,15 @@ fn running_extremes_and_products_keep_their_index() {
 }
 
 #[test]
+fn a_scan_may_overwrite_its_own_input() {
+    let mut x: Vec<i64> = (0..5000).collect();
+    tensor!(x[rev(i)] = cummax[i](x[i]););
+    assert!(x.iter().copied().eq((0..5000).rev()));
+    tensor!(x[i] = argsort[i](x[i]); x[i] = sort[i](x[i]););
+    assert!(x.iter().copied().eq(0..5000));
+}
+
+#[test]
 fn a_write_may_keep_the_extreme_of_its_duplicates() {
     let (bin, x) = ([0, 2, 0, 2, 1], [5.0, -1.0, 7.0, -3.0, NAN]);
     let (mut most, mut least) = ([0.0; 3], [0.0; 3]);

@@ -1,5 +1,5 @@
-//! Casts at the edges of a microkernel, which its staging can do. What is left often has one
-//! width, as the JIT needs.
+//! Casts at the edges of a microkernel, which its staging can do. What is left is often
+//! narrower, and so has more lanes.
 
 use indicial_ir::{ElementType, Function};
 
@@ -49,11 +49,11 @@ impl Dense {
 pub fn uncast(exprs: &Exprs, body: ExprId, element: ElementType) -> Option<ExprId> {
     let bounded = |id: ExprId, function: Function, end: i128| match &exprs[id].kind {
         Kind::Apply(primitive, both) if *primitive == function.into() => {
-            (exprs.as_integer(both[1]).map(i128::from) == Some(end)).then_some(both[0])
+            (exprs.as_whole(both[1]) == Some(end)).then_some(both[0])
         }
         _ => None,
     };
-    // A cast from a float to a short integer is one to `i64` that is then clamped.
+    // A cast from a float to a short integer is one to `i32` that is then clamped.
     let converted = match element.integer_range() {
         Some((least, most)) => bounded(bounded(body, Function::Min, most)?, Function::Max, least)?,
         None => body,

@@ -94,7 +94,8 @@ impl<'a, 'l> Builder<'a, 'l> {
 
     /// The buffer and the access of a position that is stored, and is the same in all rows and lanes.
     fn table(&mut self, position: ExprId) -> Option<(usize, Access)> {
-        let expr = &self.lowering.graph.exprs[position];
+        let exprs = &self.lowering.graph.exprs;
+        let expr = &exprs[exprs.unextended(position)];
         let Kind::Load(value, at) = expr.kind.clone() else { return None };
         if !(expr.vars & (self.lanes.vars() | self.rows.vars())).is_empty() {
             return None;
@@ -194,7 +195,7 @@ impl<'a, 'l> Builder<'a, 'l> {
         let graph = &self.lowering.graph;
         match (primitive, &graph.exprs[argument].kind) {
             (Primitive::Convert(_), Kind::Affine(affine))
-                if ty.counts(affine.interval(&self.request.loops.ranges)) =>
+                if ty.is_integer() || ty.counts(affine.interval(&self.request.loops.ranges)) =>
             {
                 Some(self.count(&affine.clone(), ty))
             }

@@ -39,7 +39,7 @@ pub enum Operation {
     Load(usize),
     /// From a slot that has one value for each row.
     Splat(usize),
-    /// A slot's address itself, as a number. A float type holds it exactly.
+    /// A slot's address itself, as a number. A float type holds it exactly, and an integer wraps.
     Count(usize),
     Apply(Primitive),
     /// Of a position, an axis's last position and its stride: the bytes to the nearest element.

@@ -1,6 +1,6 @@
 //! Moves index arithmetic into `f32` where that is exact, as in `j < length[b]` or `abs(i - j)`.
 //!
-//! The JIT takes microkernels of one width, so one `i64` would cost an `f32` stage its machine code.
+//! A microkernel has as many lanes as its widest type, so one `i64` would halve those of an `f32` stage.
 
 use indicial_ir::{Function, TensorId};
 
@@ -71,10 +71,11 @@ impl InFloats {
     /// `id as f32` with no `i64` left in it: computed in floats, or else stored if it repeats
     /// over the variables of `context`.
     fn rounded(&self, graph: &mut Graph, id: ExprId, context: VarSet) -> Option<ExprId> {
+        let own = graph.exprs.unextended(id);
         let converted =
-            graph.exprs.apply(Primitive::Convert(ComputeType::F32), &[id], &self.ranges);
+            graph.exprs.apply(Primitive::Convert(ComputeType::F32), &[own], &self.ranges);
         let is_counted = graph.exprs.as_affine(id).is_some() && self.is_exact(&graph.exprs, id);
-        if is_counted || graph.exprs.as_number(converted).is_some() {
+        if is_counted || own != id || graph.exprs.as_number(converted).is_some() {
             return Some(converted);
         }
         let others = context.without(graph.exprs[id].vars);

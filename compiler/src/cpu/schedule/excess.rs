@@ -52,13 +52,21 @@ pub fn find_excess(
 /// The reason.
 impl fmt::Display for Excess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.refusal {
-            Some(Refusal::Shared) => "no loop runs through all the kernels that use it",
-            Some(Refusal::Rewritten) => "a later statement writes into it",
-            Some(Refusal::InputsChange) => "its inputs are overwritten before it is read",
-            Some(Refusal::NotFollowed) => "each part of its reader may need any part of it",
-            Some(Refusal::Slower) => "computing it in its reader's tiles would be slower",
-            None => "its kernels cannot work on a smaller part of it",
+        match self.refusal {
+            Some(refusal) => refusal.fmt(f),
+            None => f.write_str("its kernels cannot work on a smaller part of it"),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Shared => "no loop runs through all the kernels that use it",
+            Self::Rewritten => "a later statement writes into it",
+            Self::InputsChange => "its inputs are overwritten before it is read",
+            Self::NotFollowed => "each part of its reader may need any part of it",
+            Self::Slower => "computing it in its reader's tiles would be slower",
         })
     }
 }

@@ -117,6 +117,14 @@ impl Group {
         self.tile_bytes(cx.graph, &least)
     }
 
+    /// Roughly, for all of it or for its share of one slice.
+    pub fn cycles(&self, cx: Context<'_>) -> usize {
+        let each =
+            self.members.iter().map(|own| cx.cycles(own.value, cx.gemm(own.value).is_some()));
+        let cycles = each.fold(0, usize::saturating_add);
+        self.sliced.map_or(cycles, |var| cycles / self.loops[var].end * self.tile[var])
+    }
+
     pub fn has_gemm(&self, cx: Context<'_>) -> bool {
         self.members.iter().any(|member| cx.gemm(member.value).is_some())
     }

@@ -19,6 +19,7 @@ use std::ops::Deref;
 pub use self::allocate::{Allocation, Placement};
 pub use self::block::{Blocked, Pack, StepPlan};
 pub use self::excess::Excess;
+pub use self::fuse::Refusal;
 pub use self::group::{Group, Member};
 pub use self::guards::{Guard, Outside};
 pub use self::slice::Slicing;
@@ -43,6 +44,8 @@ pub struct Schedule {
     pub allocation: Allocation,
     /// For each group, in the order of its members.
     pub steps: Vec<Vec<StepPlan>>,
+    /// For each value that is stored, why.
+    pub refusals: Vec<Option<Refusal>>,
     /// The values that take it over the memory budget, if any do.
     pub excess: Vec<Excess>,
 }
@@ -95,7 +98,7 @@ fn decide(cx: Context<'_>, aim: Aim) -> Schedule {
     let allocation = allocate::allocate(cx, &groups, &slicings);
     let (allocation, steps) = block::plan_steps(cx, &groups, &guards, allocation);
     let excess = excess::find_excess(cx, &groups, &allocation, &refusals);
-    Schedule { groups, slicings, guards, allocation, steps, excess }
+    Schedule { groups, slicings, guards, allocation, steps, refusals, excess }
 }
 
 impl Schedule {

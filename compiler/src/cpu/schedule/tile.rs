@@ -20,9 +20,7 @@ pub fn size_tiles(cx: Context<'_>, mut groups: Vec<Group>, guards: &[Option<Guar
 }
 
 fn size_tile(cx: Context<'_>, group: &mut Group, guards: &[Option<Guard>]) {
-    let cycles = group.members.iter().map(|own| cx.cycles(own.value, cx.gemm(own.value).is_some()));
-    let cycles = cycles.fold(0, usize::saturating_add);
-    let cycles = group.sliced.map_or(cycles, |var| cycles / group.loops[var].end * group.tile[var]);
+    let cycles = group.cycles(cx);
     let workers = (cycles / cx.target.wake_cycles).clamp(1, cx.target.threads);
     let has_gemm = group.has_gemm(cx);
     // The more that each tile reads again, the more rows it needs to repay that.

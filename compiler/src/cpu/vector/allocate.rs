@@ -75,7 +75,7 @@ mod tests {
     const NO_MASKS: Registers = Registers { vectors: u32::MAX >> 1, masks: None, tail: 31 };
 
     fn gelu(copies: usize) -> Vec<Statement<()>> {
-        let section = Section::new(Features::default());
+        let section = Section::new(Features::default(), 16, 4);
         let x = section.push(Op::Load(()), ComputeType::F32, &[]);
         math::evaluate(Function::Gelu, x, x).unwrap().with(Op::Store(()), &[]);
         section.unrolled(copies, false)

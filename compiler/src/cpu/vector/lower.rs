@@ -4,158 +4,194 @@
 use indicial_ir::Function;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Binary, Op, Section, Value};
-use crate::cpu::program::{Instruction, Microkernel, Operation};
+use super::convert::{convert, narrow};
+use super::{Binary, Features, Op, Parts, Section, Value, complex, floats, integers};
+use crate::cpu::program::{Instruction, Microkernel, Operation, Sink};
 use crate::graph::{ComputeType, Primitive, Reduction};
-use crate::math::{self, Comparison, Found, Real};
+use crate::math::{self, Found, Real};
 
-/// What a reduction carries: one vector, or the values and the positions of a search.
-pub type Total<'a, A> = SmallVec<[Value<'a, A>; 2]>;
-
-/// The value of each instruction; `input` gives those that read a slot or a constant.
-pub fn values<'a, A: Copy>(
-    microkernel: &Microkernel,
-    mut input: impl FnMut(&Instruction) -> Option<Value<'a, A>>,
-) -> Option<Vec<Value<'a, A>>> {
-    let mut values: Vec<Value<'a, A>> = Vec::with_capacity(microkernel.instructions.len());
-    for instruction in &microkernel.instructions {
-        values.push(match instruction.operation {
-            Operation::Apply(primitive) => {
-                let arguments: SmallVec<[_; 3]> =
-                    instruction.arguments.iter().map(|&own| values[own]).collect();
-                apply(primitive, &arguments)?
+/// The bytes of a lane of the widest type that a microkernel computes in.
+pub fn widest(microkernel: &Microkernel) -> usize {
+    use Function::{Div, Pow, Rem};
+    let bytes =
+        |own: &Instruction| {
+            let is_of_floats =
+                own.arguments.first().is_some_and(|&at| microkernel.instructions[at].ty.is_float());
+            match own.operation {
+                Operation::Apply(Primitive::Function(Div | Rem)) if own.ty.is_integer() => 8,
+                Operation::Apply(
+                    Primitive::Convert(ComputeType::U32) | Primitive::Function(Pow),
+                ) if is_of_floats => 8,
+                _ => own.ty.real().bytes(),
             }
-            Operation::Offset | Operation::Gather(..) | Operation::Call(_) => return None,
-            _ => input(instruction)?,
-        });
+        };
+    microkernel.instructions.iter().map(bytes).fold(4, usize::max)
+}
+
+/// Why no back end takes a microkernel, if none does.
+pub fn obstacle(microkernel: &Microkernel) -> Option<String> {
+    let is_mask = |own: &Instruction| own.ty == ComputeType::Bool;
+    if matches!(microkernel.sink, Sink::Scatter { .. }) {
+        return Some("it writes element by element".to_owned());
+    } else if microkernel.instructions.iter().all(is_mask)
+        || microkernel.sink.reduction().is_some() && microkernel.ty() == ComputeType::Bool
+    {
+        return Some("masks are faster as bytes".to_owned());
     }
-    Some(values)
+    let section = Section::new(Features::default(), 16, widest(microkernel));
+    let input = |own: &Instruction, offsets| match (own.operation, offsets) {
+        (Operation::Gather(_, element), Some(offsets)) => section.gather((), offsets, element),
+        _ => Some(section.splat((), own.ty)),
+    };
+    let failed = values(microkernel, input).err()?;
+    let ty = failed.arguments.last().map_or(failed.ty, |&at| microkernel.instructions[at].ty);
+    Some(match failed.operation {
+        Operation::Call(_) => "it calls Rust".to_owned(),
+        Operation::Gather(_, element) => format!("it gathers `{element}`"),
+        Operation::Apply(Primitive::Threefry) => "it draws random numbers".to_owned(),
+        Operation::Apply(primitive) => format!("it takes `{primitive}` of `{}`", ty.element()),
+        _ => unreachable!("every other instruction lowers"),
+    })
 }
 
-fn number<A: Copy>(section: &Section<A>, ty: ComputeType, value: f64) -> Value<'_, A> {
-    section.push(Op::Pattern(crate::graph::Scalar::number(ty, value).bits(ty)), ty, &[])
+/// The value of each instruction, or the first that has none. `input` gives those that read a slot
+/// or a constant, and is given a gather's offsets.
+pub fn values<'a, 'm, A: Copy>(
+    microkernel: &'m Microkernel,
+    mut input: impl FnMut(&Instruction, Option<Value<'a, A>>) -> Option<Parts<'a, A>>,
+) -> Result<Vec<Parts<'a, A>>, &'m Instruction> {
+    let mut values: Vec<Parts<'a, A>> = Vec::with_capacity(microkernel.instructions.len());
+    for instruction in &microkernel.instructions {
+        let arguments: SmallVec<[_; 3]> =
+            instruction.arguments.iter().map(|&own| &values[own][..]).collect();
+        let value = match instruction.operation {
+            Operation::Apply(primitive) => apply(primitive, &arguments),
+            Operation::Offset => offset(arguments[0][0], arguments[1][0], arguments[2][0]),
+            Operation::Call(_) => None,
+            _ => input(instruction, arguments.first().map(|offsets| offsets[0])),
+        };
+        drop(arguments);
+        values.push(value.ok_or(instruction)?);
+    }
+    Ok(values)
 }
 
+fn offset<'a, A: Copy>(
+    position: Value<'a, A>,
+    last: Value<'a, A>,
+    stride: Value<'a, A>,
+) -> Option<Parts<'a, A>> {
+    let lowered = integers::apply(Function::Min, position, last)?;
+    let nearest = integers::apply(Function::Max, lowered, position.pattern(0))?;
+    Some(smallvec![integers::product(nearest, stride)])
+}
+
+/// A search starts at position 0.
 pub fn identity<A: Copy>(
     section: &Section<A>,
     reduction: Reduction,
     ty: ComputeType,
-) -> Total<'_, A> {
-    let position = reduction.is_search().then(|| number(section, ty, 0.0));
-    [number(section, ty, reduction.identity(ty))].into_iter().chain(position).collect()
+) -> Parts<'_, A> {
+    let second = (reduction.is_search() || ty.is_complex()).then_some(0.0);
+    [reduction.identity(ty)]
+        .into_iter()
+        .chain(second)
+        .map(|part| section.number(ty.real(), part))
+        .collect()
 }
 
 /// `total` with the microkernel's results taken in, given the `values` of its instructions.
 pub fn accumulate<'a, A: Copy>(
     microkernel: &Microkernel,
     total: &[Value<'a, A>],
-    values: &[Value<'a, A>],
-) -> Option<Total<'a, A>> {
+    values: &[Parts<'a, A>],
+) -> Option<Parts<'a, A>> {
     let (reduction, results) = (microkernel.sink.reduction()?, &microkernel.results);
-    Some(match (microkernel.summed_factors(), total) {
-        (Some([first, second]), _) => smallvec![values[first].mul_add(values[second], total[0])],
-        (None, &[value, position]) => {
-            let later = Found { value: values[results[0]], position: values[results[1]] };
-            let found = Found { value, position }.then(later, reduction == Reduction::ArgMax);
-            smallvec![found.value, found.position]
-        }
-        (None, _) => merge(reduction, &[total.into(), smallvec![values[results[0]]]], &[])?,
-    })
+    if let Some([first, second]) = microkernel.summed_factors() {
+        Some(smallvec![values[first][0].mul_add(values[second][0], total[0])])
+    } else if reduction.is_search() {
+        let later = Found { value: values[results[0]][0], position: values[results[1]][0] };
+        let found = Found { value: total[0], position: total[1] };
+        let found = found.then(later, reduction == Reduction::ArgMax);
+        Some(smallvec![found.value, found.position])
+    } else {
+        apply(reduction.primitive(total[0].ty), &[total, &values[results[0]]])
+    }
 }
 
 /// The total of several, in which each lane also takes in those that `swaps` of bytes reach.
 pub fn merge<'a, A: Copy>(
     reduction: Reduction,
-    totals: &[Total<'a, A>],
+    totals: &[Parts<'a, A>],
     swaps: &[usize],
-) -> Option<Total<'a, A>> {
-    let tree = |primitive: Primitive, mut level: Vec<Value<'a, A>>| {
-        while level.len() > 1 {
-            let pair = |own: &[Value<'a, A>]| {
-                if own.len() == 2 { apply(primitive, own) } else { Some(own[0]) }
+) -> Option<Parts<'a, A>> {
+    let primitive = reduction.primitive(totals[0][0].ty);
+    let combined = if reduction.is_search() { 1 } else { totals[0].len() };
+    let mut level: Vec<Parts<'a, A>> =
+        totals.iter().map(|total| total[..combined].into()).collect();
+    while level.len() > 1 {
+        let pair = |own: &[Parts<'a, A>]| match own {
+            [first, second] => apply(primitive, &[first, second]),
+            _ => Some(own[0].clone()),
+        };
+        level = level.chunks(2).map(pair).collect::<Option<_>>()?;
+    }
+    let mut total = swaps.iter().try_fold(level.pop()?, |own, &bytes| {
+        let swapped: Parts<'a, A> =
+            own.iter().map(|part| part.with(Op::Swap(bytes), &[])).collect();
+        apply(primitive, &[&own, &swapped])
+    })?;
+    if reduction.is_search() {
+        // Finding the best value first leaves a plain minimum of positions, with no chain of selections.
+        let position = |own: &Parts<'a, A>| {
+            math::position_if_best(Found { value: own[0], position: own[1] }, total[0])
+        };
+        let least = totals.iter().map(position).reduce(Value::lesser)?;
+        total.push(
+            swaps.iter().fold(least, |own, &bytes| own.lesser(own.with(Op::Swap(bytes), &[]))),
+        );
+    }
+    Some(total)
+}
+
+fn apply<'a, A: Copy>(primitive: Primitive, arguments: &[&[Value<'a, A>]]) -> Option<Parts<'a, A>> {
+    let (first, last) = (arguments[0], arguments[arguments.len() - 1]);
+    let (x, y) = (first[0], last[0]);
+    let value = match (primitive, last) {
+        (Primitive::Select, _) if y.ty == ComputeType::Bool => {
+            x.and_bits(arguments[1][0]).binary(Binary::Or, x.negated().and_bits(y))
+        }
+        (Primitive::Select, _) => {
+            return Some(
+                arguments[1]
+                    .iter()
+                    .zip(last)
+                    .map(|(&yes, &no)| Value::select(x, yes, no))
+                    .collect(),
+            );
+        }
+        (Primitive::Convert(to), _) => {
+            let part = |n: usize| {
+                first
+                    .get(n)
+                    .map_or(x.section.number(to.real(), 0.0), |&own| convert(own, to.real()))
             };
-            level = level.chunks(2).map(pair).collect::<Option<_>>()?;
+            return Some((0..to.parts()).map(part).collect());
         }
-        swaps.iter().try_fold(level[0], |own, &bytes| {
-            apply(primitive, &[own, own.with(Op::Swap(bytes), &[])])
-        })
+        (Primitive::Function(Function::Complex), _) => return Some(smallvec![x, y]),
+        (Primitive::Function(function), &[_, im]) => {
+            return complex::apply(function, [x, first[1]], [y, im]);
+        }
+        (Primitive::Function(function), _) if y.ty == ComputeType::Bool => {
+            integers::on_masks(function, x, y)?
+        }
+        (Primitive::Function(function), _) if y.ty.is_integer() => integers::apply(function, x, y)?,
+        (Primitive::Function(function), _) => floats::apply(function, x, y)?,
+        (Primitive::Modulo, _) => integers::divide(primitive, x, y),
+        (Primitive::MulAdd, _) => x.mul_add(arguments[1][0], y),
+        (Primitive::Narrow(element), _) => narrow(x, element)?,
+        (Primitive::CosOfTurns, _) => math::cos_of_turns(x),
+        (Primitive::AddCompensated | Primitive::Compose | Primitive::Threefry, _) => return None,
     };
-    let best =
-        tree(reduction.primitive(totals[0][0].ty), totals.iter().map(|total| total[0]).collect())?;
-    if !reduction.is_search() {
-        return Some(smallvec![best]);
-    }
-    // Finding the best value first leaves a plain minimum of positions, with no chain of selections.
-    let positions = totals
-        .iter()
-        .map(|own| math::position_if_best(Found { value: own[0], position: own[1] }, best));
-    let least = positions.reduce(Value::lesser)?;
-    Some(smallvec![
-        best,
-        swaps.iter().fold(least, |own, &bytes| own.lesser(own.with(Op::Swap(bytes), &[])))
-    ])
-}
-
-fn apply<'a, A: Copy>(primitive: Primitive, arguments: &[Value<'a, A>]) -> Option<Value<'a, A>> {
-    let (x, y) = (arguments[0], arguments[arguments.len() - 1]);
-    match (primitive, y.ty) {
-        (Primitive::Select, ComputeType::Bool) => {
-            let otherwise = x.with(Op::Not, &[]).binary(Binary::And, y);
-            Some(x.binary(Binary::And, arguments[1]).binary(Binary::Or, otherwise))
-        }
-        (Primitive::Select, _) => Some(Value::select(x, arguments[1], y)),
-        (Primitive::CosOfTurns, _) => Some(math::cos_of_turns(x)),
-        (Primitive::MulAdd, _) => Some(x.mul_add(arguments[1], y)),
-        (Primitive::Convert(to), ComputeType::Bool) => {
-            Some(Value::select(x, number(x.section, to, 1.0), number(x.section, to, 0.0)))
-        }
-        (Primitive::Convert(ComputeType::F64), ComputeType::I64) => Some(x.with(Op::ToFloat, &[])),
-        (Primitive::Function(function), ComputeType::Bool) => on_masks(function, x, y),
-        (Primitive::Function(function), ComputeType::I64) => on_integers(function, x, y),
-        (Primitive::Function(function), ComputeType::F32 | ComputeType::F64) => {
-            math::test(function, x, y).or_else(|| math::evaluate(function, x, y))
-        }
-        _ => None,
-    }
-}
-
-fn on_masks<'a, A: Copy>(
-    function: Function,
-    x: Value<'a, A>,
-    y: Value<'a, A>,
-) -> Option<Value<'a, A>> {
-    Some(match function {
-        Function::And => x.binary(Binary::And, y),
-        Function::Or => x.binary(Binary::Or, y),
-        Function::Ne => x.binary(Binary::Xor, y),
-        Function::Eq => x.binary(Binary::Xor, y).with(Op::Not, &[]),
-        Function::Not => x.with(Op::Not, &[]),
-        _ => return None,
-    })
-}
-
-fn on_integers<'a, A: Copy>(
-    function: Function,
-    x: Value<'a, A>,
-    y: Value<'a, A>,
-) -> Option<Value<'a, A>> {
-    let (less, orders) =
-        (|a: Value<'a, A>, b| a.is(Comparison::Less, b), x.section.features.orders_integers);
-    Some(match function {
-        Function::Add => x.binary(Binary::AddBits, y),
-        Function::Sub => x.binary(Binary::SubBits, y),
-        Function::Mul => x.binary(Binary::MulBits, y),
-        Function::Neg => x.pattern(0).binary(Binary::SubBits, x),
-        Function::Min if orders => x.binary(Binary::LesserBits, y),
-        Function::Max if orders => x.binary(Binary::GreaterBits, y),
-        Function::Min => Value::select(less(x, y), x, y),
-        Function::Max => Value::select(less(x, y), y, x),
-        Function::Eq => x.is(Comparison::Equal, y),
-        Function::Ne => x.is(Comparison::Equal, y).with(Op::Not, &[]),
-        Function::Lt => less(x, y),
-        Function::Gt => less(y, x),
-        Function::Le => less(y, x).with(Op::Not, &[]),
-        Function::Ge => less(x, y).with(Op::Not, &[]),
-        _ => return None,
-    })
+    Some(smallvec![value])
 }

@@ -4,25 +4,37 @@
 //! every value has the type of its lanes. [`allocate`] gives those values registers. A back end
 //! supplies its [`Features`], its [`Registers`] and its own type of address, and then encodes
 //! each [`Statement`].
+//!
+//! A section has as many lanes as a vector holds of its widest type. A narrower value fills the low
+//! half of its register, and the rest of that means nothing. A complex number is two values.
 
 mod allocate;
+mod complex;
+mod convert;
+mod floats;
+mod integers;
 pub mod lower;
+mod memory;
 mod section;
 mod value;
 
 pub use self::allocate::{Registers, allocate};
-pub use self::section::{Binary, Op, Section, Statement};
-pub use self::value::Value;
+pub use self::section::{Binary, Op, Place, Progress, Section, Statement};
+pub use self::value::{Parts, Value};
 
-/// The instructions that only some sets have. Without one, a section spells it in others.
+/// What differs between instruction sets. Without an instruction, a section spells it in others.
 #[derive(Clone, Copy, Default)]
 pub struct Features {
+    /// Masks have registers of their own. Otherwise a mask is a vector of the widest lanes.
+    pub has_masks: bool,
     /// [`Op::KeepingNan`].
     pub keeps_nan: bool,
     /// [`Binary::Scale`].
     pub scales: bool,
     /// [`Op::EstimateRsqrt`].
     pub estimates_rsqrt: bool,
-    /// [`Binary::LesserBits`] and [`Binary::GreaterBits`].
-    pub orders_integers: bool,
+    /// Integers of 64 bits multiply, order, shift by their sign and convert to floats.
+    pub has_longs: bool,
+    /// [`Op::Zip`] works within each half of a vector, and so needs [`Op::Spread`] first.
+    pub zips_in_halves: bool,
 }

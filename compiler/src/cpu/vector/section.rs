@@ -2,11 +2,33 @@
 
 use std::cell::{Cell, RefCell};
 
+use indicial_ir::ElementType;
 use smallvec::SmallVec;
 
 use super::{Features, Value};
-use crate::graph::ComputeType;
+use crate::graph::{ComputeType, Primitive, Scalar};
 use crate::math::{Comparison, Rounding};
+
+/// A back end's address.
+pub trait Place: Copy {
+    fn further(self, bytes: usize) -> Self;
+}
+
+/// For a section that is never encoded.
+impl Place for () {
+    fn further(self, _: usize) {}
+}
+
+/// What an [`Op::Count`] gives of its slot.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    /// From one lane to the next.
+    Step,
+    /// From the start of the row to the current lane.
+    Along,
+    /// Its count at the current lane, this many rows down.
+    Total(i32),
+}
 
 /// An operation with two arguments that is one instruction. `And`, `Or` and `Xor` take any type.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +49,12 @@ pub enum Binary {
     MulBits,
     LesserBits,
     GreaterBits,
+    /// The whole product of the low halves of 64-bit lanes, without a sign.
+    MulHalves,
+    /// By less than the width. The last fills with the sign.
+    ShiftLeft,
+    ShiftRight,
+    ShiftRightSigned,
     /// The first times 2 to the power of the second.
     Scale,
 }
@@ -36,16 +64,18 @@ pub enum Op<A> {
     /// The same bits in every lane, and in every copy of an unrolled section.
     Pattern(u64),
     Splat(A),
-    /// A slot's count at the current lane and some rows down, or its step from lane to lane.
-    Count {
-        slot: A,
-        rows: i32,
-        is_step: bool,
-    },
+    Count(A, Progress),
+    /// The address itself.
+    Pointer(A),
     /// 0, 1, 2 .., continuing from copy to copy.
     Iota,
+    /// In the tail, these may take a last argument that masks them in place of [`Op::Tail`].
     Load(A),
     Store(A),
+    /// Stores the low byte of each 32-bit lane, and spoils its argument.
+    StoreBytes(A),
+    /// The element at each lane's address. A short one is extended to 32 bits.
+    Gather(ElementType),
     /// The line as far from a slot's lanes as the offset at the second address says.
     Prefetch(A, A),
     /// The first lane alone.
@@ -63,11 +93,21 @@ pub enum Op<A> {
     /// Of an `f32`, to 14 bits.
     EstimateRsqrt,
     Round(Rounding),
-    /// By the bits of a float's fraction.
-    ShiftUp,
-    ShiftDown,
-    /// From an integer of the same width.
-    ToFloat,
+    /// By this many bits, filling with zeros.
+    ShiftUp(u8),
+    ShiftDown(u8),
+    /// Between integer widths or float widths, from a signed integer to a float, or from an `F32`
+    /// that is in range to an `I32`.
+    Convert,
+    /// Of two vectors end to end: the even lanes, or with `true` the odd ones.
+    Unzip(bool),
+    /// Of two vectors' lanes in turn: the first half, or with `true` the second.
+    Zip(bool),
+    /// Swaps the middle quarters.
+    Spread,
+    /// Its first argument, if its second holds in every lane. Else the portable executor's loop
+    /// for the primitive, on the rest of its arguments, which have this type.
+    Fallback(Primitive, ComputeType),
     /// Swaps neighbouring runs of this many bytes.
     Swap(usize),
     /// Integers take only `Equal` and `Less`.
@@ -78,11 +118,18 @@ pub enum Op<A> {
 
 impl<A> Op<A> {
     pub fn is_effect(&self) -> bool {
-        matches!(self, Self::Store(_) | Self::StoreFirst(_) | Self::Assign(_) | Self::Prefetch(..))
+        matches!(
+            self,
+            Self::Store(_)
+                | Self::StoreBytes(_)
+                | Self::StoreFirst(_)
+                | Self::Assign(_)
+                | Self::Prefetch(..)
+        )
     }
 
     fn is_uniform(&self) -> bool {
-        matches!(self, Self::Pattern(_) | Self::Splat(_) | Self::Count { .. })
+        matches!(self, Self::Pattern(_) | Self::Splat(_) | Self::Count(..) | Self::Pointer(_))
     }
 }
 
@@ -91,6 +138,8 @@ pub struct Statement<A> {
     pub op: Op<A>,
     /// Of each lane that it gives or stores. A `Bool` is a mask.
     pub ty: ComputeType,
+    /// Of its first argument, or else its own.
+    pub taken: ComputeType,
     pub arguments: SmallVec<[usize; 3]>,
     /// Which copy of an unrolled section it belongs to.
     pub copy: usize,
@@ -100,21 +149,41 @@ pub struct Statement<A> {
 
 pub struct Section<A> {
     pub features: Features,
+    /// The bytes of a vector, and of a lane of the widest type.
+    pub vector_bytes: usize,
+    pub widest: usize,
     /// Whether the statements recorded from now on are in the tail.
     pub is_tail: Cell<bool>,
     statements: RefCell<Vec<Statement<A>>>,
 }
 
 impl<A: Copy> Section<A> {
-    pub fn new(features: Features) -> Self {
-        Self { features, is_tail: Cell::new(false), statements: RefCell::default() }
+    pub fn new(features: Features, vector_bytes: usize, widest: usize) -> Self {
+        Self {
+            features,
+            vector_bytes,
+            widest,
+            is_tail: Cell::new(false),
+            statements: RefCell::default(),
+        }
     }
 
     pub fn push(&self, op: Op<A>, ty: ComputeType, arguments: &[Value<'_, A>]) -> Value<'_, A> {
         let (mut statements, is_tail) = (self.statements.borrow_mut(), self.is_tail.get());
+        let taken = arguments.first().map_or(ty, |first| first.ty);
         let arguments = arguments.iter().map(|value| value.id).collect();
-        statements.push(Statement { op, ty, arguments, copy: 0, is_tail });
+        statements.push(Statement { op, ty, taken, arguments, copy: 0, is_tail });
         Value { section: self, id: statements.len() - 1, ty }
+    }
+
+    /// `value as ty`.
+    pub fn number(&self, ty: ComputeType, value: f64) -> Value<'_, A> {
+        self.push(Op::Pattern(Scalar::number(ty, value).bits(ty)), ty, &[])
+    }
+
+    /// Whether a mask must be narrowed to choose among values of this type.
+    pub(super) fn narrows_masks(&self, ty: ComputeType) -> bool {
+        !self.features.has_masks && ty != ComputeType::Bool && ty.bytes() < self.widest
     }
 
     /// The statements that effects need, as `copies` interleaved copies that hide each other's

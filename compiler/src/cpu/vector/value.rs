@@ -5,7 +5,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use smallvec::SmallVec;
 
 use super::{Binary, Op, Section};
-use crate::graph::ComputeType;
+use crate::graph::{ComputeType, Primitive};
 use crate::math::{Comparison, Format, Real, Rounding};
 
 /// A vector or a mask in a section.
@@ -16,15 +16,17 @@ pub struct Value<'a, A> {
     pub ty: ComputeType,
 }
 
+/// One value, or two: a complex number, or the values and positions of a search.
+pub type Parts<'a, A> = SmallVec<[Value<'a, A>; 2]>;
+
 impl<A: Copy> Value<'_, A> {
     /// An operation whose first argument this is.
     pub fn with(self, op: Op<A>, others: &[Self]) -> Self {
-        let ty = match op {
-            Op::Compare(_) => ComputeType::Bool,
-            Op::ToFloat => ComputeType::F64,
-            Op::Select => others[0].ty,
-            _ => self.ty,
-        };
+        self.giving(self.ty, op, others)
+    }
+
+    /// Likewise, with a result of another type.
+    pub fn giving(self, ty: ComputeType, op: Op<A>, others: &[Self]) -> Self {
         let arguments: SmallVec<[Self; 3]> =
             [self].into_iter().chain(others.iter().copied()).collect();
         self.section.push(op, ty, &arguments)
@@ -34,12 +36,46 @@ impl<A: Copy> Value<'_, A> {
         self.with(Op::Binary(binary), &[other])
     }
 
+    /// The same bits, as another type of their width.
+    pub fn bits_as(self, ty: ComputeType) -> Self {
+        Self { ty, ..self }
+    }
+
+    /// A mask as [`Op::Select`] and [`Op::Load`] take it for values of `ty`.
+    pub(super) fn mask_for(self, ty: ComputeType) -> Self {
+        match self.section.narrows_masks(ty) {
+            true => self.bits_as(ComputeType::I64).giving(ComputeType::I32, Op::Convert, &[]),
+            false => self,
+        }
+    }
+
+    /// A comparison, as `mask_for` would give it.
+    fn compared(self, comparison: Comparison, other: Self) -> Self {
+        let is_narrow = self.section.narrows_masks(self.ty);
+        let ty = if is_narrow { ComputeType::I32 } else { ComputeType::Bool };
+        self.giving(ty, Op::Compare(comparison), &[other])
+    }
+
+    pub fn negated(self) -> Self {
+        self.with(Op::Not, &[])
+    }
+
+    /// `self` if every lane `is_covered`, and else `primitive` of `x`, and of `y` if it takes two.
+    pub(super) fn or_fall_back(
+        self,
+        is_covered: Self,
+        primitive: Primitive,
+        [x, y]: [Self; 2],
+    ) -> Self {
+        self.with(Op::Fallback(primitive, x.ty), &[is_covered, x, y])
+    }
+
     fn keeping_nan(self, binary: Binary, other: Self) -> Self {
         if self.section.features.keeps_nan {
             return self.with(Op::KeepingNan(binary), &[other]);
         }
         // Setting every bit makes a NaN, and costs less than a blend.
-        self.binary(binary, other).binary(Binary::Or, self.is(Comparison::NotEqual, self))
+        self.binary(binary, other).binary(Binary::Or, self.compared(Comparison::NotEqual, self))
     }
 }
 
@@ -97,11 +133,16 @@ impl<A: Copy> Real for Value<'_, A> {
     }
 
     fn is(self, comparison: Comparison, other: Self) -> Self {
-        self.with(Op::Compare(comparison), &[other])
+        let mask = self.compared(comparison, other);
+        if mask.ty == ComputeType::Bool {
+            mask
+        } else {
+            mask.giving(ComputeType::Bool, Op::Convert, &[])
+        }
     }
 
     fn select(mask: Self, yes: Self, no: Self) -> Self {
-        mask.with(Op::Select, &[yes, no])
+        mask.mask_for(yes.ty).giving(yes.ty, Op::Select, &[yes, no])
     }
 
     fn and_bits(self, other: Self) -> Self {
@@ -117,11 +158,11 @@ impl<A: Copy> Real for Value<'_, A> {
     }
 
     fn shift_up(self) -> Self {
-        self.with(Op::ShiftUp, &[])
+        self.with(Op::ShiftUp(self.format().fraction as u8), &[])
     }
 
     fn shift_down(self) -> Self {
-        self.with(Op::ShiftDown, &[])
+        self.with(Op::ShiftDown(self.format().fraction as u8), &[])
     }
 
     fn rsqrt(self) -> Self {

@@ -10,7 +10,7 @@ use crate::gpu::plan::{Group, Planner};
 use crate::gpu::program::Step;
 use crate::gpu::scalar::{Number, is_nan};
 use crate::gpu::shader::{THREADS, Ty, Val};
-use crate::graph::{ComputeType, ValueId, Var, VarSet};
+use crate::graph::{ValueId, Var, VarSet};
 
 /// Runs of this many are sorted by counting, and then merged.
 const FIRST_RUN: usize = 64;
@@ -30,7 +30,7 @@ pub fn steps(
 ) -> Result<Vec<Step>> {
     let (count, length) = (group.volume(group.vars), group.ranges[along].len());
     let compute = planner.graph.exprs[group.body].ty;
-    let key = if compute == ComputeType::F32 { ElementType::U32 } else { ElementType::U64 };
+    let key = if compute.bytes() == 4 { ElementType::U32 } else { ElementType::U64 };
     let [mut from, mut to] = [0, 1].map(|_| Entries {
         keys: planner.scratch(group.root, key, count),
         origins: planner.scratch(group.root, ElementType::U32, count),
@@ -72,8 +72,8 @@ fn locate<'k>(emitter: &Emitter<'k>, along: Var) -> (Point<'k>, Val<'k>, Val<'k>
 fn ordered(value: Val<'_>) -> Val<'_> {
     let (bits, sign) = (value.to_bits(), 1u64 << (8 * value.ty.bytes() - 1));
     match value.ty {
-        Ty::U64 => bits,
-        Ty::I64 => bits ^ sign,
+        Ty::U32 | Ty::U64 => bits,
+        Ty::I32 | Ty::I64 => bits ^ sign,
         _ => is_nan(value)
             .choose(bits.like(u64::MAX), bits.gt(sign).choose(bits ^ u64::MAX, bits | sign)),
     }

@@ -21,7 +21,6 @@ pub fn apply<'b>(function: Function, a: Number<'b>, b: Number<'b>) -> Number<'b>
     let Pair(re, im) = match function {
         Re => return Number::real(x),
         Im => return Number::real(y),
-        Abs => return Number::real(a.size()),
         Eq => return Number::real(is_equal()),
         Ne => return Number::real(!is_equal()),
         IsNan => return Number::real(is_nan(x) | is_nan(y)),
@@ -34,7 +33,6 @@ pub fn apply<'b>(function: Function, a: Number<'b>, b: Number<'b>) -> Number<'b>
         Conj => Pair(x, -y),
         Sqrt => a.root(),
         Rsqrt => Pair(x.like(1), x.like(0)).over(a.root()),
-        Exp => a.exp(),
         Ln => a.ln(),
         Pow => a.power(b),
         Sinh => a.sinh(),
@@ -80,15 +78,8 @@ impl<'b> Pair<'b> {
         Self(re / scale, im / scale)
     }
 
-    /// Without squaring the larger part, which could overflow.
     fn size(self) -> Val<'b> {
-        let [x, y] = [self.0, self.1].map(|part| real(Abs, part));
-        let large = float::apply(Max, x, y);
-        let ratio = x.min(y) / large;
-        let size =
-            (large.gt(0) & is_finite(large)).choose(large * real(Sqrt, ratio * ratio + 1), large);
-        let is_infinite = |part| !is_finite(part) & !is_nan(part);
-        (is_infinite(x) | is_infinite(y)).choose(x.like(f64::INFINITY), size)
+        float::apply(Hypot, self.0, self.1)
     }
 
     fn root(self) -> Self {

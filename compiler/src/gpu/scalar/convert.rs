@@ -10,7 +10,9 @@ pub fn convert(value: Number<'_>, to: ComputeType) -> Number<'_> {
     let ty = type_of(to);
     let re = match value.re.ty {
         Ty::Bool if to == ComputeType::I64 => value.re.cast(Ty::I32),
+        Ty::I32 if to == ComputeType::I64 => value.re,
         Ty::I32 if to == ComputeType::U64 => value.re.cast(Ty::I64).cast(ty),
+        Ty::U32 if to == ComputeType::I64 => value.re.cast(Ty::U64).cast(ty),
         from if from.is_float() && to.is_integer() => saturated(value.re, ty),
         _ => value.re.cast(ty),
     };
@@ -18,10 +20,9 @@ pub fn convert(value: Number<'_>, to: ComputeType) -> Number<'_> {
 }
 
 fn saturated(value: Val<'_>, ty: Ty) -> Val<'_> {
-    let (least, greatest) =
-        if ty == Ty::I64 { (i64::MIN as u64, i64::MAX as u64) } else { (0, u64::MAX) };
-    let (floor, ceiling) =
-        if ty == Ty::I64 { (-(2f64.powi(63)), 2f64.powi(63)) } else { (0.0, 2f64.powi(64)) };
+    let digits = 8 * ty.bytes() as u32 - u32::from(ty.is_signed());
+    let (greatest, ceiling) = (u64::MAX >> (64 - digits), 2f64.powi(digits as i32));
+    let (least, floor) = if ty.is_signed() { (!greatest, -ceiling) } else { (0, 0.0) };
     let value = float::is_nan(value).choose(value.like(0), value);
     let (is_low, is_high) = (value.le(floor), value.ge(ceiling));
     let inside = (is_low | is_high).choose(value.like(0), value).cast(ty);
@@ -36,11 +37,11 @@ pub fn narrow(value: Val<'_>, element: ElementType) -> Val<'_> {
     }
 }
 
-/// Wraps an integer to a type of at most 32 bits, and gives it as `ComputeType::I64` holds it.
+/// Wraps an integer to a type of at most 32 bits, and gives it in its compute type.
 pub fn narrow_integer(value: Val<'_>, element: ElementType) -> Val<'_> {
     let (word, spare) = (value.cast(Ty::U32), 32 - 8 * element.bytes());
     match element {
-        ElementType::U32 => word.cast(Ty::U64).cast(Ty::I64),
+        ElementType::U32 => word,
         ElementType::Usize => word.cast(Ty::U64),
         ElementType::U8 | ElementType::U16 => (word << spare >> spare).cast(Ty::I32),
         _ => (word << spare).cast(Ty::I32) >> spare,

@@ -11,10 +11,11 @@ pub fn alike<'b>(a: Val<'b>, b: Val<'b>) -> (Val<'b>, Val<'b>) {
     if a.ty == b.ty { (a, b) } else { (a.cast(Ty::I64), b.cast(Ty::I64)) }
 }
 
-pub fn apply<'b>(function: Function, a: Val<'b>, b: Val<'b>, is_short: bool) -> Val<'b> {
-    let may_grow = matches!(function, Add | Sub | Mul | Div | Neg | Abs | Pow) && !is_short
+/// With `may_widen`, the result may need more than the `I32` that holds `a`.
+pub fn apply<'b>(function: Function, a: Val<'b>, b: Val<'b>, may_widen: bool) -> Val<'b> {
+    let may_grow = matches!(function, Add | Sub | Mul | Div | Neg | Abs | Pow)
         || function.class() == Class::Integer;
-    let (a, b) = alike(if may_grow && a.ty == Ty::I32 { a.cast(Ty::I64) } else { a }, b);
+    let (a, b) = alike(if may_widen && may_grow { a.cast(Ty::I64) } else { a }, b);
     match function {
         Add => a + b,
         Sub => a - b,

@@ -5,7 +5,7 @@ mod convert;
 mod float;
 mod integer;
 
-use indicial_ir::Function;
+use indicial_ir::{Class, Function};
 
 pub use self::convert::narrow_integer;
 use self::float::Float;
@@ -55,6 +55,8 @@ impl<'b> Number<'b> {
         let zero = builder.constant(type_of(compute), 0);
         let re = match compute {
             ComputeType::Bool | ComputeType::I64 => zero.like(value as i64),
+            ComputeType::I32 => zero.like(value as i32),
+            ComputeType::U32 => zero.like(u64::from(value as u32)),
             ComputeType::U64 => zero.like(value as u64),
             _ => zero.like(value),
         };
@@ -113,6 +115,8 @@ impl<'b> Parts<Shared<'b>> {
 pub fn type_of(compute: ComputeType) -> Ty {
     match compute {
         ComputeType::Bool => Ty::Bool,
+        ComputeType::I32 => Ty::I32,
+        ComputeType::U32 => Ty::U32,
         ComputeType::I64 => Ty::I64,
         ComputeType::U64 => Ty::U64,
         ComputeType::F32 | ComputeType::C32 => Ty::F32,
@@ -133,9 +137,9 @@ pub fn turns(primitive: Primitive, compute: ComputeType) -> usize {
 
 /// Whether it needs an accurate fused multiply-add, or more digits of π than `float` has.
 pub fn needs_strict_floats(function: Function, compute: ComputeType) -> bool {
-    use Function::{Cos, Cosh, Exp, Pow, Sin, Sinh, Tan, Tanh};
+    use Function::{Cos, Cosh, Pow, Sin, Sinh, Tan, Tanh};
     compute.real() == ComputeType::F64 && matches!(function, Sin | Cos | Tan)
-        || compute == ComputeType::C64 && matches!(function, Exp | Pow | Sinh | Cosh | Tanh)
+        || compute == ComputeType::C64 && matches!(function, Pow | Sinh | Cosh | Tanh)
 }
 
 /// `compute` is that of the last argument. `is_short` promises that an integer result fits an `I32`.
@@ -169,7 +173,11 @@ pub fn apply<'b>(
             return complex::apply(function, a, b);
         }
         Primitive::Function(function) if compute.is_float() => float::apply(function, a.re, b.re),
-        Primitive::Function(function) => integer::apply(function, a.re, b.re, is_short),
+        Primitive::Function(function) => {
+            let may_widen =
+                compute == ComputeType::I64 && (!is_short || function.class() == Class::Integer);
+            integer::apply(function, a.re, b.re, may_widen)
+        }
     })
 }
 

@@ -3,7 +3,8 @@
 use indicial_ir::{ElementType, Function};
 use num_complex::Complex;
 
-use super::primitives::{add_compensated, double_quotient, single_quotient};
+use super::complex::{double_quotient, single_quotient};
+use super::primitives::add_compensated;
 use crate::cpu::Slot;
 use crate::cpu::isa::vectorised;
 use crate::element::{Stored, with_element};
@@ -48,9 +49,18 @@ pub fn count(ty: ComputeType) -> Count {
     match ty {
         ComputeType::F32 => float!(f32),
         ComputeType::F64 => float!(f64),
-        ComputeType::I64 => vectorised!(|to: *mut u8, slot: Slot, count: usize| {
-            (0..count).for_each(|lane| to.cast::<i64>().add(lane).write(slot.moved(0, lane).count));
-        }),
+        ComputeType::I32 | ComputeType::U32 => {
+            vectorised!(|to: *mut u8, slot: Slot, count: usize| {
+                let at = |lane: usize| slot.moved(0, lane).count as i32;
+                (0..count).for_each(|lane| to.cast::<i32>().add(lane).write(at(lane)));
+            })
+        }
+        ComputeType::I64 | ComputeType::U64 => {
+            vectorised!(|to: *mut u8, slot: Slot, count: usize| {
+                (0..count)
+                    .for_each(|lane| to.cast::<i64>().add(lane).write(slot.moved(0, lane).count));
+            })
+        }
         _ => unreachable!("{ty:?} does not count"),
     }
 }
@@ -112,7 +122,7 @@ compounds! {
     f32, f64: |a, b| a + b, a - b, a * b, a / b, Real::minimum(a, b), Real::maximum(a, b);
     Complex<f32>: |a, b| a + b, a - b, a * b, single_quotient(a, b), unordered(), unordered();
     Complex<f64>: |a, b| a + b, a - b, a * b, double_quotient(a, b), unordered(), unordered();
-    u8, i64, u64: |a, b| a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b),
+    u8, i32, u32, i64, u64: |a, b| a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b),
         if b == 0 { 0 } else { a.wrapping_div(b) }, a.min(b), a.max(b);
 }
 

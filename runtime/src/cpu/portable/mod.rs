@@ -3,6 +3,8 @@
 //! Each instruction's strip lives in a register, which is a buffer that stays in the first-level
 //! cache. It takes every microkernel, on every platform.
 
+mod complex;
+mod integers;
 mod irregular;
 mod primitives;
 mod reductions;
@@ -11,7 +13,9 @@ mod tile;
 use smallvec::SmallVec;
 
 use self::irregular::{Count, Fill, Gather, Scatter};
-use self::primitives::Apply;
+pub(super) use self::primitives::Apply;
+#[cfg(target_arch = "x86_64")]
+pub(super) use self::primitives::find;
 use self::reductions::{Reduce, Search};
 use super::{Block, Context, Slot};
 use crate::arguments::Strip;

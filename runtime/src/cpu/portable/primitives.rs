@@ -1,4 +1,5 @@
-//! One loop for each primitive and compute type. A new function goes in the table of each type it takes.
+//! One loop for each primitive and compute type. A new function goes in the table of floats here,
+//! and in those of `integers` and `complex` if it takes them.
 
 use std::hint::select_unpredictable;
 use std::num::Wrapping;
@@ -8,6 +9,7 @@ use indicial_ir::ElementType;
 use indicial_ir::Function::{self, *};
 use num_complex::Complex;
 
+use super::{complex, integers};
 use crate::cpu::isa::vectorised;
 #[cfg(target_arch = "x86_64")]
 use crate::cpu::isa::{Isa, choice};
@@ -41,11 +43,12 @@ macro_rules! lanes {
         )
     }};
     ($($function:tt)*) => {
-        vectorised!(|to: *mut u8, a: *const u8, b: *const u8, c: *const u8, count: usize| {
+        $crate::cpu::isa::vectorised!(|to: *mut u8, a: *const u8, b: *const u8, c: *const u8, count: usize| {
             lanes!(@loop to, [a, b, c], count; $($function)*)
         })
     };
 }
+pub(super) use lanes;
 
 /// A vector loop, then the standard library for the lanes that it does not cover.
 macro_rules! patched {
@@ -89,7 +92,7 @@ pub fn find(primitive: Primitive, ty: ComputeType) -> Apply {
         (Primitive::Modulo, ComputeType::I64) => {
             lanes!(plain |a: i64, b: i64| -> i64 { a.checked_rem_euclid(b).unwrap_or(0) })
         }
-        (Primitive::Modulo, ComputeType::U64) => unsigned(Rem),
+        (Primitive::Modulo, ComputeType::U64) => integers::find(Rem, ty),
         (Primitive::AddCompensated, ComputeType::C32) => {
             lanes!(|a: Complex<f32>, b: Complex<f32>| -> Complex<f32> { add_compensated(a, b) })
         }
@@ -112,15 +115,19 @@ pub fn find(primitive: Primitive, ty: ComputeType) -> Apply {
             estimated_rsqrt
         }
         (Primitive::Function(Pow), ComputeType::F32) => {
-            patched!(f32, |a, b| math::regular_power(a, b), math::is_regular_power(a, b), a.powf(b))
+            patched!(
+                f32,
+                |a, b| math::regular_power::<f64>(a.into(), b.into()) as f32,
+                math::is_regular_power(a, b),
+                a.powf(b)
+            )
         }
         (Primitive::Function(function), ComputeType::Bool) => truth(function),
-        (Primitive::Function(function), ComputeType::I64) => signed(function),
-        (Primitive::Function(function), ComputeType::U64) => unsigned(function),
+        (Primitive::Function(function), _) if ty.is_integer() => integers::find(function, ty),
         (Primitive::Function(function), ComputeType::F32) => single(function),
         (Primitive::Function(function), ComputeType::F64) => double(function),
-        (Primitive::Function(function), ComputeType::C32) => complex_single(function),
-        (Primitive::Function(function), ComputeType::C64) => complex_double(function),
+        (Primitive::Function(function), ComputeType::C32) => complex::single(function),
+        (Primitive::Function(function), ComputeType::C64) => complex::double(function),
         _ => unreachable!("{primitive:?} does not take {ty:?}"),
     }
 }
@@ -180,7 +187,7 @@ macro_rules! floats {
                 Cos => patched!($T, |a| math::cos(a), math::is_reducible(a), a.cos()),
                 Tan => patched!($T, |a| math::tan(a), math::is_reducible(a), a.tan()),
                 Pow => lanes!(plain |a: $T, b: $T| -> $T { a.powf(b) }),
-                Rem => lanes!(plain |a: $T, b: $T| -> $T { a % b }),
+                Rem => patched!($T, |a, b| math::remainder(a, b), math::has_short_quotient(a, b), a % b),
                 Function::Complex => lanes!(|a: $T, b: $T| -> Complex<$T> { Complex::new(a, b) }),
                 _ => unreachable!("`{}` does not take floats", function.name()),
             }
@@ -189,55 +196,6 @@ macro_rules! floats {
 }
 
 floats!(single f32 double f64);
-
-macro_rules! integers {
-    ($($name:ident $T:ident, |$x:ident| $abs:expr, $sign:expr;)*) => {$(
-        fn $name(function: Function) -> Apply {
-            match function {
-                Add => lanes!(|a: u64, b: u64| -> u64 { a.wrapping_add(b) }),
-                Sub => lanes!(|a: u64, b: u64| -> u64 { a.wrapping_sub(b) }),
-                Mul => lanes!(|a: u64, b: u64| -> u64 { a.wrapping_mul(b) }),
-                Neg => lanes!(|a: u64| -> u64 { a.wrapping_neg() }),
-                Div => lanes!(plain |a: $T, b: $T| -> $T {
-                    if b == 0 { 0 } else { a.wrapping_div(b) }
-                }),
-                Rem => lanes!(plain |a: $T, b: $T| -> $T { a.checked_rem(b).unwrap_or(0) }),
-                Pow => lanes!(plain |a: u64, b: u64| -> u64 { wrapping_power(a, b) }),
-                BitAnd => lanes!(|a: u64, b: u64| -> u64 { a & b }),
-                BitOr => lanes!(|a: u64, b: u64| -> u64 { a | b }),
-                BitXor => lanes!(|a: u64, b: u64| -> u64 { a ^ b }),
-                Shl => lanes!(|a: $T, b: $T| -> $T { a.wrapping_shl(b as u32) }),
-                Shr => lanes!(|a: $T, b: $T| -> $T { a.wrapping_shr(b as u32) }),
-                CountOnes => lanes!(|a: $T| -> $T { a.count_ones() as $T }),
-                LeadingZeros => lanes!(|a: $T| -> $T { a.leading_zeros() as $T }),
-                TrailingZeros => lanes!(|a: $T| -> $T { a.trailing_zeros() as $T }),
-                Abs => lanes!(|$x: $T| -> $T { $abs }),
-                Sign => lanes!(|$x: $T| -> $T { $sign }),
-                Min => lanes!(|a: $T, b: $T| -> $T { a.min(b) }),
-                Max => lanes!(|a: $T, b: $T| -> $T { a.max(b) }),
-                Eq => lanes!(|a: $T, b: $T| -> u8 { u8::from(a == b) }),
-                Ne => lanes!(|a: $T, b: $T| -> u8 { u8::from(a != b) }),
-                Lt => lanes!(|a: $T, b: $T| -> u8 { u8::from(a < b) }),
-                Le => lanes!(|a: $T, b: $T| -> u8 { u8::from(a <= b) }),
-                Gt => lanes!(|a: $T, b: $T| -> u8 { u8::from(a > b) }),
-                Ge => lanes!(|a: $T, b: $T| -> u8 { u8::from(a >= b) }),
-                _ => unreachable!("`{}` does not take integers", function.name()),
-            }
-        }
-    )*};
-}
-
-integers! {
-    signed i64, |a| a.wrapping_abs(), a.signum();
-    unsigned u64, |a| a, a.min(1);
-}
-
-fn wrapping_power(base: u64, exponent: u64) -> u64 {
-    let bits = (0..u64::BITS - exponent.leading_zeros()).rev();
-    bits.fold(1, |power: u64, bit| {
-        power.wrapping_mul(power).wrapping_mul(if exponent >> bit & 1 == 1 { base } else { 1 })
-    })
-}
 
 fn truth(function: Function) -> Apply {
     match function {
@@ -250,79 +208,12 @@ fn truth(function: Function) -> Apply {
     }
 }
 
-macro_rules! complexes {
-    ($($name:ident $quotient:ident $T:ident)*) => {$(
-        /// Smith's method, which does not square the divisor and so does not overflow early.
-        pub fn $quotient(a: Complex<$T>, b: Complex<$T>) -> Complex<$T> {
-            if b.im == 0.0 {
-                return a / b.re;
-            }
-            let (a, b) = if b.re.abs() >= b.im.abs() {
-                (a, b)
-            } else {
-                (Complex::new(a.im, -a.re), Complex::new(b.im, -b.re))
-            };
-            let ratio = b.im / b.re;
-            Complex::new(a.re + a.im * ratio, a.im - a.re * ratio) / (b.re + b.im * ratio)
-        }
-
-        fn $name(function: Function) -> Apply {
-            type C = Complex<$T>;
-            /// Far from the imaginary axis its terms overflow, while its value is ±1.
-            fn tanh(a: C) -> C {
-                if a.re.abs() > 20.0 {
-                    let imaginary = 4.0 * a.im.sin() * a.im.cos() * (-2.0 * a.re.abs()).exp();
-                    C::new(a.re.signum(), imaginary)
-                } else {
-                    $quotient(a.sinh(), a.cosh())
-                }
-            }
-            fn power(a: C, b: C) -> C {
-                if b.im != 0.0 || b.re.fract() != 0.0 || f64::from(b.re.abs()) >= math::WHOLE_POWERS {
-                    return a.powc(b);
-                }
-                let product = a.powu(b.re.abs() as u32);
-                if b.re < 0.0 { $quotient(C::UNIT, product) } else { product }
-            }
-            match function {
-                Add => lanes!(|a: C, b: C| -> C { a + b }),
-                Sub => lanes!(|a: C, b: C| -> C { a - b }),
-                Mul => lanes!(|a: C, b: C| -> C { a * b }),
-                Neg => lanes!(|a: C| -> C { -a }),
-                Conj => lanes!(|a: C| -> C { a.conj() }),
-                Re => lanes!(|a: C| -> $T { a.re }),
-                Im => lanes!(|a: C| -> $T { a.im }),
-                Div => lanes!(plain |a: C, b: C| -> C { $quotient(a, b) }),
-                Abs => lanes!(plain |a: C| -> $T { a.norm() }),
-                Eq => lanes!(plain |a: C, b: C| -> u8 { u8::from(a == b) }),
-                Ne => lanes!(plain |a: C, b: C| -> u8 { u8::from(a != b) }),
-                IsNan => lanes!(plain |a: C| -> u8 { u8::from(a.is_nan()) }),
-                IsFinite => lanes!(plain |a: C| -> u8 { u8::from(a.is_finite()) }),
-                Sqrt => lanes!(plain |a: C| -> C { a.sqrt() }),
-                Rsqrt => lanes!(plain |a: C| -> C { $quotient(C::UNIT, a.sqrt()) }),
-                Exp => lanes!(plain |a: C| -> C { a.exp() }),
-                Ln => lanes!(plain |a: C| -> C { a.ln() }),
-                Pow => lanes!(plain |a: C, b: C| -> C { power(a, b) }),
-                Sin => lanes!(plain |a: C| -> C { a.sin() }),
-                Cos => lanes!(plain |a: C| -> C { a.cos() }),
-                Tan => lanes!(plain |a: C| -> C { tanh(a * C::i()) * -C::i() }),
-                Sinh => lanes!(plain |a: C| -> C { a.sinh() }),
-                Cosh => lanes!(plain |a: C| -> C { a.cosh() }),
-                Tanh => lanes!(plain |a: C| -> C { tanh(a) }),
-                _ => unreachable!("`{}` does not take complex numbers", function.name()),
-            }
-        }
-    )*};
-}
-
-complexes!(complex_single single_quotient f32 complex_double double_quotient f64);
-
 fn select(ty: ComputeType) -> Apply {
     match ty {
         ComputeType::Bool => {
             lanes!(|test: u8, yes: u8, no: u8| -> u8 { if test != 0 { yes } else { no } })
         }
-        ComputeType::F32 => {
+        ComputeType::I32 | ComputeType::U32 | ComputeType::F32 => {
             lanes!(|test: u8, yes: u32, no: u32| -> u32 {
                 select_unpredictable(test != 0, yes, no)
             })
@@ -346,6 +237,8 @@ fn convert(from: ComputeType, to: ComputeType) -> Apply {
     macro_rules! from {
         ($A:ty, |$a:ident| $real:expr, $imaginary:expr) => {
             match to {
+                ComputeType::I32 => lanes!(|$a: $A| -> i32 { $real as i32 }),
+                ComputeType::U32 => lanes!(|$a: $A| -> u32 { $real as u32 }),
                 ComputeType::I64 => lanes!(|$a: $A| -> i64 { $real as i64 }),
                 ComputeType::U64 => lanes!(|$a: $A| -> u64 { $real as u64 }),
                 ComputeType::F32 => lanes!(|$a: $A| -> f32 { $real as f32 }),
@@ -362,6 +255,8 @@ fn convert(from: ComputeType, to: ComputeType) -> Apply {
     }
     match from {
         ComputeType::Bool => from!(u8, |a| a, 0),
+        ComputeType::I32 => from!(i32, |a| a, 0),
+        ComputeType::U32 => from!(u32, |a| a, 0),
         ComputeType::I64 => from!(i64, |a| a, 0),
         ComputeType::U64 => from!(u64, |a| a, 0),
         ComputeType::F32 => from!(f32, |a| a, 0),
@@ -386,12 +281,10 @@ fn narrow(ty: ComputeType, element: ElementType) -> Apply {
         (ElementType::Bf16, ComputeType::F64) => {
             lanes!(|a: f64| -> f64 { bf16::from_compute(sticky(a)).to_compute().into() })
         }
-        (ElementType::I8, ComputeType::I64) => through!(i8, i64),
-        (ElementType::U8, ComputeType::I64) => through!(u8, i64),
-        (ElementType::I16, ComputeType::I64) => through!(i16, i64),
-        (ElementType::U16, ComputeType::I64) => through!(u16, i64),
-        (ElementType::I32, ComputeType::I64) => through!(i32, i64),
-        (ElementType::U32, ComputeType::I64) => through!(u32, i64),
+        (ElementType::I8, ComputeType::I32) => through!(i8, i32),
+        (ElementType::U8, ComputeType::I32) => through!(u8, i32),
+        (ElementType::I16, ComputeType::I32) => through!(i16, i32),
+        (ElementType::U16, ComputeType::I32) => through!(u16, i32),
         (ElementType::Usize, ComputeType::U64) => through!(usize, u64),
         _ => unreachable!("`{element}` is not held in {ty:?}"),
     }

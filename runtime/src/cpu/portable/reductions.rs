@@ -128,6 +128,16 @@ fn find(reduction: Reduction, ty: ComputeType, is_fused: bool) -> [Reduce; 2] {
         (ComputeType::I64 | ComputeType::U64, Reduction::Prod) => {
             reducing!(u64, 1, |a, b| a.wrapping_mul(b))
         }
+        (ComputeType::I32 | ComputeType::U32, Reduction::Sum) => {
+            reducing!(u32, 0, |a, b| a.wrapping_add(b))
+        }
+        (ComputeType::I32 | ComputeType::U32, Reduction::Prod) => {
+            reducing!(u32, 1, |a, b| a.wrapping_mul(b))
+        }
+        (ComputeType::I32, Reduction::Max) => reducing!(i32, i32::MIN, |a, b| a.max(b)),
+        (ComputeType::I32, Reduction::Min) => reducing!(i32, i32::MAX, |a, b| a.min(b)),
+        (ComputeType::U32, Reduction::Max) => reducing!(u32, 0, |a, b| a.max(b)),
+        (ComputeType::U32, Reduction::Min) => reducing!(u32, u32::MAX, |a, b| a.min(b)),
         (ComputeType::I64, Reduction::Max) => reducing!(i64, i64::MIN, |a, b| a.max(b)),
         (ComputeType::I64, Reduction::Min) => reducing!(i64, i64::MAX, |a, b| a.min(b)),
         (ComputeType::U64, Reduction::Max) => reducing!(u64, 0, |a, b| a.max(b)),

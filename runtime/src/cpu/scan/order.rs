@@ -30,19 +30,18 @@ macro_rules! floats {
 
 floats! { f32, u32; f64, u64; }
 
-impl Ranked for i64 {
-    #[inline(always)]
-    fn rank(self) -> u64 {
-        self.cast_unsigned() ^ 1 << 63
-    }
+macro_rules! integers {
+    ($($integer:ty)*) => {$(
+        impl Ranked for $integer {
+            #[inline(always)]
+            fn rank(self) -> u64 {
+                u64::from(self.abs_diff(Self::MIN)) << (u64::BITS - Self::BITS)
+            }
+        }
+    )*};
 }
 
-impl Ranked for u64 {
-    #[inline(always)]
-    fn rank(self) -> u64 {
-        self
-    }
-}
+integers!(i32 u32 i64 u64);
 
 /// A rank and then a position, which makes a sort stable.
 trait Key: Copy + Ord {
@@ -87,6 +86,10 @@ pub(super) unsafe fn run(lines: &Lines, ty: ComputeType, scan: Scan, room: *mut 
     unsafe {
         match ty {
             ComputeType::F32 if is_short => lines.order::<f32, u64>(scan, room.cast()),
+            ComputeType::I32 if is_short => lines.order::<i32, u64>(scan, room.cast()),
+            ComputeType::U32 if is_short => lines.order::<u32, u64>(scan, room.cast()),
+            ComputeType::I32 => lines.order::<i32, u128>(scan, room.cast()),
+            ComputeType::U32 => lines.order::<u32, u128>(scan, room.cast()),
             ComputeType::F32 => lines.order::<f32, u128>(scan, room.cast()),
             ComputeType::F64 => lines.order::<f64, u128>(scan, room.cast()),
             ComputeType::I64 => lines.order::<i64, u128>(scan, room.cast()),

@@ -11,7 +11,7 @@ use crate::cpu::Slot;
 ///
 /// The lines are valid, are not empty, and hold `ty`.
 pub(super) unsafe fn run(lines: &Lines, ty: ComputeType, scan: Scan) {
-    use ComputeType::{C32, C64, F32, F64, I64, U64};
+    use ComputeType::{C32, C64, F32, F64, I32, I64, U32, U64};
     use Reduction::{Max, Min, Prod, Sum};
     use Scan::{Recurrence, Running};
     // SAFETY: each arm names the lines' type.
@@ -21,18 +21,24 @@ pub(super) unsafe fn run(lines: &Lines, ty: ComputeType, scan: Scan) {
             (Running(Sum), F64) => lines.sum::<Compensated>(),
             (Running(Sum), C32) => lines.sum::<Complex<f64>>(),
             (Running(Sum), C64) => lines.sum::<Complex<Compensated>>(),
+            (Running(Sum), I32 | U32) => lines.fold(i32::wrapping_add),
             (Running(Sum), I64 | U64) => lines.fold(i64::wrapping_add),
             (Running(Prod), F32) => lines.fold(|a: f32, b| a * b),
             (Running(Prod), F64) => lines.fold(|a: f64, b| a * b),
             (Running(Prod), C32) => lines.fold(|a: Complex<f32>, b| a * b),
             (Running(Prod), C64) => lines.fold(|a: Complex<f64>, b| a * b),
+            (Running(Prod), I32 | U32) => lines.fold(i32::wrapping_mul),
             (Running(Prod), I64 | U64) => lines.fold(i64::wrapping_mul),
             (Running(Max), F32) => lines.fold(<f32 as Real>::maximum),
             (Running(Max), F64) => lines.fold(<f64 as Real>::maximum),
+            (Running(Max), I32) => lines.fold(i32::max),
+            (Running(Max), U32) => lines.fold(u32::max),
             (Running(Max), I64) => lines.fold(i64::max),
             (Running(Max), U64) => lines.fold(u64::max),
             (Running(Min), F32) => lines.fold(<f32 as Real>::minimum),
             (Running(Min), F64) => lines.fold(<f64 as Real>::minimum),
+            (Running(Min), I32) => lines.fold(i32::min),
+            (Running(Min), U32) => lines.fold(u32::min),
             (Running(Min), I64) => lines.fold(i64::min),
             (Running(Min), U64) => lines.fold(u64::min),
             (Recurrence, C32) => lines.fold(compose::<f32>),

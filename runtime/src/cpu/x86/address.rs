@@ -1,6 +1,7 @@
 //! Where a section's loads and stores go.
 
 use iced_x86::Register;
+use indicial_compiler::cpu::vector::Place;
 use indicial_compiler::graph::Scalar;
 
 /// The register that points to the nest's constants.
@@ -31,5 +32,11 @@ impl Address {
 
     pub fn of_constant(number: usize) -> Self {
         Self::at(CONSTANTS, number * size_of::<Scalar>())
+    }
+}
+
+impl Place for Address {
+    fn further(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes as i64, ..self }
     }
 }

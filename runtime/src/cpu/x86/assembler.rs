@@ -131,7 +131,12 @@ impl Assembler {
                 SPARE
             }
         };
-        indexed(base, address.index, address.scale, address.offset + further as i64)
+        let offset = address.offset + further as i64;
+        if address.scale == 16 {
+            emit!(self, Code::Lea_r64_m, SPARE, indexed(base, address.index, 8, 0));
+            return indexed(SPARE, address.index, 8, offset);
+        }
+        indexed(base, address.index, address.scale, offset)
     }
 
     pub fn here(&self) -> u64 {

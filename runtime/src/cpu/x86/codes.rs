@@ -1,8 +1,9 @@
-//! The instruction for each operation: on AVX-512 for `f32` and `f64`, then likewise on AVX2.
+//! The instruction for each operation: on AVX-512 for lanes of 32 and 64 bits, then likewise on AVX2.
 
 use iced_x86::Code::{self, *};
 
 use indicial_compiler::cpu::vector::Binary;
+use indicial_compiler::graph::ComputeType;
 
 pub type Codes = [Code; 4];
 
@@ -74,9 +75,45 @@ pub fn binary(binary: Binary) -> Codes {
             VEX_Vpsubd_ymm_ymm_ymmm256,
             VEX_Vpsubq_ymm_ymm_ymmm256,
         ],
-        Binary::MulBits => [INVALID, EVEX_Vpmullq_zmm_k1z_zmm_zmmm512b64, INVALID, INVALID],
-        Binary::LesserBits => [INVALID, EVEX_Vpminsq_zmm_k1z_zmm_zmmm512b64, INVALID, INVALID],
-        Binary::GreaterBits => [INVALID, EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64, INVALID, INVALID],
+        Binary::MulBits => [
+            EVEX_Vpmulld_zmm_k1z_zmm_zmmm512b32,
+            EVEX_Vpmullq_zmm_k1z_zmm_zmmm512b64,
+            VEX_Vpmulld_ymm_ymm_ymmm256,
+            INVALID,
+        ],
+        Binary::LesserBits => [
+            EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32,
+            EVEX_Vpminsq_zmm_k1z_zmm_zmmm512b64,
+            VEX_Vpminsd_ymm_ymm_ymmm256,
+            INVALID,
+        ],
+        Binary::GreaterBits => [
+            EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32,
+            EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64,
+            VEX_Vpmaxsd_ymm_ymm_ymmm256,
+            INVALID,
+        ],
+        Binary::MulHalves => {
+            [INVALID, EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64, INVALID, VEX_Vpmuludq_ymm_ymm_ymmm256]
+        }
+        Binary::ShiftLeft => [
+            EVEX_Vpsllvd_zmm_k1z_zmm_zmmm512b32,
+            EVEX_Vpsllvq_zmm_k1z_zmm_zmmm512b64,
+            VEX_Vpsllvd_ymm_ymm_ymmm256,
+            VEX_Vpsllvq_ymm_ymm_ymmm256,
+        ],
+        Binary::ShiftRight => [
+            EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32,
+            EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64,
+            VEX_Vpsrlvd_ymm_ymm_ymmm256,
+            VEX_Vpsrlvq_ymm_ymm_ymmm256,
+        ],
+        Binary::ShiftRightSigned => [
+            EVEX_Vpsravd_zmm_k1z_zmm_zmmm512b32,
+            EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64,
+            VEX_Vpsravd_ymm_ymm_ymmm256,
+            INVALID,
+        ],
         Binary::Scale => [
             EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er,
             EVEX_Vscalefpd_zmm_k1z_zmm_zmmm512b64_er,
@@ -123,17 +160,24 @@ pub const SHIFT_DOWN: Codes = [
     VEX_Vpsrld_ymm_ymm_imm8,
     VEX_Vpsrlq_ymm_ymm_imm8,
 ];
-pub const TO_FLOAT: Codes = [INVALID, EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er, INVALID, INVALID];
 pub const COMPARE: Codes = [
     EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae,
     EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae,
     VEX_Vcmpps_ymm_ymm_ymmm256_imm8,
     VEX_Vcmppd_ymm_ymm_ymmm256_imm8,
 ];
-pub const EQUAL_BITS: Codes =
-    [INVALID, EVEX_Vpcmpeqq_kr_k1_zmm_zmmm512b64, INVALID, VEX_Vpcmpeqq_ymm_ymm_ymmm256];
-pub const GREATER_BITS: Codes =
-    [INVALID, EVEX_Vpcmpgtq_kr_k1_zmm_zmmm512b64, INVALID, VEX_Vpcmpgtq_ymm_ymm_ymmm256];
+pub const EQUAL_BITS: Codes = [
+    EVEX_Vpcmpeqd_kr_k1_zmm_zmmm512b32,
+    EVEX_Vpcmpeqq_kr_k1_zmm_zmmm512b64,
+    VEX_Vpcmpeqd_ymm_ymm_ymmm256,
+    VEX_Vpcmpeqq_ymm_ymm_ymmm256,
+];
+pub const GREATER_BITS: Codes = [
+    EVEX_Vpcmpgtd_kr_k1_zmm_zmmm512b32,
+    EVEX_Vpcmpgtq_kr_k1_zmm_zmmm512b64,
+    VEX_Vpcmpgtd_ymm_ymm_ymmm256,
+    VEX_Vpcmpgtq_ymm_ymm_ymmm256,
+];
 pub const BLEND: Codes = [
     EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32,
     EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,
@@ -191,3 +235,66 @@ pub const SWAP_QUARTERS: Codes = [
     VEX_Vperm2f128_ymm_ymm_ymmm256_imm8,
     VEX_Vperm2f128_ymm_ymm_ymmm256_imm8,
 ];
+/// For 32-bit lanes that fill half of a vector.
+pub const LOAD_HALF: Codes =
+    [EVEX_Vmovups_ymm_k1z_ymmm256, INVALID, VEX_Vmovups_xmm_xmmm128, INVALID];
+pub const STORE_HALF: Codes =
+    [EVEX_Vmovups_ymmm256_k1z_ymm, INVALID, VEX_Vmovups_xmmm128_xmm, INVALID];
+pub const LOAD_SOME_OF_HALF: Codes = [INVALID, INVALID, VEX_Vmaskmovps_xmm_xmm_m128, INVALID];
+pub const STORE_SOME_OF_HALF: Codes = [INVALID, INVALID, VEX_Vmaskmovps_m128_xmm_xmm, INVALID];
+pub const WIDEN_BYTES: Codes = [
+    EVEX_Vpmovzxbd_zmm_k1z_xmmm128,
+    EVEX_Vpmovzxbq_zmm_k1z_xmmm64,
+    VEX_Vpmovzxbd_ymm_xmmm64,
+    VEX_Vpmovzxbq_ymm_xmmm32,
+];
+pub const TEST_BITS: Codes =
+    [EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, EVEX_Vptestmq_kr_k1_zmm_zmmm512b64, INVALID, INVALID];
+pub const FIRST_LANE: Codes =
+    [EVEX_Vmovd_xmm_rm32, EVEX_Vmovq_xmm_rm64, VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64];
+pub const INSERT_LANE: Codes = [
+    EVEX_Vpinsrd_xmm_xmm_rm32_imm8,
+    EVEX_Vpinsrq_xmm_xmm_rm64_imm8,
+    VEX_Vpinsrd_xmm_xmm_rm32_imm8,
+    VEX_Vpinsrq_xmm_xmm_rm64_imm8,
+];
+/// These move 128 bits.
+pub const STORE_QUARTER: Codes = [
+    EVEX_Vmovups_xmmm128_k1z_xmm,
+    EVEX_Vmovups_xmmm128_k1z_xmm,
+    VEX_Vmovups_xmmm128_xmm,
+    VEX_Vmovups_xmmm128_xmm,
+];
+pub const INSERT_QUARTER: Codes = [
+    EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8,
+    EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8,
+    VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
+    VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
+];
+/// AVX-512 chooses among two vectors' lanes by a table, which it overwrites; AVX2 interleaves.
+pub const ZIP_LOW: Codes = [
+    EVEX_Vpermi2ps_zmm_k1z_zmm_zmmm512b32,
+    EVEX_Vpermi2pd_zmm_k1z_zmm_zmmm512b64,
+    VEX_Vunpcklps_ymm_ymm_ymmm256,
+    VEX_Vunpcklpd_ymm_ymm_ymmm256,
+];
+pub const ZIP_HIGH: Codes =
+    [ZIP_LOW[0], ZIP_LOW[1], VEX_Vunpckhps_ymm_ymm_ymmm256, VEX_Vunpckhpd_ymm_ymm_ymmm256];
+pub const SIGNS: Codes = [INVALID, INVALID, VEX_Vmovmskps_r32_ymm, VEX_Vmovmskpd_r32_ymm];
+
+/// On AVX-512, then on AVX2, which has no instruction to narrow an integer.
+pub fn convert(from: ComputeType, to: ComputeType) -> [Code; 2] {
+    use ComputeType::{F32, F64, I32, I64, U32};
+    match (from, to) {
+        (I32, F32) => [EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er, VEX_Vcvtdq2ps_ymm_ymmm256],
+        (I32, F64) => [EVEX_Vcvtdq2pd_zmm_k1z_ymmm256b32_er, VEX_Vcvtdq2pd_ymm_xmmm128],
+        (I64, F32) => [EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er, INVALID],
+        (I64, F64) => [EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er, INVALID],
+        (F32, I32) => [EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae, VEX_Vcvttps2dq_ymm_ymmm256],
+        (F32, F64) => [EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae, VEX_Vcvtps2pd_ymm_xmmm128],
+        (F64, F32) => [EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er, VEX_Vcvtpd2ps_xmm_ymmm256],
+        (I32, _) => [EVEX_Vpmovsxdq_zmm_k1z_ymmm256, VEX_Vpmovsxdq_ymm_xmmm128],
+        (U32, _) => [EVEX_Vpmovzxdq_zmm_k1z_ymmm256, VEX_Vpmovzxdq_ymm_xmmm128],
+        _ => [EVEX_Vpmovqd_ymmm256_k1z_zmm, INVALID],
+    }
+}

@@ -4,41 +4,55 @@ use std::mem::offset_of;
 
 use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
 
-use super::assembler::{Assembler, SPARE, emit, indexed, memory};
+use super::assembler::{Assembler, SPARE, emit, indexed};
 use super::codes::{self, Codes};
 use super::{Address, Statement};
-use crate::cpu::Slot;
-use indicial_compiler::cpu::vector::{Binary, Op, allocate};
-use indicial_compiler::graph::ComputeType;
+use crate::cpu::{Slot, portable};
+use indicial_compiler::cpu::vector::{Binary, Op, Progress, allocate};
+use indicial_compiler::graph::{ComputeType, Scalar};
 use indicial_compiler::math::Comparison;
 
-/// The lane that a nest's loop is at.
+/// The lane that a nest's loop is at, and the lanes in its row.
 pub const LANE: Register = Register::RCX;
-const SPARE_VECTOR: Register = Register::ZMM31;
+pub const LANES: Register = Register::RDX;
+pub const SPARE_VECTOR: Register = Register::ZMM31;
 const SPARE_MASK: Register = Register::K6;
-const TAIL_MASK: Register = Register::K7;
 
 impl Assembler {
     /// Gives nothing if the statements do not fit the registers or the instruction set.
     pub fn section(&mut self, statements: &[Statement], pinned: u8) -> Option<()> {
-        let registers = allocate(statements, self.target.registers(self.has_tail), pinned)?;
-        for (statement, &own) in statements.iter().zip(&registers) {
-            let register = |ty: ComputeType, number: u8| {
-                if self.target.has_avx512 && ty == ComputeType::Bool {
-                    Register::K0 + u32::from(number)
-                } else {
-                    self.vector(number)
-                }
-            };
-            let mut arguments = [Register::None; 3];
+        let numbers = allocate(statements, self.target.registers(self.has_tail), pinned)?;
+        let registers =
+            statements.iter().zip(numbers).map(|(own, number)| self.register(own.ty, number));
+        let registers: Vec<_> = registers.collect();
+        for (at, statement) in statements.iter().enumerate() {
+            let mut arguments = [Register::None; 4];
             for (argument, &from) in arguments.iter_mut().zip(&statement.arguments) {
-                *argument = register(statements[from].ty, registers[from]);
+                *argument = registers[from];
             }
-            let is_of_integers =
-                statement.arguments.first().is_some_and(|&from| statements[from].ty.is_integer());
-            self.statement(statement, register(statement.ty, own), arguments, is_of_integers)?;
+            if let Op::Fallback(primitive, ty) = statement.op {
+                let later = statements[at..].iter().flat_map(|own| &own.arguments);
+                let live = later.filter(|&&from| from < at).map(|&from| registers[from]);
+                let kept = (0..pinned).map(|number| self.vector(number));
+                let live = live.chain(kept).chain(self.has_tail.then(|| self.tail())).collect();
+                self.fallback(portable::find(primitive, ty), registers[at], arguments, live)?;
+            } else {
+                self.statement(statement, registers[at], arguments)?;
+            }
         }
         Some(())
+    }
+
+    fn register(&self, ty: ComputeType, number: u8) -> Register {
+        match self.target.has_avx512 && ty == ComputeType::Bool {
+            true => Register::K0 + u32::from(number),
+            false => self.vector(number),
+        }
+    }
+
+    /// The register that holds the tail's mask.
+    pub fn tail(&self) -> Register {
+        self.register(ComputeType::Bool, self.target.registers(true).tail)
     }
 
     /// Makes the tail the first `SPARE` lanes, which are fewer than a vector's.
@@ -48,13 +62,15 @@ impl Assembler {
         if self.target.has_avx512 {
             let masks: Vec<u8> =
                 (0..lanes).flat_map(|count| ((1u16 << count) - 1).to_le_bytes()).collect();
-            self.look_up(&masks, 2, |this, at| emit!(this, Code::VEX_Kmovw_kr_km16, TAIL_MASK, at));
+            self.look_up(&masks, 2, |this, at| {
+                emit!(this, Code::VEX_Kmovw_kr_km16, this.tail(), at)
+            });
         } else {
             emit!(self, Code::Neg_rm64, SPARE);
             emit!(self, Code::Add_rm64_imm8, SPARE, lanes as i32);
             let ramp = [[0xff; 32], [0; 32]].concat();
-            self.look_up(&ramp, self.target.element_bytes() as u32, |this, at| {
-                emit!(this, Code::VEX_Vmovups_ymm_ymmm256, Register::YMM15, at)
+            self.look_up(&ramp, self.target.widest as u32, |this, at| {
+                emit!(this, Code::VEX_Vmovups_ymm_ymmm256, this.tail(), at)
             });
         }
     }
@@ -72,12 +88,18 @@ impl Assembler {
         (if self.target.has_avx512 { Register::ZMM0 } else { Register::YMM0 }) + u32::from(number)
     }
 
-    fn code(&self, codes: Codes) -> Option<Code> {
-        Some(codes[2 * usize::from(!self.target.has_avx512) + usize::from(!self.target.is_single)])
-            .filter(|&code| code != Code::INVALID)
+    /// The bytes of a lane of this type; a mask's are the widest.
+    pub fn lane_bytes(&self, ty: ComputeType) -> usize {
+        if ty == ComputeType::Bool { self.target.widest } else { ty.bytes() }
     }
 
-    fn masked(
+    /// The instruction for lanes of this type.
+    pub fn code(&self, codes: Codes, ty: ComputeType) -> Option<Code> {
+        let code = codes[2 * usize::from(!self.target.has_avx512) + self.lane_bytes(ty) / 8];
+        (code != Code::INVALID).then_some(code)
+    }
+
+    pub fn masked(
         &mut self,
         instruction: Result<Instruction, IcedError>,
         mask: Register,
@@ -90,9 +112,9 @@ impl Assembler {
         }));
     }
 
-    fn copy(&mut self, to: Register, from: Register) -> Option<()> {
+    pub fn copy(&mut self, to: Register, from: Register) -> Option<()> {
         if to != from {
-            emit!(self, self.code(codes::LOAD)?, to, from);
+            emit!(self, self.code(codes::LOAD, ComputeType::F32)?, to, from);
         }
         Some(())
     }
@@ -101,33 +123,36 @@ impl Assembler {
         &mut self,
         statement: &Statement,
         to: Register,
-        [a, b, c]: [Register; 3],
-        is_of_integers: bool,
+        [a, b, c, _]: [Register; 4],
     ) -> Option<()> {
-        let (has_avx512, fraction) =
-            (self.target.has_avx512, if self.target.is_single { 23 } else { 52 });
-        let (is_mask, is_float) = (statement.ty == ComputeType::Bool, statement.ty.is_float());
+        let (&Statement { ty, taken, .. }, has_avx512) = (statement, self.target.has_avx512);
+        let is_mask = ty == ComputeType::Bool;
         match statement.op {
             Op::Pinned(_) | Op::Tail => {}
             Op::Prefetch(lanes, ahead) => self.prefetch(lanes, ahead, statement.copy),
             Op::Assign(register) => self.copy(self.vector(register), a)?,
-            Op::Pattern(0) => emit!(self, self.code(codes::binary(Binary::Xor))?, to, to, to),
-            Op::Pattern(bits) => emit!(
-                self,
-                self.code(codes::SPLAT)?,
-                to,
-                self.constant(&bits.to_le_bytes()[..self.target.element_bytes()])
-            ),
+            Op::Pattern(0) => self.clear(to)?,
+            Op::Pattern(bits) => {
+                let at = self.constant(&bits.to_le_bytes()[..ty.bytes()]);
+                emit!(self, self.code(codes::SPLAT, ty)?, to, at)
+            }
             Op::Splat(address) if is_mask => self.splat_mask(to, address)?,
             Op::Splat(address) => {
-                emit!(self, self.code(codes::SPLAT)?, to, self.resolve(address, 0))
+                emit!(self, self.code(codes::SPLAT, ty)?, to, self.resolve(address, 0))
             }
-            Op::Count { slot, rows, is_step } => self.count(to, slot, rows, is_step, is_float)?,
-            Op::Iota => self.iota(to, statement.copy, is_float)?,
-            Op::Load(_) | Op::Store(_) => self.access(statement, to, a)?,
+            Op::Count(slot, progress) => self.count(to, slot, progress, ty)?,
+            Op::Pointer(address) => {
+                emit!(self, Code::Lea_r64_m, SPARE, self.resolve(address, 0));
+                self.splat_spare(to, ty)?;
+            }
+            Op::Iota => self.iota(to, statement.copy, ty)?,
+            Op::Load(address) => self.load(statement, address, to, a)?,
+            Op::Store(address) => self.store(statement, address, a, b)?,
+            Op::StoreBytes(address) => self.store_bytes(statement, address, a)?,
             Op::StoreFirst(address) => {
-                emit!(self, self.code(codes::STORE_FIRST)?, self.resolve(address, 0), low(a))
+                emit!(self, self.code(codes::STORE_FIRST, ty)?, self.resolve(address, 0), low(a))
             }
+            Op::Gather(element) => self.gather(to, a, element, ty)?,
             Op::Binary(binary) if is_mask && has_avx512 => {
                 let code = match binary {
                     Binary::And => Code::VEX_Kandw_kr_kr_kr,
@@ -136,62 +161,43 @@ impl Assembler {
                 };
                 emit!(self, code, to, a, b)
             }
-            Op::Binary(binary) => emit!(self, self.code(codes::binary(binary))?, to, a, b),
+            Op::Binary(binary) => emit!(self, self.code(codes::binary(binary), ty)?, to, a, b),
             Op::KeepingNan(binary) => {
                 const ORDERED: i32 = 7;
-                emit!(self, self.code(codes::COMPARE)?, SPARE_MASK, a, a, ORDERED);
+                emit!(self, self.code(codes::COMPARE, ty)?, SPARE_MASK, a, a, ORDERED);
                 self.copy(to, a)?;
-                self.masked(
-                    Instruction::with3(self.code(codes::binary(binary))?, to, a, b),
-                    SPARE_MASK,
-                    false,
-                );
+                let code = self.code(codes::binary(binary), ty)?;
+                self.masked(Instruction::with3(code, to, a, b), SPARE_MASK, false);
             }
-            Op::MulAdd if to != c && (to == a || to == b) => emit!(
-                self,
-                self.code(codes::MUL_ADD_TO_FACTOR)?,
-                to,
-                if to == a { b } else { a },
-                c
-            ),
+            Op::MulAdd if to != c && (to == a || to == b) => {
+                let other = if to == a { b } else { a };
+                emit!(self, self.code(codes::MUL_ADD_TO_FACTOR, ty)?, to, other, c)
+            }
             Op::MulAdd => {
                 self.copy(to, c)?;
-                emit!(self, self.code(codes::MUL_ADD_TO_TERM)?, to, a, b);
+                emit!(self, self.code(codes::MUL_ADD_TO_TERM, ty)?, to, a, b);
             }
-            Op::Sqrt => emit!(self, self.code(codes::SQRT)?, to, a),
+            Op::Sqrt => emit!(self, self.code(codes::SQRT, ty)?, to, a),
             Op::EstimateRsqrt => emit!(self, Code::EVEX_Vrsqrt14ps_zmm_k1z_zmmm512b32, to, a),
-            Op::ToFloat => emit!(self, self.code(codes::TO_FLOAT)?, to, a),
+            Op::Convert => self.convert([to, a], taken, ty)?,
             Op::Round(rounding) => {
-                emit!(self, self.code(codes::ROUND)?, to, a, rounding as i32 | 8)
+                emit!(self, self.code(codes::ROUND, ty)?, to, a, rounding as i32 | 8)
             }
-            Op::ShiftUp => emit!(self, self.code(codes::SHIFT_UP)?, to, a, fraction),
-            Op::ShiftDown => emit!(self, self.code(codes::SHIFT_DOWN)?, to, a, fraction),
-            Op::Swap(bytes @ ..=8) => emit!(
-                self,
-                self.code(codes::SWAP_IN_QUARTER)?,
-                to,
-                a,
-                if bytes == 4 { 0xb1 } else { 0x4e }
-            ),
-            Op::Swap(bytes) => emit!(
-                self,
-                self.code(codes::SWAP_QUARTERS)?,
-                to,
-                a,
-                a,
-                if !has_avx512 {
-                    1
-                } else if bytes == 16 {
-                    0xb1
-                } else {
-                    0x4e
-                }
-            ),
-            Op::Compare(Comparison::Equal) if is_of_integers => {
-                emit!(self, self.code(codes::EQUAL_BITS)?, to, b, a)
+            Op::ShiftUp(bits) => {
+                emit!(self, self.code(codes::SHIFT_UP, ty)?, to, a, i32::from(bits))
             }
-            Op::Compare(_) if is_of_integers => {
-                emit!(self, self.code(codes::GREATER_BITS)?, to, b, a)
+            Op::ShiftDown(bits) => {
+                emit!(self, self.code(codes::SHIFT_DOWN, ty)?, to, a, i32::from(bits))
+            }
+            Op::Swap(bytes) => self.swap([to, a], bytes)?,
+            Op::Unzip(is_odd) => self.unzip([to, a, b], is_odd, ty)?,
+            Op::Zip(is_second) => self.zip([to, a, b], is_second, ty)?,
+            Op::Spread => self.spread(to, a),
+            Op::Compare(Comparison::Equal) if taken.is_integer() => {
+                emit!(self, self.code(codes::EQUAL_BITS, taken)?, to, b, a)
+            }
+            Op::Compare(_) if taken.is_integer() => {
+                emit!(self, self.code(codes::GREATER_BITS, taken)?, to, b, a)
             }
             Op::Compare(comparison) => {
                 let predicate = match comparison {
@@ -200,99 +206,47 @@ impl Assembler {
                     Comparison::LessOrEqual => 2,
                     Comparison::NotEqual => 4,
                 };
-                emit!(self, self.code(codes::COMPARE)?, to, a, b, predicate);
+                emit!(self, self.code(codes::COMPARE, taken)?, to, a, b, predicate);
             }
             Op::Select if has_avx512 => {
-                self.masked(Instruction::with3(self.code(codes::BLEND)?, to, c, b), a, false)
+                self.masked(Instruction::with3(self.code(codes::BLEND, ty)?, to, c, b), a, false)
             }
-            Op::Select => emit!(self, self.code(codes::BLEND)?, to, c, b, a),
+            Op::Select => emit!(self, self.code(codes::BLEND, ty)?, to, c, b, a),
             Op::Not if has_avx512 => emit!(self, Code::VEX_Knotw_kr_kr, to, a),
-            Op::Not => emit!(
-                self,
-                self.code(codes::binary(Binary::Xor))?,
-                to,
-                a,
-                self.constant(&[0xff; 32])
-            ),
+            Op::Not => {
+                let ones = self.constant(&[0xff; 32]);
+                emit!(self, self.code(codes::binary(Binary::Xor), ty)?, to, a, ones)
+            }
+            Op::Fallback(..) => unreachable!("it is encoded with the registers that it must keep"),
         }
         Some(())
     }
 
-    fn access(&mut self, statement: &Statement, to: Register, from: Register) -> Option<()> {
-        let (has_avx512, lanes, is_tail) =
-            (self.target.has_avx512, self.target.lanes(), statement.is_tail);
-        let mask = if is_tail && has_avx512 { TAIL_MASK } else { Register::None };
-        let (Op::Load(address) | Op::Store(address)) = statement.op else { return None };
-        let (unit, is_mask) = (statement.ty.bytes(), statement.ty == ComputeType::Bool);
-        let at = self.resolve(address, statement.copy * lanes * unit);
-        match statement.op {
-            _ if is_mask && !has_avx512 => return None,
-            Op::Load(_) if is_tail && !has_avx512 => {
-                emit!(self, self.code(codes::LOAD_SOME)?, to, Register::YMM15, at)
-            }
-            Op::Store(_) if is_tail && !has_avx512 => {
-                emit!(self, self.code(codes::STORE_SOME)?, at, Register::YMM15, from)
-            }
-            Op::Load(_) if !is_mask => {
-                self.masked(Instruction::with2(self.code(codes::LOAD)?, to, at), mask, true)
-            }
-            Op::Store(_) if !is_mask => {
-                self.masked(Instruction::with2(self.code(codes::STORE)?, at, from), mask, false)
-            }
-            Op::Load(_) => {
-                let widen = if self.target.is_single {
-                    Code::EVEX_Vpmovzxbd_zmm_k1z_xmmm128
-                } else {
-                    Code::EVEX_Vpmovzxbq_zmm_k1z_xmmm64
-                };
-                let test = if self.target.is_single {
-                    Code::EVEX_Vptestmd_kr_k1_zmm_zmmm512b32
-                } else {
-                    Code::EVEX_Vptestmq_kr_k1_zmm_zmmm512b64
-                };
-                self.masked(Instruction::with2(widen, SPARE_VECTOR, at), mask, true);
-                emit!(self, test, to, SPARE_VECTOR, SPARE_VECTOR);
-            }
-            _ => {
-                let ones = Instruction::with2(
-                    Code::EVEX_Vmovdqu8_xmm_k1z_xmmm128,
-                    low(SPARE_VECTOR),
-                    self.constant(&[1; 16]),
-                );
-                self.masked(ones, from, true);
-                let store = if is_tail || self.target.is_single {
-                    Code::EVEX_Vmovdqu8_xmmm128_k1z_xmm
-                } else {
-                    Code::EVEX_Vmovq_xmmm64_xmm
-                };
-                self.masked(Instruction::with2(store, at, low(SPARE_VECTOR)), mask, false);
-            }
-        }
+    fn clear(&mut self, to: Register) -> Option<()> {
+        emit!(self, self.code(codes::binary(Binary::Xor), ComputeType::F32)?, to, to, to);
         Some(())
     }
 
-    /// The copies of one prefetch are adjacent, so the first finds the address for all.
-    fn prefetch(&mut self, lanes: Address, ahead: Address, copy: usize) {
-        if copy == 0 {
-            emit!(self, Code::Lea_r64_m, SPARE, self.resolve(lanes, 0));
-            emit!(self, Code::Add_r64_rm64, SPARE, self.resolve(ahead, 0));
+    /// `SPARE` in every lane.
+    fn splat_spare(&mut self, to: Register, ty: ComputeType) -> Option<()> {
+        if ty.is_float() {
+            self.clear(to)?;
+            emit!(self, self.code(codes::FROM_INTEGER, ty)?, low(to), low(to), SPARE);
+        } else {
+            emit!(self, self.code(codes::FROM_BITS, ty)?, low(to), SPARE);
         }
-        let offset = copy * self.target.lanes() * lanes.scale as usize;
-        if offset.is_multiple_of(64) {
-            emit!(self, Code::Prefetcht1_m8, memory(SPARE, offset));
-        }
+        emit!(self, self.code(codes::SPLAT_FIRST, ty)?, to, low(to));
+        Some(())
     }
 
     fn splat_mask(&mut self, to: Register, address: Address) -> Option<()> {
         emit!(self, Code::Cmp_rm8_imm8, self.resolve(address, 0), 1);
         emit!(self, Code::Sbb_r64_rm64, SPARE, SPARE);
         emit!(self, Code::Not_rm64, SPARE);
-        if self.target.has_avx512 {
-            emit!(self, Code::VEX_Kmovw_kr_r32, to, Register::EAX);
-        } else {
-            emit!(self, self.code(codes::FROM_BITS)?, low(to), SPARE);
-            emit!(self, self.code(codes::SPLAT_FIRST)?, to, low(to));
+        if !self.target.has_avx512 {
+            return self.splat_spare(to, ComputeType::Bool);
         }
+        emit!(self, Code::VEX_Kmovw_kr_r32, to, Register::EAX);
         Some(())
     }
 
@@ -300,49 +254,52 @@ impl Assembler {
         &mut self,
         to: Register,
         slot: Address,
-        rows: i32,
-        is_step: bool,
-        is_float: bool,
+        progress: Progress,
+        ty: ComputeType,
     ) -> Option<()> {
         emit!(self, Code::Mov_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, lane)));
-        if !is_step {
+        if progress != Progress::Step {
             emit!(self, Code::Imul_r64_rm64, SPARE, LANE);
+        }
+        if let Progress::Total(rows) = progress {
             emit!(self, Code::Add_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, count)));
             for _ in 0..rows {
                 emit!(self, Code::Add_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, row)));
             }
         }
-        if is_float {
-            emit!(self, self.code(codes::binary(Binary::Xor))?, to, to, to);
-            emit!(self, self.code(codes::FROM_INTEGER)?, low(to), low(to), SPARE);
-        } else {
-            emit!(self, self.code(codes::FROM_BITS)?, low(to), SPARE);
-        }
-        emit!(self, self.code(codes::SPLAT_FIRST)?, to, low(to));
-        Some(())
+        self.splat_spare(to, ty)
     }
 
-    fn iota(&mut self, to: Register, copy: usize, is_float: bool) -> Option<()> {
-        let (lanes, is_single) = (self.target.lanes(), self.target.is_single);
-        let bits = |lane: usize| {
-            if !is_float {
-                lane as u64
-            } else if is_single {
-                (lane as f32).to_bits().into()
-            } else {
-                (lane as f64).to_bits()
-            }
-        };
-        let bytes: Vec<u8> = (copy * lanes..(copy + 1) * lanes)
-            .flat_map(|lane| bits(lane).to_le_bytes().into_iter().take(self.target.element_bytes()))
-            .collect();
-        emit!(self, self.code(codes::LOAD)?, to, self.constant(&bytes));
+    fn iota(&mut self, to: Register, copy: usize, ty: ComputeType) -> Option<()> {
+        let first = copy * self.target.lanes();
+        self.load_table(to, ty, |lane| Scalar::number(ty, (first + lane) as f64).bits(ty))
+    }
+
+    /// Loads a constant with these bits in each lane.
+    pub fn load_table(
+        &mut self,
+        to: Register,
+        ty: ComputeType,
+        bits: impl Fn(usize) -> u64,
+    ) -> Option<()> {
+        let lanes = 0..self.target.vector_bytes() / ty.bytes();
+        let bytes: Vec<u8> =
+            lanes.flat_map(|lane| bits(lane).to_le_bytes().into_iter().take(ty.bytes())).collect();
+        emit!(self, self.code(codes::LOAD, ty)?, to, self.constant(&bytes));
         Some(())
     }
 }
 
 /// The low 128 bits of a vector register.
-fn low(vector: Register) -> Register {
+pub fn low(vector: Register) -> Register {
     let first = if vector >= Register::ZMM0 { Register::ZMM0 } else { Register::YMM0 };
     Register::XMM0 + (vector as u32 - first as u32)
+}
+
+/// The low half of a vector register.
+pub fn half(vector: Register) -> Register {
+    match vector >= Register::ZMM0 {
+        true => Register::YMM0 + (vector as u32 - Register::ZMM0 as u32),
+        false => low(vector),
+    }
 }

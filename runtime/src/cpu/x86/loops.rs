@@ -7,22 +7,22 @@
 use std::mem::offset_of;
 
 use iced_x86::{Code, Register};
+use smallvec::smallvec;
 
 use indicial_compiler::cpu::program::{Instruction, Microkernel, Operation, Sink};
-use indicial_compiler::cpu::vector::lower::{self, Total};
-use indicial_compiler::cpu::vector::{Binary, Op};
-use indicial_compiler::graph::{ComputeType, Reduction, Scalar};
+use indicial_compiler::cpu::vector::lower;
+use indicial_compiler::cpu::vector::{Op, Progress};
+use indicial_compiler::graph::{Reduction, Scalar};
 use indicial_compiler::math::Real;
 
 use super::address::{Address, Base, CONSTANTS};
 use super::assembler::{Assembler, Executable, SPARE, emit, indexed, memory};
-use super::encode::LANE;
-use super::{Section, Target, Value};
+use super::encode::{LANE, LANES};
+use super::{Parts, Section, Target, Value};
 use crate::cpu::Slot;
 
 const SLOTS: Register = Register::RDI;
 const ROWS: Register = Register::RSI;
-const LANES: Register = Register::RDX;
 /// The rows left, while a reduction runs down them.
 const ROWS_LEFT: Register = Register::R9;
 /// The pointers of the first slots; the rest stay in the table.
@@ -45,12 +45,6 @@ pub struct Loops(Executable);
 
 impl Loops {
     pub(super) fn new(microkernel: &Microkernel, target: Target) -> Option<Self> {
-        let is_reduction = matches!(microkernel.sink, Sink::ReduceLanes(_) | Sink::ReduceRows(_));
-        if matches!(microkernel.sink, Sink::Scatter { .. })
-            || is_reduction && microkernel.ty() == ComputeType::Bool
-        {
-            return None;
-        }
         let most = if matches!(microkernel.sink, Sink::ReduceRows(_)) { 8 } else { 4 };
         [8, 4, 2, 1]
             .into_iter()
@@ -94,7 +88,9 @@ impl<'a> Writer<'a> {
     fn new(microkernel: &'a Microkernel, target: Target, copies: usize) -> Self {
         let used =
             microkernel.instructions.iter().filter_map(|instruction| match instruction.operation {
-                Operation::Load(slot) | Operation::Splat(slot) => Some((slot, false)),
+                Operation::Load(slot) | Operation::Splat(slot) | Operation::Gather(slot, _) => {
+                    Some((slot, false))
+                }
                 Operation::Count(slot) => Some((slot, true)),
                 _ => None,
             });
@@ -226,8 +222,8 @@ impl<'a> Writer<'a> {
         &self,
         section: &'s Section,
         row: usize,
-        first_row: &[Value<'s>],
-    ) -> Option<Vec<Value<'s>>> {
+        first_row: &[Parts<'s>],
+    ) -> Option<Vec<Parts<'s>>> {
         for slot in
             (0..u16::BITS as usize).filter(|slot| self.microkernel.streamed >> slot & 1 == 1)
         {
@@ -250,30 +246,37 @@ impl<'a> Writer<'a> {
                 &[],
             );
         }
-        lower::values(self.microkernel, |&Instruction { operation, ty, .. }| {
-            let push = |op| section.push(op, ty, &[]);
-            Some(match operation {
-                Operation::Constant(constant) => push(Op::Splat(Address::of_constant(constant))),
-                Operation::Load(slot @ ..16)
-                    if row > 0 && self.microkernel.shared >> slot & 1 == 1 =>
-                {
-                    let mut instructions = self.microkernel.instructions.iter();
-                    first_row[instructions.position(|other| other.operation == operation)?]
-                }
-                Operation::Load(slot) => push(Op::Load(self.address(slot, row, ty.bytes()))),
-                Operation::Splat(slot) => push(Op::Splat(self.address(slot, row, 0))),
-                Operation::Count(slot) => {
-                    let (slot, rows) = (Address::at(SLOTS, slot * size_of::<Slot>()), row as i32);
-                    let [start, step] =
-                        [false, true].map(|is_step| push(Op::Count { slot, rows, is_step }));
-                    match ty.is_float() {
-                        true => push(Op::Iota).mul_add(step, start),
-                        false => push(Op::Iota).binary(Binary::MulBits, step).add_bits(start),
+        let entry = |slot: usize| Address::at(SLOTS, slot * size_of::<Slot>());
+        let values =
+            lower::values(self.microkernel, |&Instruction { operation, ty, .. }, offsets| {
+                Some(match operation {
+                    Operation::Constant(constant) => {
+                        section.splat(Address::of_constant(constant), ty)
                     }
-                }
-                _ => return None,
-            })
-        })
+                    Operation::Load(slot @ ..16)
+                        if row > 0 && self.microkernel.shared >> slot & 1 == 1 =>
+                    {
+                        let mut instructions = self.microkernel.instructions.iter();
+                        first_row[instructions.position(|other| other.operation == operation)?]
+                            .clone()
+                    }
+                    Operation::Load(slot) => section.load(self.address(slot, row, ty.bytes()), ty),
+                    Operation::Splat(slot) => section.splat(self.address(slot, row, 0), ty),
+                    Operation::Count(slot) => {
+                        smallvec![section.count(entry(slot), Progress::Total(row as i32), ty)]
+                    }
+                    Operation::Gather(slot, element) => {
+                        let along = section.count(entry(slot), Progress::Along, offsets?.ty);
+                        section.gather(
+                            self.address(slot, row, 0),
+                            offsets?.add_bits(along),
+                            element,
+                        )?
+                    }
+                    _ => return None,
+                })
+            });
+        values.ok()
     }
 
     /// Records a section and writes `copies` of it.
@@ -293,30 +296,44 @@ impl<'a> Writer<'a> {
 
     fn store(&mut self, copies: usize, is_tail: bool) -> Option<()> {
         self.write(copies, is_tail, |this, section| {
-            let result = this.values(section, 0, &[])?[this.microkernel.results[0]];
-            result.with(Op::Store(this.address(0, 0, result.ty.bytes())), &[]);
+            let values = this.values(section, 0, &[])?;
+            let at = this.address(0, 0, this.microkernel.ty().bytes());
+            section.store(at, &values[this.microkernel.results[0]]);
             Some(())
         })
     }
 
+    /// How many vectors a reduction's total has.
+    fn parts(&self) -> usize {
+        self.microkernel.results.len() * self.microkernel.ty().parts()
+    }
+
     /// The register of one part of a row's total; its copies follow.
     fn accumulator(&self, row: usize, part: usize) -> u8 {
-        ((row * self.microkernel.results.len() + part) * self.copies) as u8
+        ((row * self.parts() + part) * self.copies) as u8
     }
 
-    /// A value for each part of the reduction's total.
-    fn parts<'s>(
+    fn total<'s>(&self, section: &'s Section, row: usize, copy: usize) -> Parts<'s> {
+        let ops =
+            (0..self.parts()).map(|part| Op::Pinned(self.accumulator(row, part) + copy as u8));
+        ops.map(|op| section.push(op, self.microkernel.ty().real(), &[])).collect()
+    }
+
+    /// Merges `total` with what `read` gives of each output's slot, and has `write` put that back.
+    fn merge_into<'s>(
         &self,
-        section: &'s Section,
-        op: impl Fn(usize) -> Op<Address>,
-    ) -> Total<'s, Address> {
-        (0..self.microkernel.results.len())
-            .map(|part| section.push(op(part), self.microkernel.ty(), &[]))
-            .collect()
-    }
-
-    fn total<'s>(&self, section: &'s Section, row: usize, copy: usize) -> Total<'s, Address> {
-        self.parts(section, |part| Op::Pinned(self.accumulator(row, part) + copy as u8))
+        reduction: Reduction,
+        total: Parts<'s>,
+        read: impl Fn(usize) -> Parts<'s>,
+        write: impl Fn(usize, &[Value<'s>]),
+    ) -> Option<()> {
+        let old = (0..self.microkernel.results.len()).flat_map(read).collect();
+        let merged = lower::merge(reduction, &[old, total], &[])?;
+        merged
+            .chunks(self.microkernel.ty().parts())
+            .enumerate()
+            .for_each(|(slot, own)| write(slot, own));
+        Some(())
     }
 
     fn assign(&self, row: usize, total: &[Value<'_>]) {
@@ -343,8 +360,7 @@ impl<'a> Writer<'a> {
                     (this.values(section, row, &first_row)?, this.total(section, row, 0));
                 let mut next = lower::accumulate(this.microkernel, &total, &values)?;
                 for (next, total) in next.iter_mut().zip(total).filter(|_| is_tail) {
-                    *next =
-                        Value::select(section.push(Op::Tail, ComputeType::Bool, &[]), *next, total);
+                    *next = Value::select(section.tail(), *next, total);
                 }
                 this.assign(row, &next);
                 if row == 0 {
@@ -363,24 +379,17 @@ impl<'a> Writer<'a> {
 
     /// Reduces a row's accumulators, then their lanes, into its element of the output.
     fn finish_row(&mut self, reduction: Reduction, row: usize) -> Option<()> {
-        let widths = self.code.target.element_bytes()..self.code.target.vector_bytes();
+        let ty = self.microkernel.ty();
+        let widths = ty.real().bytes()..ty.real().bytes() * self.code.target.lanes();
         let swaps: Vec<_> =
             [32, 16, 8, 4].into_iter().filter(|bytes| widths.contains(bytes)).collect();
         self.write(1, false, |this, section| {
             let totals: Vec<_> =
                 (0..this.copies).map(|copy| this.total(section, row, copy)).collect();
             let (total, at) =
-                (lower::merge(reduction, &totals, &swaps)?, |part| this.address(part, row, 0));
-            let merged = lower::merge(
-                reduction,
-                &[this.parts(section, |part| Op::Splat(at(part))), total],
-                &[],
-            )?;
-            merged
-                .iter()
-                .enumerate()
-                .for_each(|(part, value)| _ = value.with(Op::StoreFirst(at(part)), &[]));
-            Some(())
+                (lower::merge(reduction, &totals, &swaps)?, |slot| this.address(slot, row, 0));
+            let write = |slot, value: &[Value<'_>]| section.store_first(at(slot), value);
+            this.merge_into(reduction, total, |slot| section.splat(at(slot), ty), write)
         })
     }
 
@@ -399,14 +408,10 @@ impl<'a> Writer<'a> {
             emit!(code, Code::Neg_rm64, step);
         });
         self.write(copies, is_tail, |this, section| {
-            let at = |part| this.address(part, 0, this.microkernel.ty().bytes());
-            let both = [this.total(section, 0, 0), this.parts(section, |part| Op::Load(at(part)))];
-            let merged = lower::merge(reduction, &both, &[])?;
-            merged
-                .iter()
-                .enumerate()
-                .for_each(|(part, value)| _ = value.with(Op::Store(at(part)), &[]));
-            Some(())
+            let (ty, total) = (this.microkernel.ty(), this.total(section, 0, 0));
+            let at = |slot| this.address(slot, 0, ty.bytes());
+            let write = |slot, value: &[Value<'_>]| section.store(at(slot), value);
+            this.merge_into(reduction, total, |slot| section.load(at(slot), ty), write)
         })
     }
 }

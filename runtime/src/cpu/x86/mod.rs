@@ -1,22 +1,25 @@
 //! The x86-64 JIT: microkernels as AVX-512 or AVX2 machine code.
 //!
 //! The compiler's `vector` module makes sections of straight-line code and allocates their
-//! registers. `encode` writes their instructions, with the table in `codes`. `loops` and `tiles`
+//! registers. `encode` writes their instructions, with the table in `codes`, and with `access`,
+//! `permute` and `fallback` for those that take several. `loops` and `tiles`
 //! put sections inside the loops of a nest and of a GEMM. Any stage may decline, and then the
 //! portable executor runs the microkernel, as it does if the system refuses executable memory.
 
+mod access;
 mod address;
 mod assembler;
 mod codes;
 mod encode;
+mod fallback;
 mod loops;
 mod nan;
+mod permute;
 mod tiles;
 mod transpose;
 
 use indicial_compiler::cpu::program::Microkernel;
-use indicial_compiler::cpu::vector::{self, Features, Registers};
-use indicial_compiler::graph::ComputeType;
+use indicial_compiler::cpu::vector::{self, Features, Registers, lower};
 
 use self::address::Address;
 pub(super) use self::transpose::transpose;
@@ -25,6 +28,7 @@ use super::isa::{self, Isa};
 type Section = vector::Section<Address>;
 type Statement = vector::Statement<Address>;
 type Value<'a> = vector::Value<'a, Address>;
+type Parts<'a> = vector::Parts<'a, Address>;
 
 pub(super) enum Emitted {
     Loops(loops::Loops),
@@ -33,7 +37,11 @@ pub(super) enum Emitted {
 
 impl Emitted {
     pub fn new(microkernel: &Microkernel) -> Option<Self> {
-        let target = Target::of(microkernel).filter(|_| isa::choice().emits)?;
+        if !isa::choice().emits || lower::obstacle(microkernel).is_some() {
+            return None;
+        }
+        let has_avx512 = isa::choice().isa == Isa::Avx512;
+        let target = Target { has_avx512, widest: lower::widest(microkernel) };
         if microkernel.is_gemm {
             tiles::Tiles::new(microkernel, target).map(Self::Tiles)
         } else {
@@ -42,35 +50,25 @@ impl Emitted {
     }
 }
 
-/// The instruction set, and the one width that all of a microkernel's numbers have.
+/// The instruction set, and the bytes of a lane of the microkernel's widest type.
 #[derive(Clone, Copy)]
 struct Target {
     has_avx512: bool,
-    is_single: bool,
+    widest: usize,
 }
 
 impl Target {
-    fn of(microkernel: &Microkernel) -> Option<Self> {
-        let types = microkernel.instructions.iter().map(|instruction| instruction.ty);
-        let numbers = || types.clone().filter(|&ty| ty != ComputeType::Bool);
-        let is_single = numbers().all(|ty| ty == ComputeType::F32);
-        let is_double = numbers().all(|ty| matches!(ty, ComputeType::F64 | ComputeType::I64));
-        (numbers().next().is_some() && (is_single || is_double))
-            .then_some(Self { has_avx512: isa::choice().isa == Isa::Avx512, is_single })
-    }
-
     fn section(self) -> Section {
         let has = self.has_avx512;
-        Section::new(Features {
+        let features = Features {
+            has_masks: has,
             keeps_nan: has,
             scales: has,
             estimates_rsqrt: has,
-            orders_integers: has,
-        })
-    }
-
-    fn element_bytes(self) -> usize {
-        if self.is_single { 4 } else { 8 }
+            has_longs: has,
+            zips_in_halves: !has,
+        };
+        Section::new(features, self.vector_bytes(), self.widest)
     }
 
     fn vector_bytes(self) -> usize {
@@ -78,7 +76,7 @@ impl Target {
     }
 
     fn lanes(self) -> usize {
-        self.vector_bytes() / self.element_bytes()
+        self.vector_bytes() / self.widest
     }
 
     /// The last vector is AVX-512's temporary, and AVX2's tail. `k0` cannot mask, `k6` is a

@@ -1,6 +1,6 @@
 //! A GEMM's microkernel as register-blocked tiles: rows by vectors of accumulators, over the depth.
 //!
-//! Each shape of tile is emitted when a block a needs it.
+//! Each shape of tile is emitted when a block needs it.
 
 use std::mem::offset_of;
 use std::sync::OnceLock;
@@ -9,7 +9,7 @@ use iced_x86::{Code, Register};
 
 use indicial_compiler::cpu::program::{Microkernel, Operation, Sink};
 use indicial_compiler::cpu::vector::{Binary, Op, allocate, lower};
-use indicial_compiler::graph::{ComputeType, Range, Reduction, Scalar};
+use indicial_compiler::graph::{Range, Reduction, Scalar};
 use indicial_compiler::math::Real;
 use smallvec::smallvec;
 
@@ -85,11 +85,12 @@ pub struct Tiles {
 
 impl Tiles {
     pub(super) fn new(microkernel: &Microkernel, target: Target) -> Option<Self> {
-        let (Sink::ReduceRows(reduction), false) =
-            (microkernel.sink, microkernel.ty() == ComputeType::Bool)
-        else {
+        let (Sink::ReduceRows(reduction), ty) = (microkernel.sink, microkernel.ty()) else {
             return None;
         };
+        if ty.is_complex() || ty.bytes() != target.widest {
+            return None;
+        }
         let functions =
             (0..2 * VARIANTS * MOST_ROWS * MOST_VECTORS).map(|_| OnceLock::new()).collect();
         let widest = if target.has_avx512 { MOST_VECTORS } else { 2 };
@@ -257,21 +258,22 @@ impl Tiles {
             let a = section.push(Op::Splat(Self::row_address(row, 0)), ty, &[]);
             for (vector, &b) in of_b.iter().enumerate() {
                 let register = (row * shape.vectors + vector) as u8;
-                let values = lower::values(&self.microkernel, |input| {
+                let values = lower::values(&self.microkernel, |input, _| {
                     Some(match input.operation {
                         Operation::Constant(number) => {
-                            section.push(Op::Splat(Address::of_constant(number)), input.ty, &[])
+                            section.splat(Address::of_constant(number), input.ty)
                         }
-                        Operation::Splat(_) => a,
-                        _ => b,
+                        Operation::Splat(_) => smallvec![a],
+                        _ => smallvec![b],
                     })
-                })?;
+                });
+                let values = values.ok()?;
                 let total = section.push(Op::Pinned(register), ty, &[]);
                 let next = if shape.variant == Variant::NanFree {
                     let term = if is_sum && self.target.has_avx512 {
                         a.mul_add(one, b)
                     } else {
-                        values[self.microkernel.results[0]]
+                        values[self.microkernel.results[0]][0]
                     };
                     total.binary(
                         if self.reduction == Reduction::Min {
