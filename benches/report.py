@@ -36,7 +36,7 @@ def mean_ratio(ours: Figures, theirs: Figures) -> float:
 
 
 def against_peers(ours: Figures, theirs: Figures) -> Table:
-    has_baselines = "ndarray" in ours["matmul"]
+    has_baselines = all("ndarray" in own for own in ours.values())
     header = ["Workload", "Ratio", "indicial", *PEER_NAMES.values()]
     rows = [header + ["ndarray", "faer", "Of the limit", "Scratch, MB"] * has_baselines]
     for name, ratio in ratios(ours, theirs).items():
@@ -58,7 +58,7 @@ def against_peers(ours: Figures, theirs: Figures) -> Table:
         rows.append(row)
     rows.append(
         [
-            "geometric mean, without `tiny`",
+            "geometric mean" + ", without `tiny`" * ("tiny" in ours),
             f"**{mean_ratio(ours, theirs):.2f}**",
             *[""] * (len(rows[0]) - 2),
         ]

@@ -2,7 +2,8 @@
 
 pip install -r benches/requirements.txt
 python benches/run.py            # the main table, on 2 threads
-python benches/run.py --full     # every table of docs/performance.md
+python benches/run.py --full     # and the tables that vary it, and the scenarios
+python benches/run.py --applications
 """
 
 import argparse
@@ -10,6 +11,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -111,6 +113,29 @@ def report_gradients(figures: report.Figures, threads: int) -> None:
     report.section("Training", report.scenarios(step, rivals))
 
 
+def report_applications(executable: str, threads: int) -> None:
+    """The peers come first in each round, because they save the inputs and the results."""
+    peers.limit_threads(threads)
+    rivals: report.Figures = defaultdict(dict)
+    with tempfile.TemporaryDirectory() as folder:
+        flags, rounds = ("--applications", folder, "--rounds", "1"), []
+        for _ in range(ROUNDS):
+            peers.tune_malloc()
+            for peer in peers.PEERS:
+                command = [sys.executable, "benches/application_peers.py", str(threads), peer, folder]
+                for name, ms in json.loads(output(command)).items():
+                    rivals[name][peer] = min(ms, rivals[name].get(peer, ms))
+            del os.environ["GLIBC_TUNABLES"]
+            rounds.append(ours(executable, threads, *flags))
+        others = {
+            "transposed": ours(executable, threads, *flags, "--variant", "transposed"),
+            "AVX2": ours(executable, threads, *flags, executor="avx2"),
+        }
+    plain = lowest(rounds)
+    report.section("Applications", report.against_peers(plain, {name: rivals[name] for name in plain}))
+    report.section("Applications, in other ways", report.relative_rates(plain, others))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -122,9 +147,13 @@ def main() -> None:
         help="add one thread, other executors, variants and scenarios",
     )
     parser.add_argument("--gradients", action="store_true", help="time only the gradients")
+    parser.add_argument("--applications", action="store_true", help="time only the applications")
     arguments = parser.parse_args()
     threads: int = arguments.threads
 
+    if arguments.applications:
+        report_applications(build("--release"), threads)
+        return
     release = build("--release", "--features", "rust-peers")
     if arguments.gradients:
         report_gradients(ours(release, threads, "--gradients"), threads)

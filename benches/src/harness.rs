@@ -24,6 +24,8 @@ pub enum Variant {
 
 pub struct Bench {
     pub name: &'static str,
+    /// Where the peers left the applications' inputs and results.
+    pub folder: &'static str,
     pub variant: Variant,
     pub rounds: usize,
     /// Whether to time ndarray, faer and the machine's limits too.

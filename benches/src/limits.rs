@@ -5,10 +5,10 @@ use std::sync::Mutex;
 
 use indicial::{Dyn, Tensor};
 
-use crate::harness::{Bench, Number};
+use crate::harness::Bench;
 
 /// An empty vector on huge pages, as the peers' inputs are under `--tuned-malloc`.
-pub fn huge_vec<T: Number>(capacity: usize) -> Vec<T> {
+pub fn huge_vec<T: indicial::Element>(capacity: usize) -> Vec<T> {
     let (mut elements, _) =
         Tensor::<(Dyn,), T>::zeros([capacity]).into_ndarray().into_raw_vec_and_offset();
     elements.clear();

@@ -2,6 +2,7 @@
 //!
 //! `benches/run.py` runs this beside the peers. Threads follow `RAYON_NUM_THREADS`.
 
+mod applications;
 #[cfg(feature = "rust-peers")]
 mod candle;
 mod gpu;
@@ -19,7 +20,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use harness::{Bench, Variant};
 
 const USAGE: &str = "indicial-bench [--only NAME,..] [--variant plain|odd|transposed] [--rounds N] \
-[--gpu filled|plain|nvrtc] [--scenarios] [--gradients] [--baselines] [--unchecked] [--explain]";
+[--gpu filled|plain|nvrtc] [--applications FOLDER] [--scenarios] [--gradients] \
+[--baselines] [--unchecked] [--explain]";
 
 static FAILED: AtomicBool = AtomicBool::new(false);
 
@@ -37,7 +39,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mode: Option<String> = arguments.opt_value_from_str("--gpu")?;
     let card = mode.map(|mode| gpu::Card::open(&mode)).transpose()?;
     card.iter().for_each(|card| eprintln!("running on {}", card.gpu));
+    let folder: Option<String> = arguments.opt_value_from_str("--applications")?;
     let mut bench = Bench {
+        folder: folder.clone().unwrap_or_default().leak(),
         card: card.map(|card| &*Box::leak(Box::new(card))),
         name: "",
         variant,
@@ -46,7 +50,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         checks: !arguments.contains("--unchecked"),
         explains: arguments.contains("--explain"),
     };
-    let workloads = if arguments.contains("--scenarios") {
+    let workloads = if folder.is_some() {
+        applications::ALL.to_vec()
+    } else if arguments.contains("--scenarios") {
         scenarios::ALL.to_vec()
     } else if arguments.contains("--gradients") {
         gradients::ALL.to_vec()

@@ -6,6 +6,7 @@ use indicial_ir::{ElementType, Function};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::bounds::{self, Bounds};
 use super::{Affine, ComputeType, Positions, Range, Scalar, ValueId, Var, VarSet};
 
 /// An expression's children have lesser ids.
@@ -131,11 +132,15 @@ pub struct Expr {
     pub has_load: bool,
     /// Whether it holds an index condition.
     pub has_condition: bool,
+    /// Its least and greatest values, if it is a `bool` or an integer of 32 bits.
+    pub(super) bounds: Option<Bounds>,
 }
 
 pub struct Exprs {
     all: Vec<Expr>,
     known: FxHashMap<(Kind, ComputeType), ExprId>,
+    /// Those of the values whose elements do not take up their whole compute type.
+    pub(super) held: FxHashMap<ValueId, Bounds>,
 }
 
 impl Default for Exprs {
@@ -144,6 +149,7 @@ impl Default for Exprs {
         Self {
             all: Vec::with_capacity(TYPICAL),
             known: FxHashMap::with_capacity_and_hasher(TYPICAL, rustc_hash::FxBuildHasher),
+            held: FxHashMap::default(),
         }
     }
 }
@@ -181,7 +187,9 @@ impl Exprs {
                 matches!(kind, Kind::Load(..) | Kind::Call(..)),
                 matches!(kind, Kind::NonNegative(_)),
             );
-            let mut expr = Expr { kind: kind.clone(), ty, vars, cost, has_load, has_condition };
+            let bounds = bounds::of_word(kind, ty, &self.held, |id| self.all[id.0 as usize].bounds);
+            let mut expr =
+                Expr { kind: kind.clone(), ty, vars, cost, has_load, has_condition, bounds };
             for child in kind.children().iter().map(|id| &self.all[id.0 as usize]) {
                 expr.vars = expr.vars | child.vars;
                 expr.cost = expr.cost.saturating_add(child.cost);

@@ -6,6 +6,7 @@
 
 mod access;
 mod affine;
+mod bounds;
 mod count;
 mod dataflow;
 mod expr;
@@ -211,11 +212,12 @@ impl Graph {
     pub fn load(&mut self, id: ValueId, positions: Positions) -> ExprId {
         let value = self.value(id);
         assert!(positions.len() == value.shape.len(), "a load gives every position");
-        let ty = ComputeType::of(value.element);
+        let (element, ty) = (value.element, ComputeType::of(value.element));
         // Nothing that runs can use an element of an empty tensor.
         if value.shape.contains(&0) {
             self.exprs.number(ty, 0.0)
         } else {
+            self.exprs.hold_elements(id, element);
             self.exprs.load(id, ty, positions)
         }
     }

@@ -2,13 +2,12 @@
 //!
 //! No rewrite here changes a value, so an expression gives the same bits wherever it is inlined.
 
-use indicial_ir::{ElementType, Function};
+use indicial_ir::Function;
 
 use super::{Affine, ComputeType, ExprId, Exprs, Kind, Primitive, Range};
 
 /// Affine values stay within this, so that sums of a few cannot wrap.
 pub const AFFINE_LIMIT: i128 = 1 << 62;
-const ANY_INTEGER: (i128, i128) = (i64::MIN as i128, i64::MAX as i128);
 
 impl Exprs {
     /// A variable with one value becomes that value.
@@ -112,18 +111,57 @@ impl Exprs {
         }
     }
 
-    /// Folds what the operations on bits make of constants, in the types that are never affine.
+    /// For the integers that are never affine: folds constants, and what their bounds decide.
     fn on_words(&mut self, primitive: Primitive, arguments: &[ExprId]) -> Option<ExprId> {
+        use Function::{BitAnd, Div, Eq, Max, Min, Rem};
         let (a, b) = (arguments[0], arguments[arguments.len() - 1]);
-        let value = match (primitive, self.as_whole(a)?, self.as_whole(b)?) {
-            (Primitive::Function(Function::BitAnd), a, b) => a & b,
-            (Primitive::Narrow(element), a, _) => {
+        let [left, right] = [a, b].map(|side| self.interval(side, &[]));
+        let value = match (primitive, self.as_whole(a), self.as_whole(b)) {
+            (Primitive::Function(BitAnd), Some(a), Some(b)) => a & b,
+            (Primitive::Narrow(element), Some(a), _) => {
                 let (least, most) = element.integer_range()?;
                 (a - least).rem_euclid(most - least + 1) + least
+            }
+            (Primitive::Narrow(element), ..) => return self.fits(a, element, &[]).then_some(a),
+            (Primitive::Function(Eq), ..) if left.1 < right.0 || right.1 < left.0 => {
+                return Some(self.truth(false));
+            }
+            (Primitive::Function(function @ (Min | Max)), ..)
+                if left.1 <= right.0 || right.1 <= left.0 =>
+            {
+                return Some(if (left.1 <= right.0) == (function == Min) { a } else { b });
+            }
+            (Primitive::Function(function @ (Div | Rem)), _, Some(divisor @ 1..))
+                if left.0 >= 0 =>
+            {
+                let quotient = self.quotient(a, left.1, divisor)?;
+                if function == Div {
+                    return Some(quotient);
+                }
+                let whole = self.apply(Function::Mul, &[quotient, b], &[]);
+                return Some(self.apply(Function::Sub, &[a, whole], &[]));
             }
             _ => return None,
         };
         Some(self.wrapped(self[a].ty, value))
+    }
+
+    /// Of a `dividend` in `0..=most`, by a shift. Unless the divisor is a power of 2, it is first
+    /// multiplied by the reciprocal, if a product of 32 bits can be exact.
+    fn quotient(&mut self, dividend: ExprId, most: i128, divisor: i128) -> Option<ExprId> {
+        if divisor.count_ones() == 1 {
+            return Some(self.apply_to(Function::Shr, dividend, divisor.ilog2().into(), &[]));
+        }
+        let mut reciprocals = (1..32).map(|bits| (bits, (1i128 << bits) / divisor + 1));
+        let (bits, factor) = reciprocals
+            .find(|&(bits, factor)| {
+                (factor * divisor - (1 << bits)).saturating_mul(most) < 1 << bits
+            })
+            .filter(|&(_, factor)| factor * most <= u32::MAX.into())?;
+        let unsigned = self.apply(Primitive::Convert(ComputeType::U32), &[dividend], &[]);
+        let product = self.apply_to(Function::Mul, unsigned, factor as i64, &[]);
+        let quotient = self.apply_to(Function::Shr, product, bits, &[]);
+        Some(self.apply(Primitive::Convert(self[dividend].ty), &[quotient], &[]))
     }
 
     fn on_truths(
@@ -214,9 +252,20 @@ impl Exprs {
             (Neg, ..) => self.linear(None, -1, a, ranges),
             (Mul, Some(factor), _) => self.linear(None, factor, b, ranges),
             (Mul, _, Some(factor)) => self.linear(None, factor, a, ranges),
-            (Div | Rem, ..) if self.interval(a, ranges).0 >= 0 => self
-                .divided(a, b, ranges)
-                .map(|(quotient, remainder)| if function == Div { quotient } else { remainder }),
+            (Div | Rem, _, divisor) if self.interval(a, ranges).0 >= 0 => {
+                let affine = self.divided(a, b, ranges);
+                affine.map(|both| if function == Div { both.0 } else { both.1 }).or_else(|| {
+                    let is_data = self.as_affine(a).is_none();
+                    let power =
+                        divisor.filter(|own| is_data && *own > 0 && own.count_ones() == 1)?;
+                    let (bitwise, by) = if function == Div {
+                        (Shr, power.ilog2().into())
+                    } else {
+                        (BitAnd, power - 1)
+                    };
+                    Some(self.apply_to(bitwise, a, by, ranges))
+                })
+            }
             (Ge, ..) => self.at_least(a, b, 0, ranges),
             (Gt, ..) => self.at_least(a, b, 1, ranges),
             (Le, ..) => self.at_least(b, a, 0, ranges),
@@ -292,55 +341,6 @@ impl Exprs {
         remainder
             .is_within(divisor as usize, ranges)
             .then(|| (self.affine(quotient, ranges), self.affine(remainder, ranges)))
-    }
-
-    fn fits(&self, id: ExprId, element: ElementType, ranges: &[Range]) -> bool {
-        let (least, greatest) = self.interval(id, ranges);
-        element.integer_range().is_some_and(|(low, high)| low <= least && greatest <= high)
-    }
-
-    /// Bounds on an `I64` expression.
-    pub fn interval(&self, id: ExprId, ranges: &[Range]) -> (i128, i128) {
-        self.interval_to_depth(id, ranges, 5)
-    }
-
-    fn interval_to_depth(&self, id: ExprId, ranges: &[Range], depth: usize) -> (i128, i128) {
-        use Function::{Abs, Add, BitAnd, Div, Max, Min, Mul, Neg, Rem, Shr, Sub};
-        let (primitive, arguments) = match &self[id].kind {
-            Kind::Affine(affine) => return affine.interval(ranges),
-            _ if self[id].ty != ComputeType::I64 => return ANY_INTEGER,
-            Kind::Apply(primitive, arguments) if depth > 0 => {
-                (*primitive, &arguments[arguments.len().saturating_sub(2)..])
-            }
-            _ => return ANY_INTEGER,
-        };
-        let [(a, b), (c, d)] = [arguments[0], arguments[arguments.len() - 1]]
-            .map(|side| self.interval_to_depth(side, ranges, depth - 1));
-        let (least, greatest) = match primitive {
-            Primitive::Select => (a.min(c), b.max(d)),
-            Primitive::Modulo if c > 0 => (0, d - 1),
-            Primitive::Function(Add) => (a + c, b + d),
-            Primitive::Function(Sub) => (a - d, b - c),
-            Primitive::Function(Neg) => (-b, -a),
-            Primitive::Function(Abs) => (a.max(-b).max(0), b.max(-a)),
-            Primitive::Function(Mul) => {
-                let [w, x, y, z] = [a * c, a * d, b * c, b * d];
-                (w.min(x).min(y).min(z), w.max(x).max(y).max(z))
-            }
-            Primitive::Function(Div) if a >= 0 && c > 0 => (a / d, b / c),
-            Primitive::Function(Rem) if a >= 0 && c > 0 => (0, b.min(d - 1)),
-            Primitive::Function(BitAnd) if c >= 0 => (0, d),
-            Primitive::Function(BitAnd) if a >= 0 => (0, b),
-            Primitive::Function(Shr) if a >= 0 && (0..64).contains(&c) => (0, b >> c),
-            Primitive::Function(Min) => (a.min(c), b.min(d)),
-            Primitive::Function(Max) => (a.max(c), b.max(d)),
-            _ => ANY_INTEGER,
-        };
-        if least < ANY_INTEGER.0 || greatest > ANY_INTEGER.1 {
-            ANY_INTEGER
-        } else {
-            (least, greatest)
-        }
     }
 
     /// The nearest position on an axis of this length.

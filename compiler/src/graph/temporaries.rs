@@ -43,6 +43,14 @@ impl Graph {
                 stage: Some(key.0.clone()),
                 statement,
             });
+            match action {
+                Action::Map => self.exprs.hold(id, body, None),
+                Action::Reduce(reduction) => {
+                    let points = key.0.volume_of(key.0.reduced_vars());
+                    self.exprs.hold(id, body, Some((reduction, points)));
+                }
+                _ => {}
+            }
             self.known.insert(key, id);
             id
         });

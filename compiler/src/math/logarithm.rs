@@ -1,9 +1,29 @@
-//! Logarithms, and powers of `f32`.
+//! Logarithms.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, LOG10_2, LOG10_E};
 
-use super::exponential::{PRECISE_LN_2, exp2};
+use super::exponential::PRECISE_LN_2;
 use super::{Comparison, Real};
+
+/// A positive, normal `x` as a power of 2, and a fraction that is within a factor √2 of 1.
+#[inline(always)]
+pub fn halved_range<R: Real>(x: R) -> (R, R) {
+    let (format, whole) = (x.format(), 1.0 / x.format().epsilon);
+    // This carries into the exponent exactly when the fraction is at least √2.
+    let shifted = x.add_bits(x.pattern(format.bits(1.0) - format.bits(FRAC_1_SQRT_2)));
+    let biased = shifted.shift_down().xor_bits(x.constant(whole));
+    let fraction = shifted.and_bits(x.pattern((1 << format.fraction) - 1));
+    (biased - x.constant(whole + format.bias), fraction.add_bits(x.constant(FRAC_1_SQRT_2)))
+}
+
+/// The same for an `x` that may be subnormal.
+#[inline(always)]
+pub fn normalised<R: Real>(x: R) -> (R, R) {
+    let (format, is_subnormal) = (x.format(), x.is_below(x.format().least_normal));
+    let (power, fraction) =
+        halved_range(R::select(is_subnormal, x * x.constant(1.0 / format.epsilon), x));
+    (R::select(is_subnormal, power - x.constant(format.fraction.into()), power), fraction)
+}
 
 /// `ln(x) = power * ln(2) + head + tail`, where `1 + head` is within a factor √2 of 1.
 struct Logarithm<R> {
@@ -16,27 +36,13 @@ impl<R: Real> Logarithm<R> {
     /// For a positive, finite `x`.
     #[inline(always)]
     fn of(x: R) -> Self {
-        let format = x.format();
-        let (whole, is_subnormal) = (1.0 / format.epsilon, x.is_below(format.least_normal));
-        let normal = R::select(is_subnormal, x * x.constant(whole), x);
-        // This carries into the exponent exactly when the fraction is at least √2.
-        let shifted = normal.add_bits(x.pattern(format.bits(1.0) - format.bits(FRAC_1_SQRT_2)));
-        let biased = shifted.shift_down().xor_bits(x.constant(whole));
-        let bias = R::select(
-            is_subnormal,
-            x.constant(whole + format.bias + f64::from(format.fraction)),
-            x.constant(whole + format.bias),
-        );
-        let fraction = shifted
-            .and_bits(x.pattern((1 << format.fraction) - 1))
-            .add_bits(x.constant(FRAC_1_SQRT_2));
-
+        let (format, (power, fraction)) = (x.format(), normalised(x));
         // ln(1 + f) = 2 atanh(s) with s = f / (2 + f), and 2s = f - s f.
         let head = fraction - x.constant(1.0);
         let ratio = head / (head + x.constant(2.0));
         let square = ratio * ratio;
         Self {
-            power: biased - bias,
+            power,
             head,
             tail: ratio * square.mul_add(square.polynomial(format.polynomials.ln), -head),
         }
@@ -89,15 +95,4 @@ pub fn ln_1p<R: Real>(x: R) -> R {
     let lost = (x - (sum - x.constant(1.0))) / sum;
     let value = or_special(sum, Logarithm { tail: logarithm.tail + lost, ..logarithm }.natural());
     R::select(x.is(Comparison::Equal, x.constant(0.0)), x, value)
-}
-
-#[inline(always)]
-pub fn is_regular_power(base: f32, exponent: f32) -> bool {
-    base > 0.0 && base.is_finite() && exponent.is_finite()
-}
-
-/// A power of `f32`s, given as `f64`s, whose spare bits absorb the error of the logarithm.
-#[inline(always)]
-pub fn regular_power<R: Real>(base: R, exponent: R) -> R {
-    exp2(exponent * log2(base))
 }

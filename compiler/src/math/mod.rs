@@ -10,6 +10,7 @@ mod compensated;
 mod exponential;
 mod logarithm;
 mod normal;
+mod power;
 mod random;
 mod real;
 mod roots;
@@ -19,7 +20,7 @@ mod trigonometric;
 use indicial_ir::Function;
 
 pub use self::compensated::{add_compensated, two_sum};
-pub use self::logarithm::{is_regular_power, regular_power};
+pub use self::power::{double_power, is_regular_power, single_power};
 pub use self::random::threefry;
 pub use self::real::{Comparison, Format, Real, Rounding};
 pub use self::search::{Found, position_if_best};

@@ -4,12 +4,12 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use indicial_compiler::cpu::program::Microkernel;
 use indicial_compiler::cpu::vector::lower;
+use indicial_compiler::graph::Range;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::isa::{self, Isa};
-#[cfg(target_arch = "x86_64")]
-use super::x86;
-use super::{Block, Context, Slot, portable};
+use super::{Block, Context, SCATTERED_LANES, SCATTERED_OFFSETS, Slot, jit, portable};
 
 /// The most microkernels that are kept for later programs. A program keeps its own alive.
 const KEPT_MICROKERNELS: usize = 1024;
@@ -17,8 +17,8 @@ const KEPT_MICROKERNELS: usize = 1024;
 /// A microkernel, ready to run.
 pub(crate) struct Compiled {
     portable: portable::Interpreted,
-    #[cfg(target_arch = "x86_64")]
-    emitted: Option<x86::Emitted>,
+    loops: Option<jit::Loops>,
+    tiles: Option<jit::Tiles>,
 }
 
 impl Compiled {
@@ -31,8 +31,8 @@ impl Compiled {
         }
         let compiled = Arc::new(Self {
             portable: portable::Interpreted::new(microkernel),
-            #[cfg(target_arch = "x86_64")]
-            emitted: x86::Emitted::new(microkernel),
+            loops: jit::Loops::new(microkernel),
+            tiles: jit::Tiles::new(microkernel),
         });
         let mut cache = cache();
         if cache.len() >= KEPT_MICROKERNELS {
@@ -43,28 +43,24 @@ impl Compiled {
     }
 
     pub fn register_bytes(&self) -> usize {
-        #[cfg(target_arch = "x86_64")]
-        if matches!(self.emitted, Some(x86::Emitted::Loops(_))) {
-            return 0;
+        match (&self.loops, self.portable.scatter()) {
+            (Some(_), Some(_)) => SCATTERED_OFFSETS + SCATTERED_LANES * size_of::<i64>(),
+            (Some(_), None) => 0,
+            (None, _) => self.portable.register_bytes(),
         }
-        self.portable.register_bytes()
     }
 
     /// As `INDICIAL_CPU` spells it, and if that is the slow one, why.
     pub fn executor(&self, microkernel: &Microkernel) -> String {
         let choice = isa::choice();
-        #[cfg(target_arch = "x86_64")]
-        if self.emitted.is_some() {
+        if self.loops.is_some() || self.tiles.is_some() {
             return choice.isa.name().to_owned();
         }
         let reason = match lower::obstacle(microkernel) {
             _ if choice.isa == Isa::Baseline => "no code is emitted for this processor".to_owned(),
             _ if !choice.emits => "`INDICIAL_CPU` asks for it".to_owned(),
             Some(obstacle) => obstacle,
-            #[cfg(target_arch = "x86_64")]
-            None if memmap2::MmapMut::map_anon(1).and_then(|page| page.make_exec()).is_err() => {
-                "the system refuses executable memory".to_owned()
-            }
+            None if !jit::are_executable() => "the system refuses executable memory".to_owned(),
             None => "its values do not fit the vector registers".to_owned(),
         };
         format!("portable, because {reason}")
@@ -83,13 +79,41 @@ impl Compiled {
         lanes: usize,
         context: Context<'_>,
     ) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(x86::Emitted::Loops(loops)) = &self.emitted {
-            // SAFETY: as the caller promises.
-            return unsafe { loops.run(slots, rows, lanes, context.constants) };
-        }
         // SAFETY: as the caller promises.
-        unsafe { self.portable.run(slots, rows, lanes, context) }
+        unsafe {
+            match (&self.loops, self.portable.scatter()) {
+                (Some(loops), None) => loops.run(slots, rows, lanes, context.constants),
+                (Some(loops), Some(scatter)) => {
+                    Self::scatter(loops, scatter, slots, [rows, lanes], context)
+                }
+                (None, _) => self.portable.run(slots, rows, lanes, context),
+            }
+        }
+    }
+
+    /// Emitted code computes a strip of values and offsets, and a precompiled loop applies them.
+    unsafe fn scatter(
+        loops: &jit::Loops,
+        scatter: portable::Scatter,
+        slots: &[Slot],
+        [rows, lanes]: [usize; 2],
+        context: Context<'_>,
+    ) {
+        let (values, mut moved) = (context.registers, SmallVec::<[Slot; 16]>::from_slice(slots));
+        for row in 0..rows {
+            for strip in Range::new(0, lanes).chunks(SCATTERED_LANES) {
+                moved
+                    .iter_mut()
+                    .zip(slots)
+                    .for_each(|(moved, slot)| *moved = slot.moved(row, strip.start));
+                let output = std::mem::replace(&mut moved[0], Slot::new(values, 0, 0));
+                // SAFETY: the strip is inside the plane, and the registers hold its values and offsets.
+                unsafe {
+                    loops.run(&mut moved, 1, strip.len(), context.constants);
+                    scatter(output, values.add(SCATTERED_OFFSETS).cast(), values, strip.len());
+                }
+            }
+        }
     }
 
     /// # Safety
@@ -97,8 +121,7 @@ impl Compiled {
     /// This is a GEMM's microkernel, and the block is not empty and is valid for its type.
     #[inline]
     pub(super) unsafe fn multiply(&self, block: &Block, context: Context<'_>) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(x86::Emitted::Tiles(tiles)) = &self.emitted
+        if let Some(tiles) = &self.tiles
             // SAFETY: as the caller promises.
             && unsafe { tiles.multiply(block, context.constants) }
         {

@@ -98,7 +98,7 @@ fn block(gemm: &Gemm, ranges: &[Range], accumulates: bool, worker: &Worker<'_>) 
         rows: rows.count(ranges),
         lanes: lanes.count(ranges) * parts as usize,
         depth: depth.count(ranges) * parts as usize,
-        accumulates,
+        accumulates: accumulates.into(),
     }
 }
 

@@ -6,36 +6,45 @@ use crate::Error;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub enum Isa {
-    /// What every processor of the target has: SSE2, or NEON with FMA.
+    /// What every processor of the target has, with no emitted code.
     Baseline,
+    Neon,
     Avx2,
     Avx512,
 }
 
 impl Isa {
     pub fn name(self) -> &'static str {
-        ["portable", "avx2", "avx512"][self as usize]
+        ["portable", "neon", "avx2", "avx512"][self as usize]
     }
 
     fn detect() -> Self {
         #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c")
+        {
             let has_avx512 = is_x86_feature_detected!("avx512f")
                 && is_x86_feature_detected!("avx512dq")
                 && is_x86_feature_detected!("avx512bw")
-                && is_x86_feature_detected!("avx512vl");
+                && is_x86_feature_detected!("avx512vl")
+                && is_x86_feature_detected!("bmi2");
             return if has_avx512 { Self::Avx512 } else { Self::Avx2 };
         }
-        Self::Baseline
+        let has_neon = cfg!(all(
+            target_arch = "aarch64",
+            target_endian = "little",
+            target_feature = "neon",
+            unix
+        ));
+        if has_neon { Self::Neon } else { Self::Baseline }
     }
 }
 
 pub struct Choice {
     /// The processor has it.
     pub isa: Isa,
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub emits: bool,
     refusal: Option<Error>,
 }
@@ -48,13 +57,18 @@ pub fn choice() -> &'static Choice {
             emits: false,
             refusal: Some(Error::new(format_args!("INDICIAL_CPU is `{}`, {why}", asked.display()))),
         };
-        match [Isa::Baseline, Isa::Avx2, Isa::Avx512].into_iter().find(|isa| asked == isa.name()) {
+        match [Isa::Baseline, Isa::Neon, Isa::Avx2, Isa::Avx512]
+            .into_iter()
+            .find(|isa| asked == isa.name())
+        {
             None if asked.is_empty() => {
                 Choice { isa: best, emits: best > Isa::Baseline, refusal: None }
             }
-            None => refused("but must be `portable`, `avx2` or `avx512`"),
+            None => refused("but must be `portable`, `neon`, `avx2` or `avx512`"),
             Some(Isa::Baseline) => Choice { isa: best, emits: false, refusal: None },
-            Some(isa) if isa <= best => Choice { isa, emits: true, refusal: None },
+            Some(isa) if isa == best || (isa, best) == (Isa::Avx2, Isa::Avx512) => {
+                Choice { isa, emits: true, refusal: None }
+            }
             Some(_) => refused("which this processor does not have"),
         }
     });
@@ -66,7 +80,7 @@ pub fn check_choice() -> Result<()> {
 }
 
 pub fn vector_bytes() -> usize {
-    16 << choice().isa as usize
+    [16, 16, 32, 64][choice().isa as usize]
 }
 
 /// A pointer to an `unsafe fn` whose body is compiled for the chosen instruction set.

@@ -1,7 +1,7 @@
 //! Runs the compiler's programs on the CPU.
 //!
 //! `link` finds the code for a program's microkernels and transfers. `run` shares a kernel's tiles
-//! among `threads`, and `nest`, `gemm` and `scan` drive its steps. `compiled` has the `x86` JIT make
+//! among `threads`, and `nest`, `gemm` and `scan` drive its steps. `compiled` has the `jit` make
 //! machine code of a microkernel where it can, and the `portable` executor run it otherwise.
 
 mod cast;
@@ -9,15 +9,22 @@ mod compiled;
 mod gemm;
 mod host;
 mod isa;
+#[cfg_attr(
+    not(any(
+        target_arch = "x86_64",
+        all(target_arch = "aarch64", target_endian = "little", unix)
+    )),
+    path = "jit/absent.rs"
+)]
+mod jit;
 mod link;
 mod nest;
 mod portable;
 mod run;
 mod scan;
+mod squares;
 mod threads;
 mod transfer;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
 use indicial_compiler::graph::Scalar;
 
@@ -60,6 +67,11 @@ impl Slot {
     }
 }
 
+/// An emitted scatter takes this many lanes at a time. It stores their values, and this many bytes
+/// after those their offsets.
+const SCATTERED_LANES: usize = 256;
+const SCATTERED_OFFSETS: usize = SCATTERED_LANES * size_of::<Scalar>() + 512;
+
 /// What a microkernel needs besides its slots.
 #[derive(Clone, Copy)]
 struct Context<'a> {
@@ -71,7 +83,7 @@ struct Context<'a> {
 
 /// A block of a GEMM: `output[row, lane]` reduces `f(a[row, step], b[step, lane])`.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+#[cfg_attr(not(any(target_arch = "x86_64", all(target_arch = "aarch64", unix))), allow(dead_code))]
 struct Block {
     /// Its "lane" step is the step in depth, unless there are `uneven_steps`.
     a: Slot,
@@ -83,8 +95,8 @@ struct Block {
     rows: usize,
     lanes: usize,
     depth: usize,
-    /// Whether to reduce into the output, or overwrite it.
-    accumulates: bool,
+    /// 1 to reduce into the output, and 0 to overwrite it. Emitted code reads whole words.
+    accumulates: usize,
     /// Whether B comes from beyond the core's own caches.
     streams: bool,
     /// How much further ahead a streaming tile prefetches after each step.

@@ -6,7 +6,7 @@ use indicial_compiler::cpu::program::{Access, HUGE_PAGE, Kernel, Place, Slicing,
 use indicial_compiler::graph::{Range, Ranges, Scalar};
 use smallvec::SmallVec;
 
-use super::{Context, Executable, Slot, gemm, nest, scan, threads};
+use super::{Context, Executable, Slot, gemm, jit, nest, scan, threads};
 use crate::Error;
 use crate::arguments::{Arguments, Callee, read_integer};
 use crate::error::Result;
@@ -43,6 +43,7 @@ impl<'a> Worker<'a> {
         self.staging = self.scratch.wrapping_add(kernel.tile_bytes);
         self.registers = self.staging.wrapping_add(kernel.staging_bytes);
         self.packed.clear();
+        jit::synchronise();
     }
 
     /// The access at the start of a box.

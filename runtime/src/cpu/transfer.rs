@@ -244,9 +244,8 @@ fn prefetch(slot: Slot, bytes: usize) {
 /// From a slot whose rows are contiguous to one whose lanes are, in squares of one cache line.
 #[inline(always)]
 unsafe fn transpose<T: Copy>(from: Slot, to: Slot, rows: usize, lanes: usize) {
-    #[cfg(target_arch = "x86_64")]
     // SAFETY: as the caller promises.
-    if unsafe { super::x86::transpose(size_of::<T>(), from, to, rows, lanes) } {
+    if unsafe { super::squares::transpose(size_of::<T>(), from, to, rows, lanes) } {
         return;
     }
     const SIDE: usize = 16;

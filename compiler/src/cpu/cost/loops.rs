@@ -1,9 +1,10 @@
 //! Which variables of a nest run along the lanes, and which down the rows.
 
+use indicial_ir::ElementType;
 use smallvec::SmallVec;
 
 use super::{CostModel, TRANSPOSED};
-use crate::cpu::program::Loop;
+use crate::cpu::program::{Loop, Picks};
 use crate::graph::{AccessPattern, Ranges, Sizes, Strides, Var, VarSet};
 
 /// The loops of one stage, as a tile runs them.
@@ -56,11 +57,21 @@ pub struct NestShape<'a> {
     /// Vector operations for each point, and the bytes of their widest type.
     pub operations: f64,
     pub widest: usize,
+    /// Whether each point stores to an element of its own.
+    pub may_pick: bool,
+}
+
+#[derive(Default)]
+pub struct Loops {
+    pub lanes: Loop,
+    pub rows: Loop,
+    /// Whether the lanes are one short run of the output, for which other slots' lanes are picked.
+    pub picks: bool,
 }
 
 impl CostModel<'_> {
     /// The lanes and the rows with the fewest cycles for each point.
-    pub fn cheapest_loops(&self, nest: &NestShape<'_>) -> (Loop, Loop) {
+    pub fn cheapest_loops(&self, nest: &NestShape<'_>) -> Loops {
         let strides: SmallVec<[&Strides; 8]> =
             nest.patterns.iter().map(|own| &own.strides).collect();
         let gathered = nest.patterns.iter().fold(VarSet::EMPTY, |vars, own| vars | own.gathered);
@@ -70,7 +81,7 @@ impl CostModel<'_> {
             let alike = if is_reduced { among & nest.reduced } else { among.without(nest.reduced) };
             Loop::grown(var, alike.without(gathered), lengths, whole, &strides, usize::MAX)
         };
-        let mut best = (f64::INFINITY, Loop::default(), Loop::default());
+        let mut best = self.picking_loops(nest).unwrap_or((f64::INFINITY, Loops::default()));
         for var in nest.lanes.iter() {
             let lanes = grow(var, nest.rows);
             let mut free = nest.rows.without(lanes.vars());
@@ -84,11 +95,59 @@ impl CostModel<'_> {
             for rows in options.chain(free.is_empty().then(Loop::default)) {
                 let cycles = self.cycles_per_point(nest, &lanes, &rows);
                 if cycles < best.0 {
-                    best = (cycles, lanes.clone(), rows);
+                    best = (cycles, Loops { lanes: lanes.clone(), rows, picks: false });
                 }
             }
         }
-        (best.1, best.2)
+        best.1
+    }
+
+    /// Where the last axes are short, as in a batch of small matrices, one vector can hold all of
+    /// them. That needs no transposition. Gives the cycles for each point too.
+    fn picking_loops(&self, nest: &NestShape<'_>) -> Option<(f64, Loops)> {
+        let (LoopBox { lengths, whole, .. }, output) = (nest.loops, &nest.patterns[0]);
+        let width = self.target.vector_bytes / nest.widest;
+        let fits = |var: Var, inner: usize| whole.contains(var) && inner * lengths[var] <= width;
+        let (mut lanes, mut count) = (Loop::default(), 1);
+        let continues = |var: Var, count: usize| output.strides[var] == output.unit * count as i64;
+        while let Some(var) =
+            nest.lanes.iter().find(|&var| continues(var, count) && fits(var, count))
+        {
+            lanes.0.push(var);
+            count *= lengths[var];
+        }
+        if !nest.may_pick || count == 1 {
+            return None;
+        }
+        let mut shuffles = 0.0;
+        for AccessPattern { strides, irregular, unit, .. } in nest.patterns {
+            let is_plain = [0, *unit].contains(&lanes.stride(strides)) || *unit == 0;
+            if !irregular.is_empty() || !(is_plain && lanes.is_even(strides, lengths)) && *unit < 4
+            {
+                return None;
+            } else if !is_plain || !lanes.is_even(strides, lengths) {
+                Picks::new(&lanes, strides, lengths, *unit)?;
+                shuffles += if self.target.vector_bytes == 64 { 1.0 } else { count as f64 / 2.0 };
+            }
+        }
+        let strides: SmallVec<[&Strides; 8]> =
+            nest.patterns.iter().map(|own| &own.strides).collect();
+        let free = nest.rows.without(lanes.vars());
+        let rows =
+            free.iter().map(|var| Loop::grown(var, free, lengths, *whole, &strides, usize::MAX));
+        let rows = rows.max_by_key(|rows| rows.longest(lengths)).filter(|_| shuffles > 0.0)?;
+        let per_row = 2.0 + 60.0 / rows.longest(lengths).min(64) as f64;
+        let cycles = (nest.operations / 2.0 + shuffles + per_row) / count as f64;
+        Some((cycles, Loops { lanes, rows, picks: true }))
+    }
+
+    /// Whether a microkernel reads short elements that are this many bytes apart faster than
+    /// staging does. It can take one channel of interleaved pixels with two shuffles.
+    pub fn loads_short(&self, element: ElementType, stride: i64) -> bool {
+        let unit = element.bytes() as i64;
+        let is_interleaved = (3..=4).contains(&stride) && stride % unit == 0;
+        stride == unit
+            || is_interleaved && element != ElementType::F16 && self.target.vector_bytes > 16
     }
 
     fn cycles_per_point(&self, nest: &NestShape<'_>, lanes: &Loop, rows: &Loop) -> f64 {

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 pub use self::blocking::GemmPlan;
 pub use self::gemm::{DOT_ROWS, FEW_ROWS, GEMM_ROWS};
-pub use self::loops::{LoopBox, NestShape};
+pub use self::loops::{LoopBox, Loops, NestShape};
 pub use self::planes::{PlaneShape, SHARED_LANES, STREAMS};
 pub use self::tiles::Floor;
 use super::Target;

@@ -1,8 +1,9 @@
-//! Casts at the edges of a microkernel, which its staging can do. What is left is often
-//! narrower, and so has more lanes.
+//! Casts at the edges of a microkernel, which its stores or its staging can do. What is left is
+//! often narrower, and so has more lanes.
 
 use indicial_ir::{ElementType, Function};
 
+use super::microkernel::Builder;
 use crate::cpu::program::Transfer;
 use crate::graph::{ComputeType, ExprId, Exprs, Kind, Primitive};
 
@@ -45,8 +46,26 @@ impl Dense {
     }
 }
 
+impl Builder<'_, '_> {
+    /// What is left to compute of `body`, once its store into `element`s does what it can.
+    pub fn stored_value(&mut self, body: ExprId, element: ElementType) -> ExprId {
+        let (exprs, output) = (&self.lowering.graph.exprs, &mut self.slots[0]);
+        let is_contiguous = self.lanes.stride(&output.access.strides) == element.bytes() as i64;
+        if is_contiguous && !Dense::of(element).is_plain() {
+            output.is_direct = true;
+            return match &exprs[body].kind {
+                Kind::Apply(Primitive::Narrow(to), wide) if *to == element => wide[0],
+                _ => body,
+            };
+        }
+        let Some(value) = uncast(exprs, body, element) else { return body };
+        output.dense = Some(Dense { element, ty: exprs[value].ty });
+        value
+    }
+}
+
 /// The value that `body` only casts to `element`, if staging can do that as it stores.
-pub fn uncast(exprs: &Exprs, body: ExprId, element: ElementType) -> Option<ExprId> {
+fn uncast(exprs: &Exprs, body: ExprId, element: ElementType) -> Option<ExprId> {
     let bounded = |id: ExprId, function: Function, end: i128| match &exprs[id].kind {
         Kind::Apply(primitive, both) if *primitive == function.into() => {
             (exprs.as_whole(both[1]) == Some(end)).then_some(both[0])

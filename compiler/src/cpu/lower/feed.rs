@@ -2,11 +2,13 @@
 
 use smallvec::SmallVec;
 
+use super::casts::Dense;
 use super::microkernel::{Builder, Slot};
+use super::nest::is_regular;
 use crate::cpu::cost::{PlaneShape, SHARED_LANES, SHORT, STREAMS};
 use crate::cpu::program::{
-    ALIGN, Access, Body, Instruction, Lookup, Loop, Microkernel, Nest, Operation, Sink, Staging,
-    Transfer,
+    ALIGN, Access, Body, Instruction, Lookup, Loop, Microkernel, Neighbour, Nest, Operation, Sink,
+    Staging, Transfer,
 };
 use crate::graph::Var;
 
@@ -21,6 +23,11 @@ pub struct Stream {
 
 /// The slots that a bit of `Microkernel::streamed` or `Microkernel::shared` can name.
 const MARKED_SLOTS: usize = u16::BITS as usize;
+/// A neighbour's distance is a part of the microkernel. Longer ones follow from a tensor's shape,
+/// and would need new code for each shape.
+const NEAR: i64 = 256;
+/// How many slots are tried as a leader, which keeps the search linear.
+const RECENT_LEADERS: usize = 16;
 
 impl Builder<'_, '_> {
     pub fn finish(
@@ -29,7 +36,9 @@ impl Builder<'_, '_> {
         results: SmallVec<[usize; 2]>,
         sink: Sink,
     ) -> Nest {
-        let copy = self.as_copy(sink);
+        let (copy, neighbours) = (self.as_copy(sink), self.neighbours(results.len()));
+        let output = &self.slots[0];
+        let narrowed = output.dense.filter(|_| output.is_direct).map(|dense| dense.element);
         let (staged, shape) = self.staged_slots(sink, results.len(), copy.is_some());
         let mut block = self.lowering.cost().plane_block(&shape, sink);
         let staged = self.stagings(&staged, sink, results.len(), block);
@@ -38,8 +47,10 @@ impl Builder<'_, '_> {
         let (mut steps, mut streamed) =
             (Vec::with_capacity(self.slots.len() + self.lookups.len()), 0);
         for (slot, Slot { access, .. }) in self.slots.iter().enumerate() {
-            let is_direct =
-                slot < MARKED_SLOTS && staged.iter().all(|staging| staging.slot != slot);
+            let is_beside = |own: &Neighbour| own.slot == slot && own.bytes.abs() <= ALIGN as i64;
+            let is_direct = slot < MARKED_SLOTS
+                && staged.iter().all(|staging| staging.slot != slot)
+                && !neighbours.iter().any(is_beside);
             let down_rows =
                 (matches!(sink, Sink::ReduceRows(_)) && slot >= results.len()).then_some(block.0);
             let ahead = self.prefetch(access, streams > 1, down_rows).filter(|_| is_direct);
@@ -71,8 +82,16 @@ impl Builder<'_, '_> {
         let body = match copy {
             Some(transfer) => Body::Copy(lowering.add_transfer(transfer)),
             None => {
-                let microkernel =
-                    Microkernel { instructions, results, sink, is_gemm: false, streamed, shared };
+                let microkernel = Microkernel {
+                    instructions,
+                    results,
+                    sink,
+                    narrowed,
+                    neighbours,
+                    is_gemm: false,
+                    streamed,
+                    shared,
+                };
                 Body::Microkernel(lowering.add_microkernel(microkernel))
             }
         };
@@ -115,18 +134,46 @@ impl Builder<'_, '_> {
 
     /// The transfer that does all of its work, if one can.
     fn as_copy(&self, sink: Sink) -> Option<Transfer> {
-        match (&self.instructions[..], sink, &self.slots[..]) {
-            ([Instruction { operation: Operation::Load(_), .. }], Sink::Store, [to, from]) => {
-                from.dense?.transfer_to(to.dense?)
+        let ([Instruction { operation, .. }], Sink::Store, [to, from]) =
+            (&self.instructions[..], sink, &self.slots[..])
+        else {
+            return None;
+        };
+        let is_load = matches!(operation, Operation::Load(_) | Operation::LoadShort(..));
+        from.dense.filter(|_| is_load)?.transfer_to(to.dense?)
+    }
+
+    /// Whether the microkernel could not use a slot as it lies.
+    fn needs_staging(&self, Slot { access, dense, is_direct }: &Slot) -> bool {
+        let along = self.lanes.stride(&access.strides);
+        let has_gaps = |dense: Dense| along != 0 && along != dense.element.bytes() as i64;
+        !is_direct && dense.is_some_and(|dense| !dense.is_plain() || has_gaps(dense))
+    }
+
+    /// The inputs that are near an earlier one, and move with it, as the taps of a window do.
+    fn neighbours(&self, outputs: usize) -> Vec<Neighbour> {
+        let (mut leaders, mut neighbours) = (Vec::<usize>::new(), Vec::new());
+        for (slot, own) in self.slots.iter().enumerate().skip(outputs) {
+            let is_regular =
+                own.dense.is_some() && is_regular(&own.access) && !self.needs_staging(own);
+            let Some(buffer) = own.access.buffer.filter(|_| is_regular) else { continue };
+            let buffer = &self.lowering.program.buffers[buffer];
+            let neighbour = leaders.iter().rev().take(RECENT_LEADERS).find_map(|&leader| {
+                let bytes = own.access.distance(&self.slots[leader].access, buffer)?;
+                (bytes.abs() < NEAR).then_some(Neighbour { slot, leader, bytes })
+            });
+            match neighbour {
+                Some(neighbour) => neighbours.push(neighbour),
+                None => leaders.push(slot),
             }
-            _ => None,
         }
+        neighbours
     }
 
     /// The slots that go through a dense buffer, and what that means for the size of a block.
     fn staged_slots(&self, sink: Sink, outputs: usize, is_copy: bool) -> (Vec<usize>, PlaneShape) {
         let (mut staged, mut shape) = (Vec::new(), PlaneShape::default());
-        for (slot, Slot { access, dense }) in self.slots.iter().enumerate() {
+        for (slot, own @ Slot { access, dense, .. }) in self.slots.iter().enumerate() {
             let [down, along] = self.strides(access);
             if access.buffer.is_some() {
                 shape.farthest_row = shape.farthest_row.max(down.unsigned_abs());
@@ -134,7 +181,7 @@ impl Builder<'_, '_> {
             let is_scattered = slot < outputs && matches!(sink, Sink::Scatter { .. });
             let Some(dense) = dense.filter(|_| !is_copy && !is_scattered) else { continue };
             let unit = dense.element.bytes() as i64;
-            if !dense.is_plain() || along != 0 && along != unit {
+            if self.needs_staging(own) {
                 staged.push(slot);
                 shape.is_staged = true;
                 shape.transposes |= along != 0 && down == unit && self.longest(&self.rows) >= SHORT;
@@ -153,7 +200,7 @@ impl Builder<'_, '_> {
     ) -> Vec<Staging> {
         let mut offset = 0;
         let each = slots.iter().map(|&slot| {
-            let Slot { access, dense } = &self.slots[slot];
+            let Slot { access, dense, .. } = &self.slots[slot];
             let (dense, [down, along]) = (dense.expect("it is staged"), self.strides(access));
             let height = if down == 0 { 1 } else { self.longest(&self.rows).min(block.0) };
             let length = if along == 0 { 1 } else { self.longest(&self.lanes).min(block.1) };
@@ -190,9 +237,16 @@ impl Builder<'_, '_> {
         down_rows: Option<usize>,
     ) -> Option<i64> {
         let ([down, along], cost) = (self.strides(access), self.lowering.cost());
-        let moves = along != 0 && (down != 0 || self.longest(&self.rows) == 1);
+        let moves = if self.picks {
+            down != 0
+        } else {
+            along != 0 && (down != 0 || self.longest(&self.rows) == 1)
+        };
         let stream = self.stream(access).filter(|stream| moves && !stream.keeps_up)?;
-        let row_bytes = along.unsigned_abs().saturating_mul(self.longest(&self.lanes) as u64);
+        let row_bytes = match self.picks {
+            true => down.unsigned_abs(),
+            false => along.unsigned_abs().saturating_mul(self.longest(&self.lanes) as u64),
+        };
         let page = cost.target.page_bytes as u64;
         Some(match (stream.next_tile, down_rows) {
             (Some((var, size)), _) => access.strides[var].wrapping_mul(size as i64),

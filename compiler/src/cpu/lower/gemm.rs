@@ -27,8 +27,16 @@ impl Lowering<'_> {
             instructions.iter_mut().for_each(|instruction| instruction.ty = part);
         }
         let sink = Sink::ReduceRows(reduction);
-        let microkernel =
-            Microkernel { instructions, results, sink, is_gemm: true, streamed: 0, shared: 0 };
+        let microkernel = Microkernel {
+            instructions,
+            results,
+            sink,
+            narrowed: None,
+            neighbours: Vec::new(),
+            is_gemm: true,
+            streamed: 0,
+            shared: 0,
+        };
 
         let matrices =
             [0, 1].map(|n| match (&blocked.packs[n], self.graph.exprs[both[n]].kind.clone()) {

@@ -1,13 +1,13 @@
 //! An expression to a microkernel's instructions, and the slots that they read.
 
-use indicial_ir::Function;
+use indicial_ir::{ElementType, Function};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Lowering;
 use super::casts::Dense;
 use super::nest::{Request, is_regular};
-use crate::cpu::program::{Access, Instruction, Lookup, Loop, Operation};
+use crate::cpu::program::{Access, Instruction, Lookup, Loop, Operation, Picks, Short};
 use crate::graph::{Affine, ComputeType, ExprId, Kind, Primitive, Scalar, ValueId};
 
 pub struct Builder<'a, 'l> {
@@ -15,6 +15,8 @@ pub struct Builder<'a, 'l> {
     pub request: &'a Request<'a>,
     pub lanes: Loop,
     pub rows: Loop,
+    /// Whether the lanes are one short run of the output, which other slots need not follow evenly.
+    pub picks: bool,
     pub slots: Vec<Slot>,
     /// Each with the access that holds its position.
     pub lookups: Vec<(Lookup, Access)>,
@@ -24,10 +26,15 @@ pub struct Builder<'a, 'l> {
     pub done: FxHashMap<ExprId, usize>,
 }
 
+/// Positions that a microkernel computes, each with its axis's last position and stride.
+type Computed = SmallVec<[(ExprId, [i64; 2]); 2]>;
+
 pub struct Slot {
     pub access: Access,
-    /// Its types, if the microkernel wants its lanes to be contiguous.
+    /// Its types, unless it counts or is gathered.
     pub dense: Option<Dense>,
+    /// Whether the microkernel takes it as it lies, though it is short or its lanes have gaps.
+    pub is_direct: bool,
 }
 
 impl<'a, 'l> Builder<'a, 'l> {
@@ -38,7 +45,18 @@ impl<'a, 'l> Builder<'a, 'l> {
         rows: Loop,
     ) -> Self {
         let (slots, lookups, instructions, constants, done) = Default::default();
-        Self { lowering, request, lanes, rows, slots, lookups, instructions, constants, done }
+        Self {
+            lowering,
+            request,
+            lanes,
+            rows,
+            picks: false,
+            slots,
+            lookups,
+            instructions,
+            constants,
+            done,
+        }
     }
 
     pub fn push(&mut self, operation: Operation, ty: ComputeType, arguments: &[usize]) -> usize {
@@ -57,7 +75,7 @@ impl<'a, 'l> Builder<'a, 'l> {
 
     fn count(&mut self, affine: &Affine, ty: ComputeType) -> usize {
         let access = self.lowering.counter(affine, self.request.loops.ranges.len());
-        self.slots.push(Slot { access, dense: None });
+        self.slots.push(Slot { access, dense: None, is_direct: false });
         self.push(Operation::Count(self.slots.len() - 1), ty, &[])
     }
 
@@ -68,28 +86,41 @@ impl<'a, 'l> Builder<'a, 'l> {
         let irregular: SmallVec<[_; 2]> =
             (0..positions.len()).filter(|&axis| access.positions[axis].is_none()).collect();
         let (slot, mut offsets) = (self.slots.len(), None);
-        self.slots.push(Slot { access, dense: None });
+        self.slots.push(Slot { access, dense: None, is_direct: false });
+        let mut computed = SmallVec::<[_; 2]>::new();
         for axis in irregular {
             let own = &self.lowering.program.buffers[buffer];
             let (length, stride) = (own.shape[axis], own.strides[axis]);
             if let Some((table, access)) = self.table(positions[axis]) {
                 let element = self.lowering.program.buffers[table].element;
                 self.lookups.push((Lookup { slot, access: 0, element, length, stride }, access));
-                continue;
+            } else {
+                computed.push((positions[axis], [length as i64 - 1, stride]));
             }
-            let arguments = [
-                self.value(positions[axis]),
-                self.integer(length as i64 - 1),
-                self.integer(stride),
-            ];
-            let moved = self.push(Operation::Offset, ComputeType::I64, &arguments);
+        }
+        let short = (!computed.is_empty() && slot > 0).then(|| self.in_32_bits(buffer, &computed));
+        for (position, axis) in short.flatten().unwrap_or(computed) {
+            let ty = self.lowering.graph.exprs[position].ty;
+            let position = self.value(position);
+            let [last, stride] = axis.map(|own| self.constant(Scalar::wrapped(ty, own.into()), ty));
+            let moved = self.push(Operation::Offset, ty, &[position, last, stride]);
             let add = Operation::Apply(Function::Add.into());
-            offsets =
-                Some(offsets.map_or(moved, |sum| self.push(add, ComputeType::I64, &[sum, moved])));
+            offsets = Some(offsets.map_or(moved, |sum| self.push(add, ty, &[sum, moved])));
         }
         self.slots[slot].dense =
             offsets.is_none().then(|| Dense::of(self.lowering.program.buffers[buffer].element));
         (slot, offsets)
+    }
+
+    /// The same positions as `I32`s, if all can be, which doubles the lanes of a gather.
+    fn in_32_bits(&mut self, buffer: usize, computed: &Computed) -> Option<Computed> {
+        let own = &self.lowering.program.buffers[buffer];
+        let spans = own.shape.iter().zip(&own.strides);
+        let spans = spans
+            .map(|(&length, stride)| length as u128 * u128::from(stride.unsigned_abs().max(1)));
+        i32::try_from(spans.sum::<u128>()).ok()?;
+        let (exprs, ranges) = (&mut self.lowering.graph.exprs, &self.request.loops.ranges);
+        computed.iter().map(|&(at, axis)| Some((exprs.saturated(at, ranges)?, axis))).collect()
     }
 
     /// The buffer and the access of a position that is stored, and is the same in all rows and lanes.
@@ -108,26 +139,39 @@ impl<'a, 'l> Builder<'a, 'l> {
     /// An element as `ty`, which is its own or one that staging can cast it to.
     fn load(&mut self, buffer: usize, positions: &[ExprId], ty: ComputeType) -> usize {
         let element = self.lowering.program.buffers[buffer].element;
-        match self.add_slot(buffer, positions) {
-            (slot, None) => {
-                self.slots[slot].dense = Some(Dense { element, ty });
-                let moves = self.lanes.stride(&self.slots[slot].access.strides) != 0;
-                self.push(
-                    if moves { Operation::Load(slot) } else { Operation::Splat(slot) },
-                    ty,
-                    &[],
-                )
-            }
-            (slot, Some(offsets)) => {
-                let own = ComputeType::of(element);
-                let gathered = self.push(Operation::Gather(slot, element), own, &[offsets]);
-                if own == ty {
-                    gathered
-                } else {
-                    self.push(Operation::Apply(Primitive::Convert(ty)), ty, &[gathered])
-                }
-            }
+        let ((slot, offsets), own) = (self.add_slot(buffer, positions), ComputeType::of(element));
+        let moves = self.lanes.0.iter().any(|&var| self.slots[slot].access.strides[var] != 0);
+        let operation = match offsets {
+            Some(_) => Some(Operation::Gather(slot, element, moves)),
+            None if moves => self.direct_load(slot, element),
+            None => None,
+        };
+        let Some(operation) = operation else {
+            self.slots[slot].dense = Some(Dense { element, ty });
+            let operation = if moves { Operation::Load(slot) } else { Operation::Splat(slot) };
+            return self.push(operation, ty, &[]);
+        };
+        self.slots[slot].is_direct = true;
+        let loaded = self.push(operation, own, offsets.as_slice());
+        if own == ty {
+            loaded
+        } else {
+            self.push(Operation::Apply(Primitive::Convert(ty)), ty, &[loaded])
         }
+    }
+
+    /// How to read a slot that is short or has gaps, unless that is left to staging.
+    fn direct_load(&self, slot: usize, element: ElementType) -> Option<Operation> {
+        let (strides, lengths) = (&self.slots[slot].access.strides, &self.request.loops.lengths);
+        let (along, unit) = (self.lanes.stride(strides), element.bytes() as i64);
+        if self.picks && (along != unit || !self.lanes.is_even(strides, lengths)) {
+            let picks = Picks::new(&self.lanes, strides, lengths, unit);
+            return Some(Operation::Pick(slot, picks.expect("the cost model allows only those")));
+        }
+        let is_taken =
+            !Dense::of(element).is_plain() && self.lowering.cost().loads_short(element, along);
+        is_taken
+            .then(|| Operation::LoadShort(slot, Short { element, step: (along / unit) as usize }))
     }
 
     /// One half of a pair that is held in planes.

@@ -4,11 +4,10 @@ use indicial_ir::Function;
 use smallvec::SmallVec;
 
 use super::Lowering;
-use super::casts::{Dense, uncast};
 use super::feed::Stream;
 use super::microkernel::Builder;
 use super::pieces::{Piece, split};
-use crate::cpu::cost::{LoopBox, NestShape, SHORT};
+use crate::cpu::cost::{LoopBox, Loops, NestShape, SHORT};
 use crate::cpu::program::{Access, Body, Loop, Nest, Sink, Transfer};
 use crate::graph::{
     AccessPattern, Action, ComputeType, ExprId, Kind, Positions, Scalar, Var, VarSet,
@@ -67,10 +66,10 @@ impl Lowering<'_> {
     fn nest(&mut self, request: &Request<'_>) -> Nest {
         let (ranges, element) =
             (&request.loops.ranges, self.program.buffers[request.output].element);
-        let (lanes, rows, scatters) = self.choose_loops(request);
+        let (Loops { lanes, rows, picks }, scatters) = self.choose_loops(request);
         let reduces_lanes = lanes.0.iter().any(|&var| var >= request.kept);
         let parts = self.parts(request.output, &request.target);
-        let mut builder = Builder::new(self, request, lanes, rows);
+        let mut builder = Builder { picks, ..Builder::new(self, request, lanes, rows) };
         let offsets = parts.iter().fold(None, |_, at| builder.add_slot(request.output, at).1);
         let (mut bodies, graph): (SmallVec<[_; 2]>, _) =
             (smallvec::smallvec![request.body], &mut builder.lowering.graph);
@@ -102,10 +101,8 @@ impl Lowering<'_> {
             offsets.is_none() || matches!(sink, Sink::Scatter { .. }),
             "only a write may scatter"
         );
-        let exprs = &builder.lowering.graph.exprs;
-        if let Some(value) = uncast(exprs, bodies[0], element).filter(|_| sink == Sink::Store) {
-            (bodies[0], builder.slots[0].dense) =
-                (value, Some(Dense { element, ty: exprs[value].ty }));
+        if sink == Sink::Store {
+            bodies[0] = builder.stored_value(bodies[0], element);
         }
         let results = bodies.iter().map(|&body| builder.value(body)).collect();
         let mut outer: SmallVec<[Var; 6]> =
@@ -162,8 +159,8 @@ impl Lowering<'_> {
         nests.collect()
     }
 
-    /// The lanes, the rows, and whether lanes must be written one by one.
-    fn choose_loops(&mut self, request: &Request<'_>) -> (Loop, Loop, bool) {
+    /// With whether lanes must be written one by one.
+    fn choose_loops(&mut self, request: &Request<'_>) -> (Loops, bool) {
         let (patterns, widest) = self.patterns(request);
         let (LoopBox { ranges, lengths, .. }, moving) = (&request.loops, request.moving());
         let (mut lanes, mut rows, mut scatters) = (moving, moving, false);
@@ -179,7 +176,7 @@ impl Lowering<'_> {
                 (lanes, rows, scatters) = (VarSet::from_iter([last]), VarSet::EMPTY, true);
             }
         }
-        let (lanes, rows) = self.cost().cheapest_loops(&NestShape {
+        let loops = self.cost().cheapest_loops(&NestShape {
             loops: &request.loops,
             is_reduction: matches!(request.action, Action::Reduce(_)),
             reduced: moving.iter().filter(|&var| var >= request.kept).collect(),
@@ -189,8 +186,11 @@ impl Lowering<'_> {
             operations: f64::from(self.graph.exprs[request.body].cost.min(1 << 10))
                 + patterns.len() as f64,
             widest,
+            may_pick: matches!(request.action, Action::Map | Action::Update(..))
+                && lanes == moving
+                && rows == moving,
         });
-        (lanes, rows, scatters)
+        (loops, scatters)
     }
 
     /// How the output, each load and each index that is used as a value move, and the bytes of the
@@ -199,8 +199,6 @@ impl Lowering<'_> {
         let (ranges, exprs) = (&request.loops.ranges, &self.graph.exprs);
         let irregular = request.target.iter().copied().filter(|&at| exprs.as_affine(at).is_none());
         let roots: Positions = irregular.chain([request.body]).collect();
-        let is_search =
-            matches!(request.action, Action::Reduce(reduction) if reduction.is_search());
         let mut patterns =
             smallvec::smallvec![self.pattern(request.output, &request.target, ranges)];
         let (mut counted, mut widest) = (roots.to_vec(), 4);
@@ -214,9 +212,7 @@ impl Lowering<'_> {
                 Kind::NonNegative(_) => counted.push(id),
                 kind => counted.extend_from_slice(kind.children()),
             }
-            let ty = self.graph.exprs[id].ty;
-            widest =
-                widest.max(if is_search && id == request.body { ty.real() } else { ty }.bytes());
+            widest = widest.max(self.graph.exprs[id].ty.real().bytes());
         }
         for id in counted {
             if let Kind::Affine(affine) | Kind::NonNegative(affine) = &self.graph.exprs[id].kind {

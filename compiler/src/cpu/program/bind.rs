@@ -135,6 +135,20 @@ impl Access {
         access
     }
 
+    /// How many bytes it is after another access to its `buffer`, if that is the same at every
+    /// point and in every call.
+    pub(crate) fn distance(&self, other: &Self, buffer: &Buffer) -> Option<i64> {
+        let mut pairs = self.positions.iter().zip(&other.positions).enumerate();
+        let is_fixed = pairs.all(|(axis, pair)| {
+            let (Some(own), Some(other)) = pair else { return false };
+            let is_scaled =
+                buffer.has_scaled_strides && buffer.counted.iter().any(|inner| inner > axis);
+            (&own.terms, own.shift) == (&other.terms, other.shift)
+                && (own.offset == other.offset || !is_scaled)
+        });
+        (self.buffer == other.buffer && is_fixed).then(|| self.offset.wrapping_sub(other.offset))
+    }
+
     /// Each affine position, with the stride of its axis.
     fn terms(&self, buffer: Option<&Buffer>) -> impl Iterator<Item = (&Affine, i64)> {
         let stride = move |axis: usize| buffer.map_or(1, |buffer| buffer.strides[axis]);

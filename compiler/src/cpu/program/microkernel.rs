@@ -1,11 +1,12 @@
 //! Microkernels: typed, straight-line vector code over rows by lanes, which every executor takes.
 //!
-//! A microkernel reaches memory through numbered *slots*. It holds no sizes, addresses or
+//! A microkernel reaches memory through numbered *slots*. It holds no loop counts, addresses or
 //! constants, so once compiled it serves many programs.
 
 use indicial_ir::{ElementType, Function};
 use smallvec::SmallVec;
 
+use super::Loop;
 use crate::graph::{ComputeType, Primitive, Reduction};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,12 +16,74 @@ pub struct Microkernel {
     /// The instructions whose values go to the first slots: one, or each part of a tuple.
     pub results: SmallVec<[usize; 2]>,
     pub sink: Sink,
+    /// The short element that a store narrows its result to.
+    pub narrowed: Option<ElementType>,
+    pub neighbours: Vec<Neighbour>,
     /// Whether it combines the matrices of a GEMM: A in slot 1, and B in slot 2.
     pub is_gemm: bool,
     /// A bit for each of the first slots that streams from beyond the caches.
     pub streamed: u16,
     /// Likewise for those whose lanes are the same in every row of a reduction along them.
     pub shared: u16,
+}
+
+/// A slot that is always so many `bytes` after its `leader`, and so needs no pointer of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Neighbour {
+    pub slot: usize,
+    pub leader: usize,
+    pub bytes: i64,
+}
+
+/// Elements that are shorter than their compute type, `step` of them from lane to lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Short {
+    pub element: ElementType,
+    pub step: usize,
+}
+
+impl Short {
+    pub fn contiguous(element: ElementType) -> Self {
+        Self { element, step: 1 }
+    }
+
+    /// From lane to lane.
+    pub fn bytes(self) -> usize {
+        self.element.bytes() * self.step
+    }
+}
+
+/// For a row that is at most one vector long: how many elements from its slot each lane is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Picks {
+    offsets: [u8; Self::MOST_LANES],
+    lanes: u8,
+}
+
+impl Picks {
+    const MOST_LANES: usize = 16;
+    /// They lie within this many bytes, which few vectors cover.
+    const WINDOW: i64 = 256;
+
+    /// For the points of `lanes`, given the strides and an element's size in bytes.
+    pub fn new(lanes: &Loop, strides: &[i64], lengths: &[usize], unit: i64) -> Option<Self> {
+        let count = Some(lanes.longest(lengths)).filter(|&count| count <= Self::MOST_LANES)?;
+        let mut picks = Self { offsets: [0; Self::MOST_LANES], lanes: count as u8 };
+        for (own, bytes) in picks.offsets.iter_mut().zip(lanes.offsets(strides, lengths)) {
+            let is_inside = (0..Self::WINDOW).contains(&bytes) && bytes % unit == 0;
+            *own = is_inside.then_some((bytes / unit) as u8)?;
+        }
+        Some(picks)
+    }
+
+    pub fn offsets(&self) -> &[u8] {
+        &self.offsets[..self.lanes.into()]
+    }
+
+    /// Those of one of the `parts` that each element has, counted in parts.
+    pub fn of_part(self, part: usize, parts: usize) -> Self {
+        Self { offsets: self.offsets.map(|own| own * parts as u8 + part as u8), ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,15 +100,19 @@ pub enum Operation {
     Constant(usize),
     /// From a slot whose lanes are contiguous.
     Load(usize),
+    LoadShort(usize, Short),
+    Pick(usize, Picks),
     /// From a slot that has one value for each row.
     Splat(usize),
     /// A slot's address itself, as a number. A float type holds it exactly, and an integer wraps.
     Count(usize),
     Apply(Primitive),
     /// Of a position, an axis's last position and its stride: the bytes to the nearest element.
+    /// All have one signed type.
     Offset,
-    /// From a slot, each lane moved by the argument's number of bytes.
-    Gather(usize, ElementType),
+    /// From a slot, each lane moved by the argument's number of bytes. The flag says whether the
+    /// slot itself moves along the lanes.
+    Gather(usize, ElementType, bool),
     /// One of the caller's functions; the first argument says where it may be called.
     Call(usize),
 }
@@ -72,7 +139,29 @@ impl Sink {
     }
 }
 
+impl Operation {
+    /// The slot that it reads memory through.
+    pub fn slot(self) -> Option<usize> {
+        match self {
+            Self::Load(slot)
+            | Self::LoadShort(slot, _)
+            | Self::Pick(slot, _)
+            | Self::Splat(slot)
+            | Self::Gather(slot, ..) => Some(slot),
+            _ => None,
+        }
+    }
+}
+
 impl Microkernel {
+    /// The lanes of every row, if it picks.
+    pub fn picked_lanes(&self) -> Option<usize> {
+        self.instructions.iter().find_map(|own| match own.operation {
+            Operation::Pick(_, picks) => Some(picks.offsets().len()),
+            _ => None,
+        })
+    }
+
     /// The type of its results.
     pub fn ty(&self) -> ComputeType {
         self.instructions[self.results[0]].ty

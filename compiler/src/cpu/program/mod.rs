@@ -12,7 +12,7 @@ mod transfer;
 use indicial_ir::ElementType;
 use smallvec::SmallVec;
 
-pub use self::microkernel::{Instruction, Microkernel, Operation, Sink};
+pub use self::microkernel::{Instruction, Microkernel, Neighbour, Operation, Picks, Short, Sink};
 pub use self::transfer::Transfer;
 use crate::Error;
 use crate::graph::{
@@ -262,13 +262,17 @@ impl Loop {
         self.0.windows(2).all(continues)
     }
 
-    /// How far an address moves after each point of a block with these `lengths`.
+    /// How far an address is from its start at each point of a block with these `lengths`.
+    pub fn offsets(&self, strides: &[i64], lengths: &[usize]) -> Vec<i64> {
+        self.0.iter().fold(vec![0], |inner, &var| {
+            let moves = (0..lengths[var] as i64).map(|step| step.wrapping_mul(strides[var]));
+            moves.flat_map(|by| inner.iter().map(move |own| by.wrapping_add(*own))).collect()
+        })
+    }
+
+    /// How far it moves after each of those.
     pub fn steps(&self, strides: &[i64], lengths: &[usize]) -> Box<[i64]> {
-        let mut offsets = vec![0];
-        for &var in &self.0 {
-            let moves = (0..lengths[var] as i64).map(|step| step * strides[var]);
-            offsets = moves.flat_map(|by| offsets.iter().map(move |inner| by + inner)).collect();
-        }
+        let offsets = self.offsets(strides, lengths);
         offsets.windows(2).map(|pair| pair[1] - pair[0]).chain([0]).collect()
     }
 }

@@ -63,17 +63,26 @@ impl Display for Microkernel {
             match instruction.operation {
                 Operation::Constant(constant) => writeln!(f, "constant {constant}"),
                 Operation::Load(slot) => writeln!(f, "load slot {slot}"),
+                Operation::LoadShort(slot, short) => {
+                    writeln!(f, "load slot {slot}, from {} by {}", short.element, short.step)
+                }
+                Operation::Pick(slot, picks) => {
+                    writeln!(f, "pick {:?} of slot {slot}", picks.offsets())
+                }
                 Operation::Splat(slot) => writeln!(f, "splat slot {slot}"),
                 Operation::Count(slot) => writeln!(f, "count slot {slot}"),
                 Operation::Apply(primitive) => writeln!(f, "{primitive}({arguments})"),
                 Operation::Offset => writeln!(f, "offset({arguments})"),
-                Operation::Gather(slot, _) => writeln!(f, "gather slot {slot} at {arguments}"),
+                Operation::Gather(slot, ..) => writeln!(f, "gather slot {slot} at {arguments}"),
                 Operation::Call(callee) => writeln!(f, "f{callee}({arguments})"),
             }?;
         }
         let results = values(&self.results);
         match self.sink {
-            Sink::Store => writeln!(f, "  store {results}"),
+            Sink::Store => match self.narrowed {
+                Some(element) => writeln!(f, "  store {results} as {element}"),
+                None => writeln!(f, "  store {results}"),
+            },
             Sink::ReduceLanes(how) => writeln!(f, "  {} {results} along lanes", how.name()),
             Sink::ReduceRows(how) => writeln!(f, "  {} {results} down rows", how.name()),
             Sink::Scatter { offsets, .. } => writeln!(f, "  scatter {results} to %{offsets}"),

@@ -1,11 +1,14 @@
 //! Stores the parts of a stage that it would otherwise compute or gather many times over.
 
-use indicial_ir::TensorId;
+use indicial_ir::{Function, TensorId};
 use rustc_hash::FxHashMap;
 
 use crate::cpu::Target;
 use crate::cpu::cost::{CostModel, SHORT};
-use crate::graph::{Action, ExprId, Graph, Home, Kind, Positions, Ranges, Stage, ValueId, VarSet};
+use crate::graph::{
+    Action, ComputeType, ExprId, Graph, Home, Kind, Positions, Primitive, Ranges, Stage, ValueId,
+    VarSet,
+};
 
 pub fn hoist_invariants(mut graph: Graph, target: &Target) -> Graph {
     graph.rewrite_stages(|graph, id, _| {
@@ -68,10 +71,26 @@ impl Hoisting<'_> {
         if expr.cost == 0 || !expr.has_load && expr.has_condition {
             id
         } else if self.stage.volume_of(context.without(expr.vars)) >= SHORT {
-            self.graph.store(&self.ranges, id, self.statement)
+            self.stored_position(id)
         } else {
             self.value(id, context)
         }
+    }
+
+    /// In 32 bits if every axis is shorter than that, since a gather then has twice the lanes.
+    fn stored_position(&mut self, id: ExprId) -> ExprId {
+        let (graph, ranges) = (&mut *self.graph, &self.ranges);
+        let is_long = |(value, _): (ValueId, _)| graph.elements(value) > i32::MAX as usize;
+        if matches!(self.stage.action, Action::Update(..))
+            || graph.loads(&[self.stage.body]).any(is_long)
+        {
+            return graph.store(ranges, id, self.statement);
+        }
+        let raised = graph.exprs.apply_to(Function::Max, id, 0, ranges);
+        let nearest = graph.exprs.apply_to(Function::Min, raised, i32::MAX.into(), ranges);
+        let short = graph.exprs.apply(Primitive::Convert(ComputeType::I32), &[nearest], ranges);
+        let stored = graph.store(ranges, short, self.statement);
+        graph.exprs.apply(Primitive::Convert(ComputeType::I64), &[stored], ranges)
     }
 
     /// A matrix is computed as it is packed, which costs no copy but may happen several times. If

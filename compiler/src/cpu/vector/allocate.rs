@@ -12,6 +12,8 @@ pub struct Registers {
     pub masks: Option<u32>,
     /// The register that holds [`Op::Tail`].
     pub tail: u8,
+    /// Whether [`Op::MulAdd`] can overwrite only its term, and not a factor.
+    pub fuses_into_term: bool,
 }
 
 /// The register of each statement. Vectors below `pinned` keep their values between sections.
@@ -34,11 +36,15 @@ pub fn allocate<A: Copy>(
     let (mut free, mut chosen) = (usable, Vec::<u8>::with_capacity(statements.len()));
     for (at, Statement { op, arguments, .. }) in statements.iter().enumerate() {
         let dying = || arguments.iter().rev().copied().filter(|&argument| last_use[argument] == at);
-        // `KeepingNan` merges into its first argument, so no other may share its register.
+        // These merge into one argument, so no other may share its register.
+        let merged = match op {
+            Op::KeepingNan(_) => Some(arguments[0]),
+            Op::MulAdd if registers.fuses_into_term => Some(arguments[2]),
+            _ => None,
+        };
         let reusable = || {
-            dying().filter(|&own| {
-                file(own) == file(at) && (!matches!(op, Op::KeepingNan(_)) || own == arguments[0])
-            })
+            dying()
+                .filter(|&own| file(own) == file(at) && merged.is_none_or(|merged| own == merged))
         };
         let is_pinned_to = |argument: usize, register: u8| matches!(statements[argument].op, Op::Pinned(own) if own == register);
         let register = match (op, statements[last_use[at]].op) {
@@ -72,7 +78,8 @@ mod tests {
     use crate::math;
 
     /// As NEON has: 32 vectors, which hold masks too.
-    const NO_MASKS: Registers = Registers { vectors: u32::MAX >> 1, masks: None, tail: 31 };
+    const NO_MASKS: Registers =
+        Registers { vectors: u32::MAX >> 1, masks: None, tail: 31, fuses_into_term: true };
 
     fn gelu(copies: usize) -> Vec<Statement<()>> {
         let section = Section::new(Features::default(), 16, 4);

@@ -110,6 +110,9 @@ pub fn divide<'a, A: Copy>(primitive: Primitive, x: Value<'a, A>, y: Value<'a, A
 
 /// Adds neighbouring bits, then pairs, and so on.
 fn count_ones<A: Copy>(x: Value<'_, A>) -> Value<'_, A> {
+    if x.section.features.counts_ones {
+        return x.with(Op::CountOnes, &[]);
+    }
     let bytes = |byte: u8| x.pattern(u64::from_ne_bytes([byte; 8]));
     let pairs = x.binary(Binary::SubBits, x.with(Op::ShiftDown(1), &[]).and_bits(bytes(0x55)));
     let [low, high] =

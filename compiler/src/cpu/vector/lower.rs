@@ -31,7 +31,9 @@ pub fn widest(microkernel: &Microkernel) -> usize {
 /// Why no back end takes a microkernel, if none does.
 pub fn obstacle(microkernel: &Microkernel) -> Option<String> {
     let is_mask = |own: &Instruction| own.ty == ComputeType::Bool;
-    if matches!(microkernel.sink, Sink::Scatter { .. }) {
+    if let Sink::Scatter { offsets, .. } = microkernel.sink
+        && microkernel.instructions[offsets].arguments.is_empty()
+    {
         return Some("it writes element by element".to_owned());
     } else if microkernel.instructions.iter().all(is_mask)
         || microkernel.sink.reduction().is_some() && microkernel.ty() == ComputeType::Bool
@@ -39,15 +41,10 @@ pub fn obstacle(microkernel: &Microkernel) -> Option<String> {
         return Some("masks are faster as bytes".to_owned());
     }
     let section = Section::new(Features::default(), 16, widest(microkernel));
-    let input = |own: &Instruction, offsets| match (own.operation, offsets) {
-        (Operation::Gather(_, element), Some(offsets)) => section.gather((), offsets, element),
-        _ => Some(section.splat((), own.ty)),
-    };
-    let failed = values(microkernel, input).err()?;
+    let failed = values(microkernel, |own, _| Some(section.splat((), own.ty))).err()?;
     let ty = failed.arguments.last().map_or(failed.ty, |&at| microkernel.instructions[at].ty);
     Some(match failed.operation {
         Operation::Call(_) => "it calls Rust".to_owned(),
-        Operation::Gather(_, element) => format!("it gathers `{element}`"),
         Operation::Apply(Primitive::Threefry) => "it draws random numbers".to_owned(),
         Operation::Apply(primitive) => format!("it takes `{primitive}` of `{}`", ty.element()),
         _ => unreachable!("every other instruction lowers"),
@@ -179,6 +176,10 @@ fn apply<'a, A: Copy>(primitive: Primitive, arguments: &[&[Value<'a, A>]]) -> Op
             return Some((0..to.parts()).map(part).collect());
         }
         (Primitive::Function(Function::Complex), _) => return Some(smallvec![x, y]),
+        (Primitive::AddCompensated, _) => {
+            let (total, lost) = math::add_compensated((x, first[1]), y);
+            return Some(smallvec![total, lost]);
+        }
         (Primitive::Function(function), &[_, im]) => {
             return complex::apply(function, [x, first[1]], [y, im]);
         }
@@ -191,7 +192,7 @@ fn apply<'a, A: Copy>(primitive: Primitive, arguments: &[&[Value<'a, A>]]) -> Op
         (Primitive::MulAdd, _) => x.mul_add(arguments[1][0], y),
         (Primitive::Narrow(element), _) => narrow(x, element)?,
         (Primitive::CosOfTurns, _) => math::cos_of_turns(x),
-        (Primitive::AddCompensated | Primitive::Compose | Primitive::Threefry, _) => return None,
+        (Primitive::Compose | Primitive::Threefry, _) => return None,
     };
     Some(smallvec![value])
 }

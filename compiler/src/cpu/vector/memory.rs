@@ -3,7 +3,8 @@
 use indicial_ir::ElementType;
 use smallvec::smallvec;
 
-use super::{Binary, Op, Parts, Place, Progress, Section, Value, convert, integers};
+use super::{Op, Parts, Place, Progress, Section, Value, convert, integers};
+use crate::cpu::program::{Picks, Short};
 use crate::graph::ComputeType;
 use crate::math::{Comparison, Real};
 
@@ -36,6 +37,9 @@ impl<A: Place> Section<A> {
     /// Contiguous lanes.
     pub fn load(&self, at: A, ty: ComputeType) -> Parts<'_, A> {
         let vectors = match ty.real() {
+            ComputeType::Bool => {
+                return smallvec![self.load_short(at, Short::contiguous(ElementType::Bool))];
+            }
             real if real == ty => {
                 return smallvec![self.push(Op::Load(at), ty, self.narrowed_tail(ty).as_slice())];
             }
@@ -50,10 +54,66 @@ impl<A: Place> Section<A> {
         [false, true].map(|is_odd| vectors[0].with(Op::Unzip(is_odd), &vectors[1..])).into()
     }
 
+    pub fn load_short(&self, at: A, Short { element, step }: Short) -> Value<'_, A> {
+        let read = |element, ty| self.push(Op::LoadShort(at, Short { element, step }), ty, &[]);
+        match element {
+            ElementType::I8 | ElementType::I16 if step > 1 => {
+                let bits = read(unsigned(element), ComputeType::I32);
+                convert::narrow(bits, element).expect("it is a short integer")
+            }
+            _ => widened(element, read),
+        }
+    }
+
+    /// Wraps or rounds `value` to a short `element`.
+    pub fn store_short(&self, at: A, mut value: Value<'_, A>, element: ElementType) {
+        if element == ElementType::Bf16 {
+            value = convert::narrow(value, element)
+                .expect("it is an `f32`")
+                .with(Op::ShiftDown(16), &[]);
+        }
+        let packed = if element == ElementType::F16 { element } else { unsigned(element) };
+        value.with(Op::Pack(packed), &[]).with(Op::StoreShort(at, packed), &[]);
+    }
+
+    pub fn pick(&self, row: A, picks: Picks, ty: ComputeType) -> Parts<'_, A> {
+        let part = |n: usize| match (picks.of_part(n, ty.parts()), self.features.permutes) {
+            (picks, true) => self.permuted(row, picks.offsets(), ty.real()),
+            (picks, false) => self.push(Op::Pick(row, picks), ty.real(), &[]),
+        };
+        (0..ty.parts()).map(part).collect()
+    }
+
+    /// Loads the vectors that hold the elements at `offsets`, and merges in one after another.
+    fn permuted(&self, row: A, offsets: &[u8], ty: ComputeType) -> Value<'_, A> {
+        let width = (self.vector_bytes / ty.bytes()) as u8;
+        let (mut sources, mut merged, mut start) = ([0; 16], None, 0);
+        let mut is_settled = false;
+        while let Some(&first) = offsets.iter().filter(|&&own| own >= start).min() {
+            let held =
+                offsets.iter().enumerate().filter(|(_, own)| (first..first + width).contains(own));
+            let count = held.clone().map(|(_, own)| own - first + 1).max().unwrap_or(1);
+            let at = row.further(usize::from(first) * ty.bytes());
+            let vector = self.push(Op::LoadFirst(at, count.into()), ty, &[]);
+            held.for_each(|(lane, own)| sources[lane] = own - first + merged.map_or(0, |_| width));
+            is_settled = merged.is_some();
+            merged = Some(
+                merged
+                    .map_or(vector, |own: Value<'_, A>| own.with(Op::Permute(sources), &[vector])),
+            );
+            if is_settled {
+                sources = std::array::from_fn(|lane| lane as u8 % width);
+            }
+            start = first + width;
+        }
+        let merged = merged.expect("there is a lane");
+        if is_settled { merged } else { merged.with(Op::Permute(sources), &[merged]) }
+    }
+
     pub fn store(&self, at: A, value: &[Value<'_, A>]) {
         match *value {
-            [mask] if mask.ty == ComputeType::Bool && !self.features.has_masks => {
-                convert::convert(mask, ComputeType::I32).with(Op::StoreBytes(at), &[]);
+            [mask] if mask.ty == ComputeType::Bool => {
+                self.store_short(at, convert::convert(mask, ComputeType::I32), ElementType::U8);
             }
             [real] => _ = real.with(Op::Store(at), self.narrowed_tail(real.ty).as_slice()),
             [re, im] if re.ty.bytes() < self.widest => {
@@ -100,27 +160,34 @@ impl<A: Place> Section<A> {
         row: A,
         mut offsets: Value<'a, A>,
         element: ElementType,
-    ) -> Option<Parts<'a, A>> {
+    ) -> Parts<'a, A> {
         if self.is_tail.get() {
             offsets = Value::select(self.tail(), offsets, offsets.pattern(0));
         }
-        let read = |further: usize, element: ElementType, ty: ComputeType| {
-            let start = self.push(Op::Pointer(row.further(further)), ComputeType::I64, &[]);
-            offsets.binary(Binary::AddBits, start).giving(ty, Op::Gather(element), &[])
+        let part = |n: usize| {
+            let row = row.further(n * element.real().bytes());
+            widened(element.real(), |element, ty| offsets.giving(ty, Op::Gather(row, element), &[]))
         };
-        let (ty, part) = (ComputeType::of(element).real(), element.real());
-        Some(match element {
-            ElementType::F16 => return None,
-            ElementType::Bf16 => {
-                smallvec![read(0, ElementType::U16, ty).with(Op::ShiftUp(16), &[])]
-            }
-            ElementType::Bool => {
-                let byte = read(0, ElementType::U8, ComputeType::I32);
-                smallvec![byte.pattern(0).is(Comparison::Less, byte)]
-            }
-            _ => (0..ComputeType::of(element).parts())
-                .map(|n| read(n * part.bytes(), part, ty))
-                .collect(),
-        })
+        (0..ComputeType::of(element).parts()).map(part).collect()
+    }
+}
+
+/// The integer that holds the bits of a short element.
+fn unsigned(element: ElementType) -> ElementType {
+    if element.bytes() == 1 { ElementType::U8 } else { ElementType::U16 }
+}
+
+/// A real `element` in its compute type, from a `read` that takes no `bf16` or `bool`.
+fn widened<'a, A: Copy>(
+    element: ElementType,
+    read: impl Fn(ElementType, ComputeType) -> Value<'a, A>,
+) -> Value<'a, A> {
+    match element {
+        ElementType::Bf16 => read(ElementType::U16, ComputeType::F32).with(Op::ShiftUp(16), &[]),
+        ElementType::Bool => {
+            let byte = read(ElementType::U8, ComputeType::I32);
+            byte.pattern(0).is(Comparison::Less, byte)
+        }
+        _ => read(element, ComputeType::of(element)),
     }
 }

@@ -6,6 +6,7 @@ use indicial_ir::ElementType;
 use smallvec::SmallVec;
 
 use super::{Features, Value};
+use crate::cpu::program::{Picks, Short};
 use crate::graph::{ComputeType, Primitive, Scalar};
 use crate::math::{Comparison, Rounding};
 
@@ -65,17 +66,23 @@ pub enum Op<A> {
     Pattern(u64),
     Splat(A),
     Count(A, Progress),
-    /// The address itself.
-    Pointer(A),
     /// 0, 1, 2 .., continuing from copy to copy.
     Iota,
     /// In the tail, these may take a last argument that masks them in place of [`Op::Tail`].
     Load(A),
     Store(A),
-    /// Stores the low byte of each 32-bit lane, and spoils its argument.
-    StoreBytes(A),
-    /// The element at each lane's address. A short one is extended to 32 bits.
-    Gather(ElementType),
+    /// Elements of 1 or 2 bytes, extended to 32 bits. With a step, they have no sign.
+    LoadShort(A, Short),
+    /// 32-bit lanes as a run of `U8`s, `U16`s or `F16`s, and the store of such a run.
+    Pack(ElementType),
+    StoreShort(A, ElementType),
+    /// The element at each lane's offset in bytes. A short one is extended to 32 bits.
+    Gather(A, ElementType),
+    Pick(A, Picks),
+    /// So many lanes of a whole vector, and zeros after them.
+    LoadFirst(A, usize),
+    /// Each lane from this place among those of two vectors.
+    Permute([u8; 16]),
     /// The line as far from a slot's lanes as the offset at the second address says.
     Prefetch(A, A),
     /// The first lane alone.
@@ -86,10 +93,11 @@ pub enum Op<A> {
     Pinned(u8),
     Assign(u8),
     Binary(Binary),
-    /// The operation where the first argument is not NaN, else that NaN.
+    /// `Lesser` or `Greater`, but NaN if either argument is.
     KeepingNan(Binary),
     MulAdd,
     Sqrt,
+    CountOnes,
     /// Of an `f32`, to 14 bits.
     EstimateRsqrt,
     Round(Rounding),
@@ -121,7 +129,7 @@ impl<A> Op<A> {
         matches!(
             self,
             Self::Store(_)
-                | Self::StoreBytes(_)
+                | Self::StoreShort(..)
                 | Self::StoreFirst(_)
                 | Self::Assign(_)
                 | Self::Prefetch(..)
@@ -129,7 +137,7 @@ impl<A> Op<A> {
     }
 
     fn is_uniform(&self) -> bool {
-        matches!(self, Self::Pattern(_) | Self::Splat(_) | Self::Count(..) | Self::Pointer(_))
+        matches!(self, Self::Pattern(_) | Self::Splat(_) | Self::Count(..))
     }
 }
 

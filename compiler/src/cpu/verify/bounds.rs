@@ -4,7 +4,7 @@ use super::{Outcome, Use, points, require, uses};
 use crate::cpu::program::{
     Body, Kernel, Microkernel, Nest, Operation, Place, Program, Sink, Step, Work,
 };
-use crate::graph::{Affine, ComputeType, Primitive};
+use crate::graph::{Affine, Primitive};
 
 pub fn check(program: &Program) -> Outcome {
     for (number, kernel) in program.kernels.iter().enumerate() {
@@ -135,7 +135,7 @@ fn check_clamps(program: &Program, nest: &Nest, slot: usize) -> Outcome {
         let gathers = microkernel
             .instructions
             .iter()
-            .filter(|own| matches!(own.operation, Operation::Gather(from, _) if from == slot));
+            .filter(|own| matches!(own.operation, Operation::Gather(from, ..) if from == slot));
         let scatter = if let (Sink::Scatter { offsets, .. }, 0) = (microkernel.sink, slot) {
             Some(offsets)
         } else {
@@ -159,7 +159,7 @@ fn trace(
 ) -> Option<()> {
     let constant = |value: usize| match microkernel.instructions[value].operation {
         Operation::Constant(constant) => {
-            Some(nest.constants[constant].bits(ComputeType::I64) as i64)
+            Some(nest.constants[constant].as_integer(microkernel.instructions[value].ty)? as i64)
         }
         _ => None,
     };

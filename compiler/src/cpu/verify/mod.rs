@@ -76,7 +76,7 @@ impl Program {
             self.set_arguments(
                 |number, parameter| if number == count { parameter.most - shortfall } else { 0 },
             );
-            self.steps().all(|(_, step)| shape::check_collapsed_loops(step).is_ok())
+            self.steps().all(|(_, step)| shape::check_collapsed_loops(self, step).is_ok())
         })
     }
 

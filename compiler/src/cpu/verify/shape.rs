@@ -5,8 +5,8 @@ use indicial_ir::ElementType;
 use super::{Outcome, points, require, tile_lengths, uses};
 use crate::Signature;
 use crate::cpu::program::{
-    Access, Body, Gemm, Kernel, Loop, Microkernel, Nest, Operation, Place, Program, Sink, Step,
-    Work,
+    Access, Body, Gemm, Kernel, Loop, Microkernel, Neighbour, Nest, Operation, Picks, Place,
+    Program, Sink, Step, Work,
 };
 use crate::graph::{ComputeType, VarSet, row_major};
 
@@ -43,7 +43,7 @@ pub fn check(program: &Program, signature: &Signature<'_>) -> Outcome {
                 used.access
             );
         }
-        check_collapsed_loops(step)?;
+        check_collapsed_loops(program, step)?;
         step.nests().try_for_each(|nest| check_nest(program, kernel, step, nest))?;
         if let Work::Gemm(gemm) = &step.work {
             check_gemm(program, kernel, step, gemm)?;
@@ -76,8 +76,9 @@ fn check_interface(program: &Program, signature: &Signature<'_>) -> Outcome {
     Ok(())
 }
 
-/// A loop of several variables has one stride, which must take each access through all of them.
-pub fn check_collapsed_loops(step: &Step) -> Outcome {
+/// A loop of several variables has one stride, which must take each access through all of them,
+/// unless the access picks its lanes.
+pub fn check_collapsed_loops(program: &Program, step: &Step) -> Outcome {
     let check = |collapsed: &Loop, access: &Access, lengths: &[usize]| {
         require!(
             collapsed.is_even(&access.strides, lengths),
@@ -88,14 +89,32 @@ pub fn check_collapsed_loops(step: &Step) -> Outcome {
     };
     for nest in step.nests() {
         let lengths: crate::graph::Sizes = nest.domain.iter().map(|range| range.len()).collect();
-        for (access, [down, along, _]) in nest.accesses.iter().zip(&nest.steps) {
+        let instructions = match nest.body {
+            Body::Microkernel(number) => &program.microkernels[number].instructions[..],
+            _ => &[],
+        };
+        let mut picked = vec![None; nest.accesses.len()];
+        for instruction in instructions {
+            if let Operation::Pick(slot, picks) = instruction.operation {
+                picked[slot] = Some((picks, instruction.ty.bytes() as i64));
+            }
+        }
+        for ((access, [down, along, _]), picked) in
+            nest.accesses.iter().zip(&nest.steps).zip(picked)
+        {
             let strides = [&nest.rows, &nest.lanes].map(|own| own.stride(&access.strides));
             require!(
                 strides == [*down, *along],
                 Malformed,
                 "the steps of {access} are not its strides"
             );
-            check(&nest.rows, access, &lengths).and(check(&nest.lanes, access, &lengths))?;
+            check(&nest.rows, access, &lengths)?;
+            let Some((picks, unit)) = picked else {
+                check(&nest.lanes, access, &lengths)?;
+                continue;
+            };
+            let wanted = Picks::new(&nest.lanes, &access.strides, &lengths, unit);
+            require!(wanted == Some(picks), Malformed, "the picks of {access} are not its lanes");
         }
     }
     if let Work::Gemm(gemm) = &step.work {
@@ -150,6 +169,14 @@ fn check_nest(program: &Program, kernel: &Kernel, step: &Step, nest: &Nest) -> O
         over[var].len() == nest.domain[var].len() && lengths[var] >= step.ranges[var].len()
     };
     check_whole(step, &[&nest.rows, &nest.lanes], is_whole)?;
+    if let Body::Microkernel(number) = nest.body
+        && let Some(lanes) = program.microkernels[number].picked_lanes()
+    {
+        // With one more variable outside them, all of the lanes are inner.
+        let inner = Loop(nest.lanes.0.iter().copied().chain([0]).collect());
+        check_whole(step, &[&inner], is_whole)?;
+        require!(lanes <= nest.block.1, Malformed, "a block cuts the picks in {nest}");
+    }
     let looped: Vec<_> =
         nest.outer.iter().chain(&nest.rows.0).chain(&nest.lanes.0).copied().collect();
     let has_one_loop = |var: usize| match looped.iter().filter(|&&own| own == var).count() {
@@ -210,6 +237,18 @@ fn suits_slots(program: &Program, nest: &Nest, microkernel: &Microkernel) -> boo
         };
         has_type && unit == Some(ty.bytes()) && steps_well
     };
+    // Whether a slot is of these elements as it lies, and if they are given, so many bytes apart.
+    let is_direct = |slot: usize, wanted: ElementType, along: Option<usize>| {
+        element(slot) == Some(wanted)
+            && nest.staged.iter().all(|staging| staging.slot != slot)
+            && along.is_none_or(|bytes| nest.steps[slot][1] == bytes as i64)
+    };
+    let is_near = |&Neighbour { slot, leader, bytes }: &Neighbour| {
+        let [own, other] = [slot, leader].map(|slot| &nest.accesses[slot]);
+        own.buffer
+            .is_some_and(|buffer| own.distance(other, &program.buffers[buffer]) == Some(bytes))
+            && nest.staged.iter().all(|staging| ![slot, leader].contains(&staging.slot))
+    };
     let reads_well = microkernel.instructions.iter().all(|own| match own.operation {
         Operation::Constant(constant) => constant < nest.constants.len(),
         Operation::Load(slot) => element(slot).is_some() && is_dense(slot, own.ty, true),
@@ -217,16 +256,32 @@ fn suits_slots(program: &Program, nest: &Nest, microkernel: &Microkernel) -> boo
         Operation::Count(slot) => {
             nest.accesses.get(slot).is_some_and(|access| access.buffer.is_none())
         }
-        Operation::Gather(slot, gathered) => element(slot) == Some(gathered),
+        Operation::LoadShort(slot, short) => {
+            is_direct(slot, short.element, Some(short.bytes()))
+                && ComputeType::of(short.element) == own.ty
+        }
+        Operation::Pick(slot, _) => element(slot).is_some_and(|element| {
+            is_direct(slot, element, None)
+                && (ComputeType::of(element), element.bytes()) == (own.ty, own.ty.bytes())
+        }),
+        Operation::Gather(slot, gathered, moves) => {
+            is_direct(slot, gathered, (!moves).then_some(0))
+        }
         Operation::Apply(_) | Operation::Offset | Operation::Call(_) => true,
     });
     let writes_well = |slot: usize| match microkernel.sink {
         Sink::Scatter { element: scattered, .. } => element(slot) == Some(scattered),
-        Sink::Store => is_dense(slot, microkernel.ty(), true),
+        Sink::Store => match microkernel.narrowed {
+            Some(short) => is_direct(slot, short, Some(short.bytes())),
+            None => is_dense(slot, microkernel.ty(), true),
+        },
         Sink::ReduceLanes(_) => is_dense(slot, microkernel.ty(), false),
         Sink::ReduceRows(_) => is_dense(slot, microkernel.ty(), true) && nest.steps[slot][0] == 0,
     };
-    reads_well && (0..microkernel.results.len()).all(writes_well) && !microkernel.is_gemm
+    reads_well
+        && (0..microkernel.results.len()).all(writes_well)
+        && microkernel.neighbours.iter().all(is_near)
+        && !microkernel.is_gemm
 }
 
 fn check_gemm(program: &Program, kernel: &Kernel, step: &Step, gemm: &Gemm) -> Outcome {

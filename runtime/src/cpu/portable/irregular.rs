@@ -15,8 +15,8 @@ use indicial_compiler::math::Real;
 pub type Fill = unsafe fn(*mut u8, *const u8, usize);
 /// Writes a slot's count at each lane.
 pub type Count = unsafe fn(*mut u8, Slot, usize);
-/// Reads each lane of a slot, moved by its offset in bytes.
-pub type Gather = unsafe fn(*mut u8, Slot, *const i64, usize);
+/// Reads each lane of a slot, moved by its offset in bytes, which is an `i32` or an `i64`.
+pub type Gather = unsafe fn(*mut u8, Slot, *const u8, usize);
 /// Writes the values to each lane of a slot, moved by its offset, in order.
 pub type Scatter = unsafe fn(Slot, *const i64, *const u8, usize);
 
@@ -65,33 +65,45 @@ pub fn count(ty: ComputeType) -> Count {
     }
 }
 
-pub fn gather(element: ElementType) -> Gather {
-    unsafe fn of<T: Copy, L>(
+/// The offsets have the type `ty`.
+pub fn gather(element: ElementType, ty: ComputeType) -> Gather {
+    unsafe fn of<T: Stored, O: Into<i64>>(
         to: *mut u8,
         slot: Slot,
-        offsets: *const i64,
+        offsets: *const u8,
         count: usize,
-        widen: impl Fn(T) -> L,
     ) {
         for lane in 0..count {
             // SAFETY: the offsets are of clamped positions, so they stay in the slot's tensor.
             unsafe {
-                to.cast::<L>().add(lane).write(widen(
-                    slot.moved(0, lane).moved_by(offsets.add(lane).read()).at.cast::<T>().read(),
-                ))
-            };
+                let from =
+                    slot.moved(0, lane).moved_by(offsets.cast::<O>().add(lane).read().into());
+                // Scratch may hold any byte where a mask skips it, which would not be a valid `bool`.
+                if T::ELEMENT_TYPE == ElementType::Bool {
+                    to.add(lane).write(from.at.read());
+                } else {
+                    to.cast::<T::Compute>()
+                        .add(lane)
+                        .write(from.at.cast::<T>().read().to_compute());
+                }
+            }
         }
     }
-    unsafe fn elements<T: Stored>(to: *mut u8, slot: Slot, offsets: *const i64, count: usize) {
-        // SAFETY: the contract of `Gather`.
-        unsafe { of(to, slot, offsets, count, T::to_compute) }
+    with_element!(element, T => if ty == ComputeType::I32 { of::<T, i32> as Gather } else { of::<T, i64> })
+}
+
+/// # Safety
+///
+/// `row` is valid at each of the offsets, which count elements of `unit` bytes, and `to` for as many.
+pub unsafe fn pick(to: *mut u8, row: *const u8, offsets: &[u8], unit: usize) {
+    for (lane, &offset) in offsets.iter().enumerate() {
+        let (from, to) =
+            (row.wrapping_add(usize::from(offset) * unit), to.wrapping_add(lane * unit));
+        for word in 0..unit / size_of::<u32>() {
+            // SAFETY: as the caller promises.
+            unsafe { to.cast::<u32>().add(word).write(from.cast::<u32>().add(word).read()) };
+        }
     }
-    /// Scratch may hold any byte where a mask skips it, which would not be a valid `bool`.
-    unsafe fn bytes(to: *mut u8, slot: Slot, offsets: *const i64, count: usize) {
-        // SAFETY: the contract of `Gather`.
-        unsafe { of(to, slot, offsets, count, |byte: u8| byte) }
-    }
-    if element == ElementType::Bool { bytes } else { with_element!(element, T => elements::<T>) }
 }
 
 /// The compound operators, on one compute type.

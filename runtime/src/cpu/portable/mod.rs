@@ -12,15 +12,16 @@ mod tile;
 
 use smallvec::SmallVec;
 
-use self::irregular::{Count, Fill, Gather, Scatter};
+pub(super) use self::irregular::Scatter;
+use self::irregular::{Count, Fill, Gather};
 pub(super) use self::primitives::Apply;
-#[cfg(target_arch = "x86_64")]
 pub(super) use self::primitives::find;
 use self::reductions::{Reduce, Search};
+use super::transfer::{self, Transfer};
 use super::{Block, Context, Slot};
 use crate::arguments::Strip;
 use indicial_compiler::cpu::program::ALIGN;
-use indicial_compiler::cpu::program::{Microkernel, Operation, Sink};
+use indicial_compiler::cpu::program::{self, Microkernel, Operation, Picks, Sink};
 use indicial_compiler::graph::{ComputeType, Reduction, Scalar};
 
 /// The bytes of a strip in the microkernel's widest type.
@@ -53,6 +54,9 @@ enum Work {
     Constant(usize, Fill),
     /// Contiguous lanes are used where they lie.
     Load(usize),
+    Widen(usize, Transfer),
+    /// With the bytes of an element.
+    Pick(usize, Picks, usize),
     Splat(usize, Fill),
     Count(usize, Count),
     Apply(Apply),
@@ -62,12 +66,23 @@ enum Work {
 
 enum Finish {
     Store,
+    Narrow(Transfer),
     Reduce(Reduce),
     Search(Search),
     Scatter(Scatter),
 }
 
+/// A register, for a transfer from or to a short type.
+fn words(register: *mut u8) -> Slot {
+    Slot::new(register, 0, size_of::<u32>() as i64)
+}
+
 impl Interpreted {
+    /// The loop that writes its lanes, if it scatters them.
+    pub fn scatter(&self) -> Option<Scatter> {
+        if let Finish::Scatter(scatter) = self.sink { Some(scatter) } else { None }
+    }
+
     pub fn new(microkernel: &Microkernel) -> Self {
         let (ty, factors) = (microkernel.ty(), microkernel.summed_factors());
         let mut results = factors.unwrap_or([
@@ -75,7 +90,11 @@ impl Interpreted {
             microkernel.results[microkernel.results.len() - 1],
         ]);
         let (sink, reduction) = match microkernel.sink {
-            Sink::Store => (Finish::Store, Reduction::Sum),
+            Sink::Store => {
+                let narrow =
+                    microkernel.narrowed.map(program::Transfer::Narrow).map(transfer::find);
+                (narrow.map_or(Finish::Store, Finish::Narrow), Reduction::Sum)
+            }
             Sink::ReduceLanes(reduction) | Sink::ReduceRows(reduction) if reduction.is_search() => {
                 let is_along_lanes = matches!(microkernel.sink, Sink::ReduceLanes(_));
                 (Finish::Search(reductions::search(reduction, ty, is_along_lanes)), reduction)
@@ -113,13 +132,17 @@ impl Interpreted {
                     Work::Constant(constant, irregular::fill(instruction.ty))
                 }
                 Operation::Load(slot) => Work::Load(slot),
+                Operation::LoadShort(slot, short) => {
+                    Work::Widen(slot, transfer::find(program::Transfer::Widen(short.element)))
+                }
+                Operation::Pick(slot, picks) => Work::Pick(slot, picks, instruction.ty.bytes()),
                 Operation::Splat(slot) => Work::Splat(slot, irregular::fill(instruction.ty)),
                 Operation::Count(slot) => Work::Count(slot, irregular::count(instruction.ty)),
-                Operation::Apply(primitive) => {
-                    Work::Apply(primitives::find(primitive, argument_ty()))
+                Operation::Apply(primitive) => Work::Apply(find(primitive, argument_ty())),
+                Operation::Offset => Work::Apply(primitives::offset(instruction.ty)),
+                Operation::Gather(slot, element, _) => {
+                    Work::Gather(slot, irregular::gather(element, argument_ty()))
                 }
-                Operation::Offset => Work::Apply(primitives::offset()),
-                Operation::Gather(slot, element) => Work::Gather(slot, irregular::gather(element)),
                 Operation::Call(callee) => Work::Call(callee),
             };
             let is_kept = matches!(work, Work::Constant(..) | Work::Splat(..));
@@ -198,6 +221,15 @@ impl Interpreted {
                             }
                             Work::Nothing | Work::Constant(..) | Work::Splat(..) => {}
                             Work::Load(slot) => values[at] = slots[slot].moved(row, start).at,
+                            Work::Widen(slot, widen) => {
+                                widen(slots[slot].moved(row, start), words(to), 1, count)
+                            }
+                            Work::Pick(slot, picks, unit) => irregular::pick(
+                                to,
+                                slots[slot].moved(row, 0).at,
+                                picks.offsets(),
+                                unit,
+                            ),
                             Work::Count(slot, fill) => {
                                 fill(to, slots[slot].moved(row, start), count)
                             }
@@ -205,7 +237,7 @@ impl Interpreted {
                                 apply(to, argument(0), argument(1), argument(2), count)
                             }
                             Work::Gather(slot, gather) => {
-                                gather(to, slots[slot].moved(row, start), argument(0).cast(), count)
+                                gather(to, slots[slot].moved(row, start), argument(0), count)
                             }
                             Work::Call(callee) => {
                                 let arguments: SmallVec<[_; 8]> =
@@ -226,6 +258,7 @@ impl Interpreted {
                 unsafe {
                     match self.sink {
                         Finish::Store => std::ptr::copy(first, output.at, count * self.ty.bytes()),
+                        Finish::Narrow(narrow) => narrow(words(first), output, 1, count),
                         Finish::Reduce(reduce) => reduce(output.at, first, second, count),
                         Finish::Search(search) => {
                             search([output.at, slots[1].moved(row, start).at], first, second, count)
@@ -249,7 +282,7 @@ impl Interpreted {
             for row in 0..block.rows {
                 let (a, output) =
                     (block.a.moved(row, 0), Slot { row: 0, ..block.output.moved(row, 0) });
-                if !block.accumulates {
+                if block.accumulates == 0 {
                     irregular::fill(self.ty)(
                         output.at,
                         std::ptr::from_ref(&self.identity).cast(),

@@ -71,10 +71,15 @@ macro_rules! patched {
 }
 
 /// What `Operation::Offset` computes.
-pub fn offset() -> Apply {
-    lanes!(|position: i64, last: i64, stride: i64| -> i64 {
-        position.min(last).max(0).wrapping_mul(stride)
-    })
+pub fn offset(ty: ComputeType) -> Apply {
+    macro_rules! of {
+        ($T:ty) => {
+            lanes!(|position: $T, last: $T, stride: $T| -> $T {
+                position.min(last).max(0).wrapping_mul(stride)
+            })
+        };
+    }
+    if ty == ComputeType::I32 { of!(i32) } else { of!(i64) }
 }
 
 /// `ty` is that of the last argument.
@@ -117,10 +122,13 @@ pub fn find(primitive: Primitive, ty: ComputeType) -> Apply {
         (Primitive::Function(Pow), ComputeType::F32) => {
             patched!(
                 f32,
-                |a, b| math::regular_power::<f64>(a.into(), b.into()) as f32,
+                |a, b| math::single_power::<f64>(a.into(), b.into()) as f32,
                 math::is_regular_power(a, b),
                 a.powf(b)
             )
+        }
+        (Primitive::Function(Pow), ComputeType::F64) => {
+            patched!(f64, |a, b| math::double_power(a, b), math::is_regular_power(a, b), a.powf(b))
         }
         (Primitive::Function(function), ComputeType::Bool) => truth(function),
         (Primitive::Function(function), _) if ty.is_integer() => integers::find(function, ty),
@@ -186,7 +194,6 @@ macro_rules! floats {
                 Sin => patched!($T, |a| math::sin(a), math::is_reducible(a), a.sin()),
                 Cos => patched!($T, |a| math::cos(a), math::is_reducible(a), a.cos()),
                 Tan => patched!($T, |a| math::tan(a), math::is_reducible(a), a.tan()),
-                Pow => lanes!(plain |a: $T, b: $T| -> $T { a.powf(b) }),
                 Rem => patched!($T, |a, b| math::remainder(a, b), math::has_short_quotient(a, b), a % b),
                 Function::Complex => lanes!(|a: $T, b: $T| -> Complex<$T> { Complex::new(a, b) }),
                 _ => unreachable!("`{}` does not take floats", function.name()),

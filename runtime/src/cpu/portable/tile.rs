@@ -161,7 +161,7 @@ unsafe fn ragged<V: Vector>(block: &Block, spare: *mut u8) {
         let mut rest = *block;
         for step in (0..block.depth).step_by(RAGGED_DEPTH) {
             let (depth, accumulates) =
-                (RAGGED_DEPTH.min(block.depth - step), block.accumulates || step > 0);
+                (RAGGED_DEPTH.min(block.depth - step), block.accumulates != 0 || step > 0);
             copy(block.b.moved(step, 0), second, depth);
             for row in (0..block.rows).step_by(ROWS) {
                 let (rows, real) = (ROWS.min(block.rows - row), block.output.moved(row, 0));
@@ -172,7 +172,7 @@ unsafe fn ragged<V: Vector>(block: &Block, spare: *mut u8) {
                     output,
                     rows,
                     depth,
-                    accumulates,
+                    accumulates: accumulates.into(),
                     ..rest
                 });
                 copy(output, real, rows);
@@ -208,7 +208,7 @@ unsafe fn tile<V: Vector, const VECTORS: usize>(block: &Block) -> usize {
             let output = block.output.moved(row, 0).at.cast::<V>();
             for (vector, total) in totals.into_iter().enumerate().filter(|_| row < block.rows) {
                 let at = output.add(vector);
-                at.write_unaligned(if block.accumulates {
+                at.write_unaligned(if block.accumulates != 0 {
                     total.add(at.read_unaligned())
                 } else {
                     total

@@ -2,10 +2,11 @@
 
 use iced_x86::{Code, Register};
 use indicial_compiler::graph::ComputeType;
+use indicial_ir::ElementType;
 
 use super::assembler::{Assembler, emit};
 use super::codes;
-use super::encode::{SPARE_VECTOR, half};
+use super::encode::{SPARE_VECTOR, half, low};
 
 /// For `vshufps`: the even lanes of each source, and the odd ones.
 const EVEN: i32 = 0x88;
@@ -74,15 +75,58 @@ impl Assembler {
     }
 
     /// On AVX-512: each lane from its `source` among those of both vectors.
-    fn choose(
+    pub fn choose(
         &mut self,
         [to, a, b]: [Register; 3],
         ty: ComputeType,
         source: impl Fn(usize) -> usize,
     ) -> Option<()> {
         self.load_table(SPARE_VECTOR, ty, |lane| source(lane) as u64)?;
+        if a == b {
+            emit!(self, self.code(codes::PERMUTE, ty)?, to, SPARE_VECTOR, a);
+            return Some(());
+        }
         emit!(self, self.code(codes::ZIP_LOW, ty)?, SPARE_VECTOR, a, b);
         self.copy(to, SPARE_VECTOR)
+    }
+
+    /// 32-bit lanes as a run of short elements.
+    pub fn pack(&mut self, [to, from]: [Register; 2], element: ElementType) {
+        const NEAREST: i32 = 0;
+        match (self.target.has_avx512, element) {
+            (true, ElementType::F16) => {
+                emit!(self, Code::EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae, half(to), from, NEAREST)
+            }
+            (true, ElementType::U16) => {
+                emit!(self, Code::EVEX_Vpmovdw_ymmm256_k1z_zmm, half(to), from)
+            }
+            (true, _) => emit!(self, Code::EVEX_Vpmovdb_xmmm128_k1z_zmm, low(to), from),
+            (false, ElementType::F16) => {
+                emit!(self, Code::VEX_Vcvtps2ph_xmmm128_ymm_imm8, low(to), from, NEAREST)
+            }
+            (false, _) => {
+                self.shuffle_bytes([to, from], |_, byte| Some(byte % 8 / 2 * 4 + byte % 2));
+                self.spread(to, to);
+                if element == ElementType::U8 {
+                    self.shuffle_bytes([to, to], |_, byte| Some(byte % 8 * 2));
+                }
+            }
+        }
+    }
+
+    /// Within each 128 bits. `source` is given their number and a byte's, and gives none for a 0.
+    pub fn shuffle_bytes(
+        &mut self,
+        [to, from]: [Register; 2],
+        source: impl Fn(usize, usize) -> Option<usize>,
+    ) {
+        let sources = (0..self.target.vector_bytes()).map(|byte| source(byte / 16, byte % 16));
+        let table: Vec<u8> = sources.map(|own| own.map_or(0x80, |own| own as u8)).collect();
+        let code = match self.target.has_avx512 {
+            true => Code::EVEX_Vpshufb_zmm_k1z_zmm_zmmm512,
+            false => Code::VEX_Vpshufb_ymm_ymm_ymmm256,
+        };
+        emit!(self, code, to, from, self.constant(&table));
     }
 
     pub fn convert(

@@ -4,6 +4,7 @@ use iced_x86::Code::{self, *};
 
 use indicial_compiler::cpu::vector::Binary;
 use indicial_compiler::graph::ComputeType;
+use indicial_ir::ElementType;
 
 pub type Codes = [Code; 4];
 
@@ -242,22 +243,10 @@ pub const STORE_HALF: Codes =
     [EVEX_Vmovups_ymmm256_k1z_ymm, INVALID, VEX_Vmovups_xmmm128_xmm, INVALID];
 pub const LOAD_SOME_OF_HALF: Codes = [INVALID, INVALID, VEX_Vmaskmovps_xmm_xmm_m128, INVALID];
 pub const STORE_SOME_OF_HALF: Codes = [INVALID, INVALID, VEX_Vmaskmovps_m128_xmm_xmm, INVALID];
-pub const WIDEN_BYTES: Codes = [
-    EVEX_Vpmovzxbd_zmm_k1z_xmmm128,
-    EVEX_Vpmovzxbq_zmm_k1z_xmmm64,
-    VEX_Vpmovzxbd_ymm_xmmm64,
-    VEX_Vpmovzxbq_ymm_xmmm32,
-];
-pub const TEST_BITS: Codes =
-    [EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, EVEX_Vptestmq_kr_k1_zmm_zmmm512b64, INVALID, INVALID];
-pub const FIRST_LANE: Codes =
-    [EVEX_Vmovd_xmm_rm32, EVEX_Vmovq_xmm_rm64, VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64];
-pub const INSERT_LANE: Codes = [
-    EVEX_Vpinsrd_xmm_xmm_rm32_imm8,
-    EVEX_Vpinsrq_xmm_xmm_rm64_imm8,
-    VEX_Vpinsrd_xmm_xmm_rm32_imm8,
-    VEX_Vpinsrq_xmm_xmm_rm64_imm8,
-];
+pub const COUNT_ONES: Codes =
+    [EVEX_Vpopcntd_zmm_k1z_zmmm512b32, EVEX_Vpopcntq_zmm_k1z_zmmm512b64, INVALID, INVALID];
+pub const PERMUTE: Codes =
+    [EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32, EVEX_Vpermpd_zmm_k1z_zmm_zmmm512b64, INVALID, INVALID];
 /// These move 128 bits.
 pub const STORE_QUARTER: Codes = [
     EVEX_Vmovups_xmmm128_k1z_xmm,
@@ -298,3 +287,22 @@ pub fn convert(from: ComputeType, to: ComputeType) -> [Code; 2] {
         _ => [EVEX_Vpmovqd_ymmm256_k1z_zmm, INVALID],
     }
 }
+
+/// From a run of short elements to 32-bit lanes: on AVX-512, then on AVX2.
+pub fn widen(element: ElementType) -> [Code; 2] {
+    match element {
+        ElementType::I8 => [EVEX_Vpmovsxbd_zmm_k1z_xmmm128, VEX_Vpmovsxbd_ymm_xmmm64],
+        ElementType::U8 => [EVEX_Vpmovzxbd_zmm_k1z_xmmm128, VEX_Vpmovzxbd_ymm_xmmm64],
+        ElementType::I16 => [EVEX_Vpmovsxwd_zmm_k1z_ymmm256, VEX_Vpmovsxwd_ymm_xmmm128],
+        ElementType::U16 => [EVEX_Vpmovzxwd_zmm_k1z_ymmm256, VEX_Vpmovzxwd_ymm_xmmm128],
+        _ => [EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae, VEX_Vcvtph2ps_ymm_xmmm128],
+    }
+}
+
+/// Into one lane of 128 bits, for lanes of 1, 2, 4 and 8 bytes: on AVX-512, then on AVX2.
+pub const INSERT_LANE: [[Code; 2]; 4] = [
+    [EVEX_Vpinsrb_xmm_xmm_r32m8_imm8, VEX_Vpinsrb_xmm_xmm_r32m8_imm8],
+    [EVEX_Vpinsrw_xmm_xmm_r32m16_imm8, VEX_Vpinsrw_xmm_xmm_r32m16_imm8],
+    [EVEX_Vpinsrd_xmm_xmm_rm32_imm8, VEX_Vpinsrd_xmm_xmm_rm32_imm8],
+    [EVEX_Vpinsrq_xmm_xmm_rm64_imm8, VEX_Vpinsrq_xmm_xmm_rm64_imm8],
+];

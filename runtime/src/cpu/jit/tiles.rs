@@ -5,17 +5,19 @@
 use std::mem::offset_of;
 use std::sync::OnceLock;
 
-use iced_x86::{Code, Register};
-
 use indicial_compiler::cpu::program::{Microkernel, Operation, Sink};
 use indicial_compiler::cpu::vector::{Binary, Op, allocate, lower};
 use indicial_compiler::graph::{Range, Reduction, Scalar};
 use indicial_compiler::math::Real;
 use smallvec::smallvec;
 
-use super::address::{Address, Base, CONSTANTS};
-use super::assembler::{Assembler, Executable, SPARE, emit, indexed, memory};
+use super::address::Address;
+use super::machine::{self, ARGUMENTS, Assembler, OTHERS, Register, SPARE};
 use super::nan::NanTest;
+use super::pages::{Executable, synchronise};
+use super::scalar::Arithmetic::{Add, And, Set};
+use super::scalar::Condition::{AtMost, CountsDown};
+use super::scalar::{CONSTANTS, Level, Operand};
 use super::{Statement, Target};
 use crate::cpu::{Block, Slot};
 
@@ -23,18 +25,22 @@ const MOST_ROWS: usize = 12;
 const MOST_VECTORS: usize = 4;
 const LINE: usize = 64;
 
-const BLOCK: Register = Register::RDI;
-const DEPTH: Register = Register::RCX;
-const B: Register = Register::RSI;
-const B_STEP: Register = Register::RDX;
-const ROW_STEP: Register = Register::R9;
-const A_STEP: Register = Register::R10;
-const AHEAD: Register = Register::R13;
-const UNEVEN_STEPS: Register = Register::R14;
+const BLOCK: Register = ARGUMENTS[0];
+const B: Register = ARGUMENTS[1];
+const B_STEP: Register = ARGUMENTS[2];
+const DEPTH: Register = ARGUMENTS[3];
+const ROW_STEP: Register = OTHERS[1];
+const A_STEP: Register = OTHERS[2];
 /// Each addresses three rows, of A and then of the output.
-const ROWS: [Register; 4] = [Register::R11, Register::RBX, Register::RBP, Register::R12];
+const ROWS: [Register; 4] = [OTHERS[3], OTHERS[4], OTHERS[5], OTHERS[6]];
+const AHEAD: Register = OTHERS[7];
+const UNEVEN_STEPS: Register = OTHERS[8];
 
-type Function = unsafe extern "sysv64" fn(*const Block, *const Scalar);
+type Function = machine::Function<*const Block, *const Scalar, usize, usize>;
+
+fn field(offset: usize) -> Operand {
+    Operand::Field(BLOCK, offset)
+}
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -84,7 +90,11 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    pub(super) fn new(microkernel: &Microkernel, target: Target) -> Option<Self> {
+    pub fn new(microkernel: &Microkernel) -> Option<Self> {
+        Self::for_target(microkernel, Target::of(microkernel).filter(|_| microkernel.is_gemm)?)
+    }
+
+    fn for_target(microkernel: &Microkernel, target: Target) -> Option<Self> {
         let (Sink::ReduceRows(reduction), ty) = (microkernel.sink, microkernel.ty()) else {
             return None;
         };
@@ -93,9 +103,10 @@ impl Tiles {
         }
         let functions =
             (0..2 * VARIANTS * MOST_ROWS * MOST_VECTORS).map(|_| OnceLock::new()).collect();
-        let widest = if target.has_avx512 { MOST_VECTORS } else { 2 };
+        let widest =
+            if target.registers(false).vectors.count_ones() > 16 { MOST_VECTORS } else { 2 };
         let mut tiles = Self {
-            nan_test: NanTest::of(microkernel),
+            nan_test: NanTest::of(microkernel).filter(|_| !machine::KEEPS_NAN_FOR_FREE),
             narrow: OnceLock::new(),
             microkernel: microkernel.clone(),
             reduction,
@@ -148,11 +159,14 @@ impl Tiles {
     ///
     /// As for `Compiled::multiply`.
     pub unsafe fn multiply(&self, block: &Block, constants: &[Scalar]) -> bool {
-        if self.target.has_avx512 && 2 * block.lanes <= self.target.lanes() && block.depth >= 64 {
-            let target = Target { has_avx512: false, ..self.target };
-            let narrow =
-                self.narrow.get_or_init(|| Self::new(&self.microkernel, target).map(Box::new));
-            // SAFETY: as the caller promises; AVX-512 implies AVX2.
+        if let Some(target) = self.target.halved()
+            && block.lanes <= target.lanes()
+            && block.depth >= 64
+        {
+            let narrow = self
+                .narrow
+                .get_or_init(|| Self::for_target(&self.microkernel, target).map(Box::new));
+            // SAFETY: as the caller promises.
             if narrow.as_ref().is_some_and(|narrow| unsafe { narrow.multiply(block, constants) }) {
                 return true;
             }
@@ -193,6 +207,7 @@ impl Tiles {
                 *function = Some(found);
             }
         }
+        synchronise();
         let (bytes, mut swept) = (self.target.vector_bytes(), 0);
         let mut run = |(number, (is_short, rows)): (usize, (bool, Range)),
                        (is_narrow, panel): (bool, Range)| {
@@ -216,7 +231,7 @@ impl Tiles {
             let function = functions[usize::from(is_short)][kind]
                 .expect("each shape in use was emitted above");
             // SAFETY: the tile has the function's shape, and is inside the block.
-            unsafe { function(&tile, constants.as_ptr()) };
+            unsafe { function(&tile, constants.as_ptr(), 0, 0) };
         };
         if is_contiguous {
             panels
@@ -232,13 +247,8 @@ impl Tiles {
     }
 
     fn row_address(row: usize, offset: usize) -> Address {
-        let index = if row.is_multiple_of(3) { Register::None } else { ROW_STEP };
-        Address {
-            base: Base::Register(ROWS[row / 3]),
-            index,
-            scale: (row % 3).max(1) as u32,
-            offset: offset as i64,
-        }
+        let index = (!row.is_multiple_of(3)).then_some(ROW_STEP);
+        Address { index, scale: row % 3, ..Address::at(ROWS[row / 3], offset) }
     }
 
     /// One step in depth.
@@ -249,7 +259,7 @@ impl Tiles {
             section.push(Op::Load(Address::at(B, vector * self.target.vector_bytes())), ty, &[])
         });
         let of_b: Vec<_> = of_b.collect();
-        // Some processors run `min` on their adders, so a sum goes to the multipliers. Unlike a
+        // Some with AVX-512 run `min` on their adders, so a sum goes to the multipliers. Unlike a
         // bare pattern, this 1 is loaded once for the step.
         let one = of_b[0].constant(1.0);
         let one = one.binary(Binary::And, one);
@@ -270,7 +280,7 @@ impl Tiles {
                 let values = values.ok()?;
                 let total = section.push(Op::Pinned(register), ty, &[]);
                 let next = if shape.variant == Variant::NanFree {
-                    let term = if is_sum && self.target.has_avx512 {
+                    let term = if is_sum && self.target.halved().is_some() {
                         a.mul_add(one, b)
                     } else {
                         values[self.microkernel.results[0]][0]
@@ -294,11 +304,14 @@ impl Tiles {
 
     /// Points `ROWS` at the rows of one of the block's slots.
     fn point_at(code: &mut Assembler, slot: usize, rows: usize) {
-        emit!(code, Code::Mov_r64_rm64, ROWS[0], memory(BLOCK, slot + offset_of!(Slot, at)));
-        emit!(code, Code::Mov_r64_rm64, ROW_STEP, memory(BLOCK, slot + offset_of!(Slot, row)));
-        emit!(code, Code::Lea_r64_m, SPARE, indexed(ROW_STEP, ROW_STEP, 2, 0));
+        code.scalar(Set, ROWS[0], field(slot + offset_of!(Slot, at)));
+        code.scalar(Set, ROW_STEP, field(slot + offset_of!(Slot, row)));
+        code.locate(SPARE, Address { index: Some(ROW_STEP), scale: 2, ..Address::at(ROW_STEP, 0) });
         for pair in ROWS[..rows.div_ceil(3)].windows(2) {
-            emit!(code, Code::Lea_r64_m, pair[1], indexed(pair[0], SPARE, 1, 0));
+            code.locate(
+                pair[1],
+                Address { index: Some(SPARE), scale: 1, ..Address::at(pair[0], 0) },
+            );
         }
     }
 
@@ -310,19 +323,15 @@ impl Tiles {
                 .flat_map(|row| (0..shape.vectors).map(move |vector| (row, vector)))
                 .zip(0u8..)
         };
-        emit!(code, Code::Mov_r64_rm64, CONSTANTS, Register::RSI);
+        code.scalar(Set, CONSTANTS, ARGUMENTS[1]);
         if shape.has_tail {
-            emit!(code, Code::Mov_r64_rm64, SPARE, memory(BLOCK, offset_of!(Block, lanes)));
-            emit!(code, Code::And_rm64_imm8, SPARE, self.target.lanes() as i32 - 1);
+            code.scalar(Set, SPARE, field(offset_of!(Block, lanes)));
+            code.scalar(And, SPARE, self.target.lanes() - 1);
             code.set_tail();
         }
         Self::point_at(&mut code, offset_of!(Block, output), shape.rows);
         for ((row, vector), _) in cells().filter(|((_, vector), _)| vector * bytes % LINE == 0) {
-            emit!(
-                code,
-                Code::Prefetcht0_m8,
-                code.resolve(Self::row_address(row, vector * bytes), 0)
-            );
+            code.prefetch(Self::row_address(row, vector * bytes), Level::First);
         }
         let clear = self.target.section();
         for (_, register) in cells() {
@@ -331,7 +340,7 @@ impl Tiles {
         code.section(&clear.unrolled(1, true), pinned)?;
 
         Self::point_at(&mut code, offset_of!(Block, a), shape.rows);
-        for (register, field) in [
+        for (register, offset) in [
             (A_STEP, offset_of!(Block, a.lane)),
             (UNEVEN_STEPS, offset_of!(Block, uneven_steps)),
             (B, offset_of!(Block, b.at)),
@@ -339,29 +348,29 @@ impl Tiles {
             (AHEAD, offset_of!(Block, b.ahead)),
             (DEPTH, offset_of!(Block, depth)),
         ] {
-            emit!(code, Code::Mov_r64_rm64, register, memory(BLOCK, field));
+            code.scalar(Set, register, field(offset));
         }
         let top = code.here();
-        let (prefetch, span) = match shape.variant {
-            Variant::Streamed(lines) => (Code::Prefetcht1_m8, lines * LINE),
-            _ => (Code::Prefetcht0_m8, shape.vectors * bytes),
+        let (level, span) = match shape.variant {
+            Variant::Streamed(lines) => (Level::Second, lines * LINE),
+            _ => (Level::First, shape.vectors * bytes),
         };
         for offset in (0..span).step_by(LINE) {
-            emit!(code, prefetch, indexed(B, AHEAD, 1, offset as i64));
+            code.prefetch(
+                Address { index: Some(AHEAD), scale: 1, ..Address::at(B, offset) },
+                level,
+            );
         }
         if let Variant::Streamed(_) = shape.variant {
-            emit!(code, Code::Add_r64_rm64, AHEAD, memory(BLOCK, offset_of!(Block, drift)));
+            code.scalar(Add, AHEAD, field(offset_of!(Block, drift)));
         } else if shape.variant == Variant::Uneven {
-            emit!(code, Code::Mov_r64_rm64, A_STEP, memory(UNEVEN_STEPS, 0));
-            emit!(code, Code::Add_rm64_imm8, UNEVEN_STEPS, size_of::<i64>() as i32);
+            code.scalar(Set, A_STEP, Operand::Field(UNEVEN_STEPS, 0));
+            code.scalar(Add, UNEVEN_STEPS, size_of::<i64>());
         }
         code.section(&self.step(shape)?, pinned)?;
-        ROWS[..shape.rows.div_ceil(3)]
-            .iter()
-            .for_each(|&rows| emit!(code, Code::Add_r64_rm64, rows, A_STEP));
-        emit!(code, Code::Add_r64_rm64, B, B_STEP);
-        emit!(code, Code::Dec_rm64, DEPTH);
-        code.jump_back(Code::Jne_rel32_64, top);
+        ROWS[..shape.rows.div_ceil(3)].iter().for_each(|&rows| code.scalar(Add, rows, A_STEP));
+        code.scalar(Add, B, B_STEP);
+        code.jump_back(CountsDown(DEPTH), top);
 
         Self::point_at(&mut code, offset_of!(Block, output), shape.rows);
         let (accumulate, store) = (self.target.section(), self.target.section());
@@ -378,8 +387,8 @@ impl Tiles {
                 .with(Op::Assign(register), &[]);
             store.push(Op::Pinned(register), ty, &[]).with(Op::Store(at), &[]);
         }
-        emit!(code, Code::Cmp_rm8_imm8, memory(BLOCK, offset_of!(Block, accumulates)), 0);
-        let overwrite = code.jump_ahead(Code::Je_rel32_64);
+        code.scalar(Set, SPARE, field(offset_of!(Block, accumulates)));
+        let overwrite = code.jump_ahead(AtMost(SPARE, 0.into()));
         code.section(&accumulate.unrolled(1, true), pinned)?;
         code.land(overwrite);
         code.section(&store.unrolled(1, true), pinned)?;

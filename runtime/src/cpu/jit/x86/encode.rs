@@ -1,63 +1,36 @@
 //! A section's statements as instructions.
 
-use std::mem::offset_of;
-
 use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
-
-use super::assembler::{Assembler, SPARE, emit, indexed};
-use super::codes::{self, Codes};
-use super::{Address, Statement};
-use crate::cpu::{Slot, portable};
-use indicial_compiler::cpu::vector::{Binary, Op, Progress, allocate};
-use indicial_compiler::graph::{ComputeType, Scalar};
+use indicial_compiler::cpu::vector::{Binary, Op};
+use indicial_compiler::graph::ComputeType;
 use indicial_compiler::math::Comparison;
 
-/// The lane that a nest's loop is at, and the lanes in its row.
-pub const LANE: Register = Register::RCX;
-pub const LANES: Register = Register::RDX;
+use super::SPARE;
+use super::assembler::{Assembler, emit, frame, indexed};
+use super::codes::{self, Codes};
+use crate::cpu::jit::scalar::LANE;
+use crate::cpu::jit::{Address, Statement};
+
 pub const SPARE_VECTOR: Register = Register::ZMM31;
-const SPARE_MASK: Register = Register::K6;
+pub const SPARE_MASK: Register = Register::K6;
 
 impl Assembler {
-    /// Gives nothing if the statements do not fit the registers or the instruction set.
-    pub fn section(&mut self, statements: &[Statement], pinned: u8) -> Option<()> {
-        let numbers = allocate(statements, self.target.registers(self.has_tail), pinned)?;
-        let registers =
-            statements.iter().zip(numbers).map(|(own, number)| self.register(own.ty, number));
-        let registers: Vec<_> = registers.collect();
-        for (at, statement) in statements.iter().enumerate() {
-            let mut arguments = [Register::None; 4];
-            for (argument, &from) in arguments.iter_mut().zip(&statement.arguments) {
-                *argument = registers[from];
-            }
-            if let Op::Fallback(primitive, ty) = statement.op {
-                let later = statements[at..].iter().flat_map(|own| &own.arguments);
-                let live = later.filter(|&&from| from < at).map(|&from| registers[from]);
-                let kept = (0..pinned).map(|number| self.vector(number));
-                let live = live.chain(kept).chain(self.has_tail.then(|| self.tail())).collect();
-                self.fallback(portable::find(primitive, ty), registers[at], arguments, live)?;
-            } else {
-                self.statement(statement, registers[at], arguments)?;
-            }
-        }
-        Some(())
-    }
+    /// Each statement is encoded by itself.
+    pub fn begin_section(&mut self, _: &[Statement]) {}
 
-    fn register(&self, ty: ComputeType, number: u8) -> Register {
-        match self.target.has_avx512 && ty == ComputeType::Bool {
-            true => Register::K0 + u32::from(number),
-            false => self.vector(number),
-        }
-    }
-
-    /// The register that holds the tail's mask.
-    pub fn tail(&self) -> Register {
-        self.register(ComputeType::Bool, self.target.registers(true).tail)
+    pub fn register(&self, ty: ComputeType, number: u8) -> Register {
+        let first = match (self.target.has_avx512, ty) {
+            (true, ComputeType::Bool) => Register::K0,
+            (true, _) => Register::ZMM0,
+            (false, _) => Register::YMM0,
+        };
+        first + u32::from(number)
     }
 
     /// Makes the tail the first `SPARE` lanes, which are fewer than a vector's.
     pub fn set_tail(&mut self) {
         self.has_tail = true;
+        emit!(self, Code::Mov_rm64_r64, frame!(tail_lanes), SPARE);
         let lanes = self.target.lanes() as u64;
         if self.target.has_avx512 {
             let masks: Vec<u8> =
@@ -82,15 +55,6 @@ impl Assembler {
         emit!(self, Code::Lea_r64_m, LANE, table);
         load(self, indexed(LANE, SPARE, scale, 0));
         emit!(self, Code::Pop_r64, LANE);
-    }
-
-    fn vector(&self, number: u8) -> Register {
-        (if self.target.has_avx512 { Register::ZMM0 } else { Register::YMM0 }) + u32::from(number)
-    }
-
-    /// The bytes of a lane of this type; a mask's are the widest.
-    pub fn lane_bytes(&self, ty: ComputeType) -> usize {
-        if ty == ComputeType::Bool { self.target.widest } else { ty.bytes() }
     }
 
     /// The instruction for lanes of this type.
@@ -119,18 +83,22 @@ impl Assembler {
         Some(())
     }
 
-    fn statement(
+    pub fn load_constant(&mut self, to: Register, bytes: &[u8]) -> Option<()> {
+        emit!(self, self.code(codes::LOAD, ComputeType::F32)?, to, self.constant(bytes));
+        Some(())
+    }
+
+    pub fn statement(
         &mut self,
+        _: usize,
         statement: &Statement,
         to: Register,
-        [a, b, c, _]: [Register; 4],
+        arguments: &[Register],
     ) -> Option<()> {
+        let [a, b, c] = [0, 1, 2].map(|n| arguments.get(n).copied().unwrap_or(Register::None));
         let (&Statement { ty, taken, .. }, has_avx512) = (statement, self.target.has_avx512);
         let is_mask = ty == ComputeType::Bool;
         match statement.op {
-            Op::Pinned(_) | Op::Tail => {}
-            Op::Prefetch(lanes, ahead) => self.prefetch(lanes, ahead, statement.copy),
-            Op::Assign(register) => self.copy(self.vector(register), a)?,
             Op::Pattern(0) => self.clear(to)?,
             Op::Pattern(bits) => {
                 let at = self.constant(&bits.to_le_bytes()[..ty.bytes()]);
@@ -138,21 +106,21 @@ impl Assembler {
             }
             Op::Splat(address) if is_mask => self.splat_mask(to, address)?,
             Op::Splat(address) => {
-                emit!(self, self.code(codes::SPLAT, ty)?, to, self.resolve(address, 0))
+                emit!(self, self.code(codes::SPLAT, ty)?, to, self.resolve(address))
             }
-            Op::Count(slot, progress) => self.count(to, slot, progress, ty)?,
-            Op::Pointer(address) => {
-                emit!(self, Code::Lea_r64_m, SPARE, self.resolve(address, 0));
-                self.splat_spare(to, ty)?;
-            }
-            Op::Iota => self.iota(to, statement.copy, ty)?,
             Op::Load(address) => self.load(statement, address, to, a)?,
             Op::Store(address) => self.store(statement, address, a, b)?,
-            Op::StoreBytes(address) => self.store_bytes(statement, address, a)?,
+            Op::LoadFirst(address, count) => self.load_first(to, address, count, ty)?,
+            Op::LoadShort(address, short) => self.load_short(statement, address, short, to)?,
+            Op::Pack(element) => self.pack([to, a], element),
+            Op::StoreShort(address, element) => self.store_short(statement, address, element, a)?,
+            Op::Pick(address, picks) => self.pick(to, address, picks.offsets(), ty)?,
+            Op::Permute(sources) => self.choose([to, a, b], ty, |lane| sources[lane].into())?,
+            Op::CountOnes => emit!(self, self.code(codes::COUNT_ONES, ty)?, to, a),
             Op::StoreFirst(address) => {
-                emit!(self, self.code(codes::STORE_FIRST, ty)?, self.resolve(address, 0), low(a))
+                emit!(self, self.code(codes::STORE_FIRST, ty)?, self.resolve(address), low(a))
             }
-            Op::Gather(element) => self.gather(to, a, element, ty)?,
+            Op::Gather(address, element) => self.gather([to, a], address, element, taken)?,
             Op::Binary(binary) if is_mask && has_avx512 => {
                 let code = match binary {
                     Binary::And => Code::VEX_Kandw_kr_kr_kr,
@@ -217,18 +185,18 @@ impl Assembler {
                 let ones = self.constant(&[0xff; 32]);
                 emit!(self, self.code(codes::binary(Binary::Xor), ty)?, to, a, ones)
             }
-            Op::Fallback(..) => unreachable!("it is encoded with the registers that it must keep"),
+            _ => unreachable!("the rest are the same on every machine"),
         }
         Some(())
     }
 
-    fn clear(&mut self, to: Register) -> Option<()> {
+    pub fn clear(&mut self, to: Register) -> Option<()> {
         emit!(self, self.code(codes::binary(Binary::Xor), ComputeType::F32)?, to, to, to);
         Some(())
     }
 
     /// `SPARE` in every lane.
-    fn splat_spare(&mut self, to: Register, ty: ComputeType) -> Option<()> {
+    pub fn splat_spare(&mut self, to: Register, ty: ComputeType) -> Option<()> {
         if ty.is_float() {
             self.clear(to)?;
             emit!(self, self.code(codes::FROM_INTEGER, ty)?, low(to), low(to), SPARE);
@@ -240,52 +208,13 @@ impl Assembler {
     }
 
     fn splat_mask(&mut self, to: Register, address: Address) -> Option<()> {
-        emit!(self, Code::Cmp_rm8_imm8, self.resolve(address, 0), 1);
+        emit!(self, Code::Cmp_rm8_imm8, self.resolve(address), 1);
         emit!(self, Code::Sbb_r64_rm64, SPARE, SPARE);
         emit!(self, Code::Not_rm64, SPARE);
         if !self.target.has_avx512 {
             return self.splat_spare(to, ComputeType::Bool);
         }
         emit!(self, Code::VEX_Kmovw_kr_r32, to, Register::EAX);
-        Some(())
-    }
-
-    fn count(
-        &mut self,
-        to: Register,
-        slot: Address,
-        progress: Progress,
-        ty: ComputeType,
-    ) -> Option<()> {
-        emit!(self, Code::Mov_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, lane)));
-        if progress != Progress::Step {
-            emit!(self, Code::Imul_r64_rm64, SPARE, LANE);
-        }
-        if let Progress::Total(rows) = progress {
-            emit!(self, Code::Add_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, count)));
-            for _ in 0..rows {
-                emit!(self, Code::Add_r64_rm64, SPARE, self.resolve(slot, offset_of!(Slot, row)));
-            }
-        }
-        self.splat_spare(to, ty)
-    }
-
-    fn iota(&mut self, to: Register, copy: usize, ty: ComputeType) -> Option<()> {
-        let first = copy * self.target.lanes();
-        self.load_table(to, ty, |lane| Scalar::number(ty, (first + lane) as f64).bits(ty))
-    }
-
-    /// Loads a constant with these bits in each lane.
-    pub fn load_table(
-        &mut self,
-        to: Register,
-        ty: ComputeType,
-        bits: impl Fn(usize) -> u64,
-    ) -> Option<()> {
-        let lanes = 0..self.target.vector_bytes() / ty.bytes();
-        let bytes: Vec<u8> =
-            lanes.flat_map(|lane| bits(lane).to_le_bytes().into_iter().take(ty.bytes())).collect();
-        emit!(self, self.code(codes::LOAD, ty)?, to, self.constant(&bytes));
         Some(())
     }
 }

@@ -1,9 +1,11 @@
 //! Transposition in registers, of squares one vector wide.
 
+#[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-use crate::cpu::Slot;
-use crate::cpu::isa::{Isa, choice};
+use super::Slot;
+#[cfg(target_arch = "x86_64")]
+use super::isa::{Isa, choice};
 
 /// Copies from a slot whose rows are contiguous to one whose lanes are. Gives `false`, having done
 /// nothing, if the elements or the plane do not suit the vectors.
@@ -13,12 +15,20 @@ use crate::cpu::isa::{Isa, choice};
 /// Both slots are valid over the plane, and do not overlap.
 #[inline]
 pub unsafe fn transpose(unit: usize, from: Slot, to: Slot, rows: usize, lanes: usize) -> bool {
-    let (isa, bytes) = (choice().isa, rows.min(lanes) * unit);
+    let bytes = rows.min(lanes) * unit;
     let squares = match unit {
-        4 if isa == Isa::Avx512 && bytes >= 64 => wide::<16>,
-        8 if isa == Isa::Avx512 && bytes >= 64 => wide::<8>,
-        4 if isa >= Isa::Avx2 && bytes >= 32 => narrow::<8>,
-        8 if isa >= Isa::Avx2 && bytes >= 32 => narrow::<4>,
+        #[cfg(target_arch = "x86_64")]
+        4 if choice().isa == Isa::Avx512 && bytes >= 64 => wide::<16>,
+        #[cfg(target_arch = "x86_64")]
+        8 if choice().isa == Isa::Avx512 && bytes >= 64 => wide::<8>,
+        #[cfg(target_arch = "x86_64")]
+        4 if choice().isa >= Isa::Avx2 && bytes >= 32 => narrow::<8>,
+        #[cfg(target_arch = "x86_64")]
+        8 if choice().isa >= Isa::Avx2 && bytes >= 32 => narrow::<4>,
+        1 if bytes >= 16 => baseline::<u8, 16>,
+        2 if bytes >= 16 => baseline::<u16, 8>,
+        4 if bytes >= 16 => baseline::<u32, 4>,
+        8 if bytes >= 16 => baseline::<u64, 2>,
         _ => return false,
     };
     // SAFETY: the processor has the instructions, and the plane holds a square.
@@ -58,6 +68,16 @@ unsafe fn squares<V: Copy, const SIDE: usize>(
     }
 }
 
+/// In 128 bits, whose zips every processor has.
+unsafe fn baseline<T: Copy, const SIDE: usize>(from: Slot, to: Slot, rows: usize, lanes: usize) {
+    let zip = |a: [T; SIDE], b: [T; SIDE]| {
+        [0, SIDE / 2].map(|first| std::array::from_fn(|n| [a, b][n % 2][first + n / 2]))
+    };
+    // SAFETY: the caller vouches for the plane.
+    unsafe { squares::<[T; SIDE], SIDE>(from, to, rows, lanes, zip) }
+}
+
+#[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f")]
 unsafe fn wide<const SIDE: usize>(from: Slot, to: Slot, rows: usize, lanes: usize) {
     let words = 16 / SIDE;
@@ -75,6 +95,7 @@ unsafe fn wide<const SIDE: usize>(from: Slot, to: Slot, rows: usize, lanes: usiz
     }
 }
 
+#[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn narrow<const SIDE: usize>(from: Slot, to: Slot, rows: usize, lanes: usize) {
     let zip = |a: __m256, b: __m256| {

@@ -4,8 +4,9 @@
 use iced_x86::{Code, Register};
 use indicial_compiler::graph::ComputeType;
 
-use super::assembler::{Assembler, SPARE, emit, memory};
-use super::codes;
+use super::assembler::{Assembler, emit, memory};
+use super::{SPARE, codes};
+use crate::cpu::jit::scalar::Condition;
 use crate::cpu::portable::Apply;
 
 const STACK: Register = Register::RSP;
@@ -37,13 +38,13 @@ unsafe extern "sysv64" fn call(
 }
 
 impl Assembler {
-    /// `live` has every register that is needed from here on, the arguments among them.
+    /// `live` has every register that is needed from here on, in order, the arguments among them.
     pub fn fallback(
         &mut self,
         apply: Apply,
         to: Register,
         [value, is_covered, a, b]: [Register; 4],
-        mut live: Vec<Register>,
+        live: &[Register],
     ) -> Option<()> {
         let is_mask = |register: Register| (Register::K0..=Register::K7).contains(&register);
         let (ty, lanes) = (ComputeType::F32, self.target.lanes() as i32);
@@ -54,10 +55,8 @@ impl Assembler {
         }
         emit!(self, Code::Not_rm32, Register::EAX);
         emit!(self, Code::Test_EAX_imm32, Register::EAX, (1 << lanes) - 1);
-        let usual = self.jump_ahead(Code::Je_rel32_64);
+        let usual = self.jump_ahead_by(Code::Je_rel32_64);
 
-        live.sort_unstable();
-        live.dedup();
         // The first room is the result's.
         let room =
             |register| memory(STACK, ROOM * (1 + live.binary_search(&register).unwrap_or(0)));
@@ -66,7 +65,7 @@ impl Assembler {
         emit!(self, Code::Mov_r64_rm64, FRAME, STACK);
         emit!(self, Code::And_rm64_imm8, STACK, -(ROOM as i32));
         emit!(self, Code::Sub_rm64_imm32, STACK, (ROOM * (1 + live.len())) as i32);
-        for &register in &live {
+        for &register in live {
             let store = if is_mask(register) {
                 Code::VEX_Kmovw_m16_kr
             } else {
@@ -84,7 +83,7 @@ impl Assembler {
         emit!(self, Code::Mov_r64_imm64, SPARE, call as *const () as u64);
         emit!(self, Code::VEX_Vzeroupper);
         emit!(self, Code::Call_rm64, SPARE);
-        for &register in &live {
+        for &register in live {
             let load = if is_mask(register) {
                 Code::VEX_Kmovw_kr_km16
             } else {
@@ -95,7 +94,7 @@ impl Assembler {
         emit!(self, self.code(codes::LOAD, ty)?, to, memory(STACK, 0));
         emit!(self, Code::Mov_r64_rm64, STACK, FRAME);
         saved().rev().for_each(|register| emit!(self, Code::Pop_r64, register));
-        let done = self.jump_ahead(Code::Jmp_rel32_64);
+        let done = self.jump_ahead(Condition::Always);
 
         self.land(usual);
         self.copy(to, value)?;

@@ -6,45 +6,40 @@
 
 use std::mem::offset_of;
 
-use iced_x86::{Code, Register};
 use smallvec::smallvec;
 
 use indicial_compiler::cpu::program::{Instruction, Microkernel, Operation, Sink};
-use indicial_compiler::cpu::vector::lower;
-use indicial_compiler::cpu::vector::{Op, Progress};
+use indicial_compiler::cpu::vector::{Op, Place, Progress, lower};
 use indicial_compiler::graph::{Reduction, Scalar};
 use indicial_compiler::math::Real;
 
-use super::address::{Address, Base, CONSTANTS};
-use super::assembler::{Assembler, Executable, SPARE, emit, indexed, memory};
-use super::encode::{LANE, LANES};
+use super::address::{Address, Base};
+use super::machine::{self, ARGUMENTS, Assembler, OTHERS, Register, SPARE};
+use super::pages::Executable;
+use super::scalar::Arithmetic::{self, Add, And, Multiply, Set, Subtract};
+use super::scalar::Condition::{Always, AtLeast, AtMost, CountsDown};
+use super::scalar::{CONSTANTS, LANE, LANES, Operand};
 use super::{Parts, Section, Target, Value};
-use crate::cpu::Slot;
+use crate::cpu::{SCATTERED_OFFSETS, Slot};
 
-const SLOTS: Register = Register::RDI;
-const ROWS: Register = Register::RSI;
+const SLOTS: Register = ARGUMENTS[0];
+const ROWS: Register = ARGUMENTS[1];
 /// The rows left, while a reduction runs down them.
-const ROWS_LEFT: Register = Register::R9;
+const ROWS_LEFT: Register = OTHERS[1];
 /// The pointers of the first slots; the rest stay in the table.
-const POINTERS: [Register; 8] = [
-    Register::R10,
-    Register::R11,
-    Register::RBX,
-    Register::RBP,
-    Register::R12,
-    Register::R13,
-    Register::R14,
-    Register::R15,
-];
+const POINTERS: &[Register] = OTHERS.split_at(2).1;
 
 const ROWS_AT_ONCE: usize = 4;
 
-type Function = unsafe extern "sysv64" fn(*mut Slot, usize, usize, *const Scalar);
+type Function = machine::Function<*mut Slot, usize, usize, *const Scalar>;
 
 pub struct Loops(Executable);
 
 impl Loops {
-    pub(super) fn new(microkernel: &Microkernel, target: Target) -> Option<Self> {
+    /// For a scatter, it only stores the values to slot 0, and their offsets
+    /// [`SCATTERED_OFFSETS`] bytes after them.
+    pub fn new(microkernel: &Microkernel) -> Option<Self> {
+        let target = Target::of(microkernel).filter(|_| !microkernel.is_gemm)?;
         let most = if matches!(microkernel.sink, Sink::ReduceRows(_)) { 8 } else { 4 };
         [8, 4, 2, 1]
             .into_iter()
@@ -76,43 +71,39 @@ struct Writer<'a> {
     copies: usize,
     /// How many rows the code being written covers.
     rows_at_once: usize,
-    /// The slots in use, each with whether it is a count.
+    /// The slots that move from row to row, each with whether it is a count.
     slots: Vec<(usize, bool)>,
+    /// Those whose pointers are in registers.
+    held: Vec<(usize, Register)>,
 }
 
-fn field(slot: usize, offset: usize) -> iced_x86::MemoryOperand {
-    memory(SLOTS, slot * size_of::<Slot>() + offset)
+/// A slot's place in the table.
+fn entry(slot: usize) -> Address {
+    Address::at(SLOTS, slot * size_of::<Slot>())
 }
 
 impl<'a> Writer<'a> {
     fn new(microkernel: &'a Microkernel, target: Target, copies: usize) -> Self {
-        let used =
-            microkernel.instructions.iter().filter_map(|instruction| match instruction.operation {
-                Operation::Load(slot) | Operation::Splat(slot) | Operation::Gather(slot, _) => {
-                    Some((slot, false))
-                }
-                Operation::Count(slot) => Some((slot, true)),
-                _ => None,
-            });
-        Self {
-            code: Assembler::new(target),
-            microkernel,
-            copies,
-            rows_at_once: 1,
-            slots: (0..microkernel.results.len())
-                .map(|output| (output, false))
-                .chain(used)
-                .collect(),
-        }
+        let used = microkernel.instructions.iter().filter_map(|own| match own.operation {
+            Operation::Count(slot) => Some((slot, true)),
+            operation => Some((operation.slot()?, false)),
+        });
+        let leading =
+            used.filter(|slot| microkernel.neighbours.iter().all(|own| own.slot != slot.0));
+        let slots: Vec<_> =
+            (0..microkernel.results.len()).map(|output| (output, false)).chain(leading).collect();
+        let pointers = slots.iter().filter(|slot| !slot.1).map(|slot| slot.0);
+        let held = pointers.zip(POINTERS.iter().copied()).collect();
+        Self { code: Assembler::new(target), microkernel, copies, rows_at_once: 1, slots, held }
     }
 
     fn function(mut self) -> Option<Executable> {
-        emit!(self.code, Code::Mov_r64_rm64, CONSTANTS, Register::RCX);
-        emit!(self.code, Code::Mov_r64_rm64, SPARE, LANES);
-        emit!(self.code, Code::And_rm64_imm8, SPARE, self.code.target.lanes() as i32 - 1);
+        self.code.scalar(Set, CONSTANTS, ARGUMENTS[3]);
+        self.code.scalar(Set, SPARE, LANES);
+        self.code.scalar(And, SPARE, self.code.target.lanes() - 1);
         self.code.set_tail();
-        for (slot, pointer) in self.held() {
-            emit!(self.code, Code::Mov_r64_rm64, pointer, field(slot, offset_of!(Slot, at)));
+        for &(slot, pointer) in &self.held {
+            self.code.scalar(Set, pointer, entry(slot).field(offset_of!(Slot, at)));
         }
         match self.microkernel.sink {
             Sink::ReduceRows(reduction) => self
@@ -121,10 +112,11 @@ impl<'a> Writer<'a> {
                 let copies = self.copies;
                 if copies == 4
                     && self.microkernel.streamed | self.microkernel.shared != 0
-                    && self.slots.iter().filter(|slot| !slot.1).count() <= POINTERS.len()
+                    && self.slots.iter().filter(|slot| !slot.1).count() == self.held.len()
                 {
+                    let vectors = self.code.target.registers(true).vectors.count_ones();
                     (self.rows_at_once, self.copies) =
-                        (ROWS_AT_ONCE, if self.code.target.has_avx512 { 2 } else { 1 });
+                        (ROWS_AT_ONCE, if vectors > 16 { 2 } else { 1 });
                     self.over_rows(|this| this.reduce_lanes(reduction))?;
                 }
                 (self.rows_at_once, self.copies) = (1, copies);
@@ -137,39 +129,36 @@ impl<'a> Writer<'a> {
 
     /// Repeats `body` while enough rows are left.
     fn over_rows(&mut self, body: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
-        let (rows, test) = (self.rows_at_once as i32, self.code.jump_ahead(Code::Jmp_rel32_64));
+        let (rows, test) = (self.rows_at_once, self.code.jump_ahead(Always));
         let top = self.code.here();
         body(self)?;
-        self.move_rows(0, |code, step| emit!(code, Code::Shl_rm64_imm8, step, rows.ilog2()));
-        emit!(self.code, Code::Sub_rm64_imm8, ROWS, rows);
+        self.move_rows(0, Add, (rows > 1).then_some(rows.into()));
+        self.code.scalar(Subtract, ROWS, rows);
         self.code.land(test);
-        emit!(self.code, Code::Cmp_rm64_imm8, ROWS, rows);
-        self.code.jump_back(Code::Jae_rel32_64, top);
+        self.code.jump_back(AtLeast(ROWS, rows.into()), top);
         Some(())
     }
 
-    /// The slots whose pointers are in registers.
-    fn held(&self) -> Vec<(usize, Register)> {
-        self.slots.iter().filter(|slot| !slot.1).map(|slot| slot.0).zip(POINTERS).collect()
+    fn pointer(&self, slot: usize) -> Option<Register> {
+        self.held.iter().find(|held| held.0 == slot).map(|held| held.1)
     }
 
-    /// Adds `SPARE` to each slot from the `first`, after `scale` has made that from its row step.
-    fn move_rows(&mut self, first: usize, scale: impl Fn(&mut Assembler, Register)) {
-        let held = self.held();
+    /// Moves each slot from the `first` down or up, by one row or by several.
+    fn move_rows(&mut self, first: usize, way: Arithmetic, rows: Option<Operand>) {
         for &(slot, is_count) in &self.slots[first..] {
-            emit!(self.code, Code::Mov_r64_rm64, SPARE, field(slot, offset_of!(Slot, row)));
-            scale(&mut self.code, SPARE);
-            match held.iter().find(|held| held.0 == slot) {
-                Some(&(_, pointer)) => emit!(self.code, Code::Add_r64_rm64, pointer, SPARE),
-                None => emit!(
-                    self.code,
-                    Code::Add_rm64_r64,
-                    field(
-                        slot,
-                        if is_count { offset_of!(Slot, count) } else { offset_of!(Slot, at) }
-                    ),
-                    SPARE
-                ),
+            let mut step = entry(slot).field(offset_of!(Slot, row));
+            if let Some(rows) = rows {
+                self.code.scalar(Set, SPARE, step);
+                self.code.scalar(Multiply, SPARE, rows);
+                step = SPARE.into();
+            }
+            let field = if is_count { offset_of!(Slot, count) } else { offset_of!(Slot, at) };
+            match self.pointer(slot) {
+                Some(pointer) => self.code.scalar(way, pointer, step),
+                None => {
+                    self.code.scalar(Set, SPARE, step);
+                    self.code.update(way, entry(slot).further(field), SPARE);
+                }
             }
         }
     }
@@ -179,41 +168,48 @@ impl<'a> Writer<'a> {
         &mut self,
         mut body: impl FnMut(&mut Self, usize, bool) -> Option<()>,
     ) -> Option<()> {
-        emit!(self.code, Code::Xor_r64_rm64, LANE, LANE);
+        let width = self.code.target.lanes();
+        self.code.scalar(Set, LANE, 0);
+        if let Some(lanes) = self.microkernel.picked_lanes() {
+            return if lanes <= width { body(self, 1, lanes < width) } else { None };
+        }
         for copies in [self.copies, 1].into_iter().skip(usize::from(self.copies == 1)) {
-            let step = (copies * self.code.target.lanes()) as i64;
-            let test = self.code.jump_ahead(Code::Jmp_rel32_64);
+            let test = self.code.jump_ahead(Always);
             let top = self.code.here();
             body(self, copies, false)?;
-            emit!(self.code, Code::Add_rm64_imm32, LANE, step as i32);
+            self.code.scalar(Add, LANE, copies * width);
             self.code.land(test);
-            emit!(self.code, Code::Lea_r64_m, SPARE, indexed(LANE, Register::None, 1, step));
-            emit!(self.code, Code::Cmp_r64_rm64, SPARE, LANES);
-            self.code.jump_back(Code::Jbe_rel32_64, top);
+            self.code.locate(SPARE, Address::at(LANE, copies * width));
+            self.code.jump_back(AtMost(SPARE, LANES.into()), top);
         }
-        emit!(self.code, Code::Cmp_r64_rm64, LANE, LANES);
-        let done = self.code.jump_ahead(Code::Jae_rel32_64);
+        let done = self.code.jump_ahead(AtLeast(LANE, LANES.into()));
         body(self, 1, true)?;
         self.code.land(done);
         Some(())
     }
 
-    /// One of the rows in a slot: at the current lane if its elements have `unit` bytes, or at
-    /// its start if `unit` is 0.
+    /// One of the rows in a slot: at the current lane if those are `unit` bytes apart, or at its
+    /// start if `unit` is 0.
     fn address(&self, slot: usize, row: usize, unit: usize) -> Address {
-        let entry = (slot * size_of::<Slot>()) as i64;
-        let base = match self.held().into_iter().find(|held| held.0 == slot) {
-            Some((_, pointer)) if row == 0 => Base::Register(pointer),
-            Some((_, pointer)) => {
-                Base::Down(pointer, row as i32, SLOTS, entry + offset_of!(Slot, row) as i64)
-            }
-            None => Base::Spilled(SLOTS, entry),
+        let neighbour = self.microkernel.neighbours.iter().find(|own| own.slot == slot);
+        let (slot, offset) = neighbour.map_or((slot, 0), |own| (own.leader, own.bytes));
+        let entry = slot * size_of::<Slot>();
+        let base = match self.pointer(slot) {
+            Some(pointer) if row == 0 => Base::Register(pointer),
+            Some(pointer) => Base::Down(pointer, row, SLOTS, entry + offset_of!(Slot, row)),
+            None => Base::Spilled(SLOTS, entry + offset_of!(Slot, at)),
         };
-        Address {
-            base,
-            index: if unit == 0 { Register::None } else { LANE },
-            scale: unit.max(1) as u32,
-            offset: 0,
+        Address { base, index: (unit != 0).then_some(LANE), scale: unit, offset }
+    }
+
+    /// The bytes from lane to lane in a slot that is read or written, or 0 if it has no one step.
+    fn unit(&self, slot: usize) -> usize {
+        let microkernel = self.microkernel;
+        match microkernel.instructions.iter().find(|own| own.operation.slot() == Some(slot)) {
+            Some(Instruction { operation: Operation::Load(_), ty, .. }) => ty.bytes(),
+            Some(Instruction { operation: Operation::LoadShort(_, short), .. }) => short.bytes(),
+            Some(_) => 0,
+            None => microkernel.narrowed.map_or(microkernel.ty().bytes(), |short| short.bytes()),
         }
     }
 
@@ -224,54 +220,46 @@ impl<'a> Writer<'a> {
         row: usize,
         first_row: &[Parts<'s>],
     ) -> Option<Vec<Parts<'s>>> {
-        for slot in
-            (0..u16::BITS as usize).filter(|slot| self.microkernel.streamed >> slot & 1 == 1)
-        {
-            let loaded = self
-                .microkernel
-                .instructions
-                .iter()
-                .find(|instruction| instruction.operation == Operation::Load(slot));
-            let lanes = self.address(
-                slot,
-                row,
-                loaded.map_or(self.microkernel.ty(), |load| load.ty).bytes(),
-            );
-            section.push(
-                Op::Prefetch(
-                    lanes,
-                    Address::at(SLOTS, slot * size_of::<Slot>() + offset_of!(Slot, ahead)),
-                ),
-                self.microkernel.ty(),
-                &[],
-            );
+        let Microkernel { instructions, streamed, shared, .. } = self.microkernel;
+        let is_marked =
+            |marks: &u16, slot: usize| slot < u16::BITS as usize && marks >> slot & 1 == 1;
+        let at = |slot: usize| self.address(slot, row, self.unit(slot));
+        for slot in (0..u16::BITS as usize).filter(|&slot| is_marked(streamed, slot)) {
+            let ahead = entry(slot).further(offset_of!(Slot, ahead));
+            section.push(Op::Prefetch(at(slot), ahead), self.microkernel.ty(), &[]);
         }
-        let entry = |slot: usize| Address::at(SLOTS, slot * size_of::<Slot>());
         let values =
             lower::values(self.microkernel, |&Instruction { operation, ty, .. }, offsets| {
                 Some(match operation {
                     Operation::Constant(constant) => {
                         section.splat(Address::of_constant(constant), ty)
                     }
-                    Operation::Load(slot @ ..16)
-                        if row > 0 && self.microkernel.shared >> slot & 1 == 1 =>
+                    Operation::Load(slot) | Operation::LoadShort(slot, _)
+                        if row > 0 && is_marked(shared, slot) =>
                     {
-                        let mut instructions = self.microkernel.instructions.iter();
-                        first_row[instructions.position(|other| other.operation == operation)?]
-                            .clone()
+                        first_row
+                            [instructions.iter().position(|other| other.operation == operation)?]
+                        .clone()
                     }
-                    Operation::Load(slot) => section.load(self.address(slot, row, ty.bytes()), ty),
-                    Operation::Splat(slot) => section.splat(self.address(slot, row, 0), ty),
+                    Operation::Load(slot) => section.load(at(slot), ty),
+                    Operation::LoadShort(slot, short) => {
+                        smallvec![section.load_short(at(slot), short)]
+                    }
+                    Operation::Pick(slot, picks) => section.pick(at(slot), picks, ty),
+                    Operation::Splat(slot) => section.splat(at(slot), ty),
                     Operation::Count(slot) => {
                         smallvec![section.count(entry(slot), Progress::Total(row as i32), ty)]
                     }
-                    Operation::Gather(slot, element) => {
-                        let along = section.count(entry(slot), Progress::Along, offsets?.ty);
-                        section.gather(
-                            self.address(slot, row, 0),
-                            offsets?.add_bits(along),
-                            element,
-                        )?
+                    Operation::Gather(slot, element, moves) => {
+                        let mut offsets = offsets?;
+                        if moves {
+                            offsets = offsets.add_bits(section.count(
+                                entry(slot),
+                                Progress::Along,
+                                offsets.ty,
+                            ));
+                        }
+                        section.gather(at(slot), offsets, element)
                     }
                     _ => return None,
                 })
@@ -297,8 +285,16 @@ impl<'a> Writer<'a> {
     fn store(&mut self, copies: usize, is_tail: bool) -> Option<()> {
         self.write(copies, is_tail, |this, section| {
             let values = this.values(section, 0, &[])?;
-            let at = this.address(0, 0, this.microkernel.ty().bytes());
-            section.store(at, &values[this.microkernel.results[0]]);
+            let (at, result) =
+                (this.address(0, 0, this.unit(0)), &values[this.microkernel.results[0]]);
+            match this.microkernel.narrowed {
+                Some(element) => section.store_short(at, result[0], element),
+                None => section.store(at, result),
+            }
+            if let Sink::Scatter { offsets, .. } = this.microkernel.sink {
+                let at = this.address(0, 0, size_of::<i64>()).further(SCATTERED_OFFSETS);
+                section.store(at, &values[offsets]);
+            }
             Some(())
         })
     }
@@ -397,16 +393,12 @@ impl<'a> Writer<'a> {
     fn reduce_rows(&mut self, reduction: Reduction, copies: usize, is_tail: bool) -> Option<()> {
         let outputs = self.microkernel.results.len();
         self.clear(reduction, copies)?;
-        emit!(self.code, Code::Mov_r64_rm64, ROWS_LEFT, ROWS);
+        self.code.scalar(Set, ROWS_LEFT, ROWS);
         let top = self.code.here();
         self.accumulate(copies, is_tail)?;
-        self.move_rows(outputs, |_, _| {});
-        emit!(self.code, Code::Dec_rm64, ROWS_LEFT);
-        self.code.jump_back(Code::Jne_rel32_64, top);
-        self.move_rows(outputs, |code, step| {
-            emit!(code, Code::Imul_r64_rm64, step, ROWS);
-            emit!(code, Code::Neg_rm64, step);
-        });
+        self.move_rows(outputs, Add, None);
+        self.code.jump_back(CountsDown(ROWS_LEFT), top);
+        self.move_rows(outputs, Subtract, Some(ROWS.into()));
         self.write(copies, is_tail, |this, section| {
             let (ty, total) = (this.microkernel.ty(), this.total(section, 0, 0));
             let at = |slot| this.address(slot, 0, ty.bytes());
