@@ -200,7 +200,8 @@ unsafe fn run_plane(
                 if let Some(store) = staging.store {
                     written.push((transfers[store], dense, real, height, length));
                 }
-                block[staging.slot] = dense;
+                block[staging.slot] =
+                    Slot { lane: if real.lane == 0 { 0 } else { dense.lane }, ..dense };
             }
             // SAFETY: every slot now covers the block, and is as the microkernel wants it.
             unsafe { microkernel.run(&mut block, down.len(), along.len(), context) };

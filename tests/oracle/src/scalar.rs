@@ -73,8 +73,8 @@ impl Scalar {
         }
         let single = |value: f64| f64::from(value as f32);
         match to {
-            ElementType::F32 if let Self::Integer(integer) = self => {
-                Self::Float((integer as f32).into())
+            ElementType::F32 if matches!(self, Self::Integer(_)) => {
+                Self::Float((self.integer() as f32).into())
             }
             ElementType::Bool => Self::Bool(value != Complex64::ZERO),
             ElementType::F16 => Self::Float(f16::from_f64(value.re).into()),
