@@ -15,6 +15,7 @@ use indicial_ir::{ElementType, Extent};
 use ndarray::{ArrayRef, Dimension};
 use smallvec::SmallVec;
 
+use crate::callee::Callee;
 use crate::device::Buffer;
 use crate::error::Result;
 use crate::{Element, Error};
@@ -306,83 +307,4 @@ pub(crate) unsafe fn read_integer(element: ElementType, at: *const u8) -> i128 {
             _ => unreachable!("`{element}` is not an integer"),
         }
     }
-}
-
-/// One strip of calls: each pointer is to `count` lanes.
-pub(crate) struct Strip<'a> {
-    pub arguments: &'a [*const u8],
-    /// Lanes in a branch not taken are 0 here, and are not passed to the function.
-    pub taken: *const u8,
-    pub results: *mut u8,
-    pub count: usize,
-}
-
-/// A borrowed Rust function that is `Sync`.
-pub struct Callee<'a> {
-    function: *const (),
-    apply: unsafe fn(*const (), &Strip<'_>),
-    /// The types of the parameters, then of the result.
-    signature: &'static [ElementType],
-    borrow: PhantomData<&'a ()>,
-}
-
-// SAFETY: it stands for a reference to a `Sync` function.
-unsafe impl Send for Callee<'_> {}
-
-impl Callee<'_> {
-    pub(crate) fn signature(&self) -> &'static [ElementType] {
-        self.signature
-    }
-
-    /// # Safety
-    ///
-    /// The strip's pointers are to lanes of the signature's types, and the results overlap none.
-    pub(crate) unsafe fn apply(&self, strip: &Strip<'_>) {
-        // SAFETY: `apply` was made for this function; the caller vouches for the strip.
-        unsafe { (self.apply)(self.function, strip) }
-    }
-}
-
-macro_rules! callees {
-    ($($name:ident($($n:tt $A:ident)*);)*) => {$(
-        /// The function, and the types of its parameters and result.
-        #[allow(clippy::type_complexity, reason = "the tuple mirrors the signature")]
-        pub fn $name<F, $($A: Element,)* R: Element>(
-            function: &F,
-        ) -> (Callee<'_>, ($(PhantomData<$A>,)* PhantomData<R>))
-        where
-            F: Fn($($A),*) -> R + Sync,
-        {
-            unsafe fn apply<F: Fn($($A),*) -> R, $($A: Element,)* R: Element>(
-                function: *const (),
-                strip: &Strip<'_>,
-            ) {
-                for lane in 0..strip.count {
-                    // SAFETY: as `Callee::apply` requires; `function` is the `&F` stored below.
-                    unsafe {
-                        let result = match strip.taken.add(lane).read() {
-                            0 => R::default(),
-                            _ => (*function.cast::<F>())($($A::from_compute(
-                                strip.arguments[$n].cast::<$A::Compute>().add(lane).read(),
-                            )),*),
-                        };
-                        strip.results.cast::<R::Compute>().add(lane).write(result.to_compute());
-                    }
-                }
-            }
-            let signature = const { &[$($A::ELEMENT_TYPE,)* R::ELEMENT_TYPE] };
-            let function = std::ptr::from_ref(function).cast();
-            let apply = apply::<F, $($A,)* R>;
-            (Callee { function, apply, signature, borrow: PhantomData }, Default::default())
-        }
-    )*};
-}
-
-callees! {
-    callee1(0 A);
-    callee2(0 A 1 B);
-    callee3(0 A 1 B 2 C);
-    callee4(0 A 1 B 2 C 3 D);
-    callee5(0 A 1 B 2 C 3 D 4 E);
-    callee6(0 A 1 B 2 C 3 D 4 E 5 G);
 }

@@ -31,6 +31,7 @@
 
 mod arguments;
 mod cache;
+mod callee;
 mod cpu;
 mod device;
 mod dim;

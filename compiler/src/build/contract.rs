@@ -39,6 +39,9 @@ impl Builder<'_> {
     }
 
     pub(super) fn contract(&mut self, summed: VarSet, node: NodeId) -> Result<ExprId> {
+        if let Some(sum) = self.masked_product(summed, node)? {
+            return Ok(sum);
+        }
         let mut factors = Vec::new();
         self.factors(node, &mut factors)?;
         self.contract_factors(summed, factors)

@@ -6,6 +6,7 @@
 mod bits;
 mod contract;
 mod faults;
+mod masks;
 mod order;
 mod powers;
 mod random;

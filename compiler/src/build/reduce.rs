@@ -4,7 +4,7 @@ use indicial_ir::{Function, IndexId, NodeId, Reducer};
 
 use super::{Builder, REPEATED_COST};
 use crate::error::Result;
-use crate::graph::{ComputeType, ExprId, Kind, Primitive, Reduction, VarSet};
+use crate::graph::{ComputeType, ExprId, Primitive, Reduction, VarSet};
 
 /// A reduction of up to this many points, of at most this cost in all, is written out.
 pub const UNROLLED_POINTS: usize = 4;
@@ -75,27 +75,7 @@ impl Builder<'_> {
             self.require_countable(vars | self.graph.exprs[body].vars)?;
             return Ok(self.graph.reduce(&self.ranges, reduction, vars, body, self.statement));
         }
-        let ty = self.graph.exprs[body].ty;
-        let mut terms = vec![body];
-        for var in vars.iter() {
-            let values: Vec<_> = (0..self.ranges[var].end)
-                .map(|value| self.graph.exprs.integer(value as i64))
-                .collect();
-            terms = terms
-                .iter()
-                .flat_map(|&term| values.iter().map(move |&value| (term, value)))
-                .map(|(term, value)| self.replace(term, var, value))
-                .collect();
-        }
-        let total = terms.into_iter().reduce(|total, term| match &self.graph.exprs[term].kind {
-            Kind::Apply(Primitive::Function(Function::Mul), factors)
-                if reduction == Reduction::Sum && ty.is_float() =>
-            {
-                self.apply(Primitive::MulAdd, &[factors[0], factors[1], total])
-            }
-            _ => self.apply(reduction.primitive(ty), &[total, term]),
-        });
-        Ok(total.expect("the reduction is not empty"))
+        Ok(self.graph.exprs.unrolled(reduction, vars, body, &self.ranges))
     }
 
     /// The first position of the `extreme`, which is `Max` or `Min`.

@@ -245,11 +245,7 @@ impl Builder<'_> {
     }
 
     fn zeros(&mut self, shape: Sizes, ty: ComputeType) -> ValueId {
-        self.over(ranges_of(&shape), |this| {
-            let zero = this.graph.exprs.number(ty, 0.0);
-            let each = this.graph.exprs.each_var(&this.ranges);
-            this.graph.push(this.temporary(shape, ty.element(), zero, each))
-        })
+        self.graph.filled(shape, ty, 0.0, self.statement)
     }
 
     /// The variables in which two points may differ and yet write one element.

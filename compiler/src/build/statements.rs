@@ -6,8 +6,8 @@ use super::scatter::Scatter;
 use super::{Builder, Built, REPEATED_COST};
 use crate::error::Result;
 use crate::graph::{
-    Action, ComputeType, ExprId, Graph, Home, Kind, Positions, Primitive, Value, ValueId, VarSet,
-    ranges_of,
+    Action, ComputeType, ExprId, Graph, Home, Kind, Positions, Primitive, Stage, Value, ValueId,
+    VarSet, ranges_of,
 };
 use crate::{Source, element_count};
 
@@ -190,14 +190,8 @@ impl Builder<'_> {
         body: ExprId,
         target: Positions,
     ) -> ValueId {
-        let Value { shape, element, .. } = self.graph.value(base).clone();
-        self.graph.push(Value {
-            shape,
-            element,
-            home: Home::Version(self.graph.storage(base)),
-            stage: self.stage(Action::Update(base, operator), body, target),
-            statement: self.statement,
-        })
+        let stage = Stage::new(&self.ranges, Action::Update(base, operator), body, target);
+        self.graph.updated(stage, self.statement)
     }
 
     pub(super) fn result(&mut self, tensor: TensorId) {

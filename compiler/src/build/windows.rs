@@ -4,18 +4,15 @@
 //! own terms, and so is a convolution that can be blocked. With `r = s * t + phase`, that is
 //! `dx[s * q + phase] += g[q - t] * f[s * t + phase]`, which has no term that the stride skips.
 //!
-//! Near the ends some of those terms do not exist, and padding their factors with zeros keeps the
-//! sum a plain product. But 0 times an infinity or a NaN is NaN. So a second sum, which tests each
-//! term, stands in whenever a factor is not finite; otherwise the back ends skip it.
+//! Near the ends some of those terms do not exist, and their factors are padded as in `masks`.
 
 use indicial_ir::{Function, NodeId, Op, Reducer, Update};
 
 use super::Builder;
-use super::reduce::UNROLLED_POINTS;
+use super::masks::Padding;
 use crate::error::Result;
 use crate::graph::{
-    Action, Affine, ExprId, Positions, Primitive, Range, Ranges, Reduction, Sizes, Stage, Value,
-    ValueId, Var, VarSet,
+    Action, Affine, ExprId, Positions, Range, Ranges, Sizes, Stage, Value, ValueId, Var, VarSet,
 };
 
 /// A solved window may have this many times the points of the scatter, since it includes padding.
@@ -39,14 +36,6 @@ struct Window {
     written: Range,
     /// Its variable, if the stride is more than 1.
     phase: Option<Var>,
-}
-
-/// The terms that solving the windows adds to a sum.
-struct Padding {
-    /// Whether a term is one that the scatter had.
-    exists: ExprId,
-    /// Whether a factor that is multiplied by padding holds a number that is not finite, if one may.
-    is_spoilt: Option<ExprId>,
 }
 
 impl Builder<'_> {
@@ -105,11 +94,6 @@ impl Builder<'_> {
             && stage.as_ref().is_some_and(is_zeros)
             && target.iter().zip(shape).all(covers)
             && self.volume(self.all_vars()) == shape.iter().product::<usize>()
-    }
-
-    fn or_zero(&mut self, test: ExprId, value: ExprId) -> ExprId {
-        let zero = self.graph.exprs.number(self.graph.exprs[value].ty, 0.0);
-        self.apply(Primitive::Select, &[test, value, zero])
     }
 
     /// The cheapest way to solve one axis, if its tuples overlap or leave its `length`.
@@ -217,41 +201,6 @@ impl Builder<'_> {
             values[window.pivot] = self.apply_to(Function::Add, own, start % window.stride);
         }
         Ok(self.graph.exprs.substitute(sum, &values, &self.ranges))
-    }
-
-    fn sum_of_existing_terms(
-        &mut self,
-        summed: VarSet,
-        factors: Vec<(NodeId, ExprId)>,
-        padding: &Padding,
-    ) -> Result<ExprId> {
-        let terms = factors.iter().map(|factor| factor.1);
-        let product = terms.reduce(|product, term| self.apply(Function::Mul, &[product, term]));
-        let term = self.or_zero(padding.exists, product.expect("there is a factor"));
-        let Some(is_spoilt) = padding.is_spoilt else {
-            return self.contract_factors(summed, factors);
-        };
-        if self.volume(summed) <= UNROLLED_POINTS {
-            return self.reduce(Reduction::Sum, summed, term);
-        }
-        let term = self.or_zero(is_spoilt, term);
-        let sums =
-            [self.reduce(Reduction::Sum, summed, term)?, self.contract_factors(summed, factors)?];
-        Ok(self.apply(Primitive::Select, &[is_spoilt, sums[0], sums[1]]))
-    }
-
-    /// Whether any element of `factor` is not finite, unless it is a finite constant.
-    fn may_spoil(&mut self, factor: ExprId) -> Result<Option<ExprId>> {
-        if self.graph.exprs.as_number(factor).is_some_and(f64::is_finite) {
-            return Ok(None);
-        }
-        // Counting in floats keeps the loop to one vector width.
-        let ty = self.graph.exprs[factor].ty;
-        let [zero, one] = [0.0, 1.0].map(|value| self.graph.exprs.number(ty, value));
-        let is_finite = self.apply(Function::IsFinite, &[factor]);
-        let mark = self.apply(Primitive::Select, &[is_finite, zero, one]);
-        let count = self.reduce(Reduction::Sum, self.graph.exprs[factor].vars, mark)?;
-        Ok(Some(self.apply(Function::Ne, &[count, zero])))
     }
 
     /// Makes the pivot stand for `q`, counted from the first that matters, and any other for `t`.

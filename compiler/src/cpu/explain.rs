@@ -31,7 +31,7 @@ impl Scheduled {
                 let form = if matches!(step.work, Work::Gemm(_)) { "blocked " } else { "" };
                 let stage = plan.stage(
                     member.value,
-                    step.guard.is_some(),
+                    !step.guard.is_empty(),
                     executors.map(|own| executor(step, own)).as_deref(),
                 );
                 let _ = write!(text, "\n  {form}{stage}");

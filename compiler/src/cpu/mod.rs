@@ -44,6 +44,10 @@ pub fn compile(
 ) -> Result<(Program, Scheduled)> {
     let graph = shown(show, "build", build(bound, true)?);
     require_general(&graph, target)?;
+    let graph = shown(show, "group_rows", rewrite::group_rows(graph, target));
+    let graph = shown(show, "use_symmetry", rewrite::use_symmetry(graph, target));
+    let graph = shown(show, "unroll_windows", rewrite::unroll_windows(graph, target));
+    let graph = shown(show, "share_scatters", rewrite::share_scatters(graph, target));
     let graph = shown(show, "share_transposes", rewrite::share_transposes(graph, target));
     let graph = shown(show, "split_reductions", rewrite::split_reductions(graph, target));
     let graph = shown(show, "index_in_floats", rewrite::index_in_floats(graph, target));

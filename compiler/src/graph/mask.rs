@@ -14,10 +14,10 @@ pub struct Mask {
 
 impl Exprs {
     /// The conditions on several variables in `body`; those on one are handled by splitting.
-    pub fn conditions(
+    pub fn conditions<M: IntoIterator<Item = Mask>>(
         &self,
         body: ExprId,
-        mask_of_load: impl Fn(ExprId) -> Option<Mask>,
+        masks_of_load: impl Fn(ExprId) -> M,
     ) -> SmallVec<[Affine; 2]> {
         let mut all = SmallVec::new();
         for id in self.reachable(&[body]) {
@@ -25,7 +25,7 @@ impl Exprs {
                 Kind::NonNegative(test) if test.terms.len() > 1 => all.extend(
                     [Some(test.clone()), Affine::constant(-1).plus(-1, test)].into_iter().flatten(),
                 ),
-                _ => all.extend(mask_of_load(id).map(|mask| mask.condition)),
+                _ => all.extend(masks_of_load(id).into_iter().map(|mask| mask.condition)),
             }
         }
         all.truncate(8);
@@ -34,12 +34,12 @@ impl Exprs {
 
     /// The value of `body` wherever `condition` is negative, if that is a constant. The language
     /// lets a term that is masked to 0 or `-INF` hide whatever it is combined with.
-    pub fn outside(
+    pub fn outside<M: IntoIterator<Item = Mask>>(
         &self,
         body: ExprId,
         is_search: bool,
         condition: &Affine,
-        mask_of_load: impl Fn(ExprId) -> Option<Mask>,
+        masks_of_load: impl Fn(ExprId) -> M,
     ) -> Option<f64> {
         use Function::{Add, And, Complex, Div, Exp, Mul, Not, Or, Sub};
         let (listing, opposite) =
@@ -56,8 +56,9 @@ impl Exprs {
                 Kind::NonNegative(test) => {
                     (test == condition).then_some(0.0).or((*test == opposite).then_some(1.0))
                 }
-                Kind::Load(..) => mask_of_load(id)
-                    .filter(|mask| mask.condition == *condition)
+                Kind::Load(..) => masks_of_load(id)
+                    .into_iter()
+                    .find(|mask| mask.condition == *condition)
                     .map(|mask| mask.fill),
                 Kind::Apply(Primitive::Select, _) => arguments[0]
                     .and_then(|(test, _)| arguments[if test != 0.0 { 1 } else { 2 }])

@@ -2,7 +2,7 @@
 
 use indicial_ir::{Function, Reducer};
 
-use super::{ComputeType, ExprId, Exprs, Primitive, Range};
+use super::{ComputeType, ExprId, Exprs, Kind, Primitive, Range, VarSet};
 
 /// An associative, commutative way to combine terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -105,6 +105,37 @@ impl Scan {
 }
 
 impl Exprs {
+    /// A reduction over `vars` with its terms written out, in order.
+    pub fn unrolled(
+        &mut self,
+        reduction: Reduction,
+        vars: VarSet,
+        body: ExprId,
+        ranges: &[Range],
+    ) -> ExprId {
+        let (ty, mut terms) = (self[body].ty, vec![body]);
+        for var in vars.iter() {
+            let mut values = self.each_var(ranges);
+            let each =
+                terms.iter().flat_map(|&term| (0..ranges[var].end).map(move |value| (term, value)));
+            terms = each
+                .map(|(term, value)| {
+                    values[var] = self.integer(value as i64);
+                    self.substitute(term, &values, ranges)
+                })
+                .collect();
+        }
+        let total = terms.into_iter().reduce(|total, term| match &self[term].kind {
+            Kind::Apply(Primitive::Function(Function::Mul), factors)
+                if reduction == Reduction::Sum && ty.is_float() =>
+            {
+                self.apply(Primitive::MulAdd, &[factors[0], factors[1], total], ranges)
+            }
+            _ => self.apply(reduction.primitive(ty), &[total, term], ranges),
+        });
+        total.expect("the reduction is not empty")
+    }
+
     /// The total of two totals.
     pub fn merge(&mut self, reduction: Reduction, both: [ExprId; 2], ranges: &[Range]) -> ExprId {
         let primitive = reduction.primitive(self[both[0]].ty);

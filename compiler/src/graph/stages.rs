@@ -53,6 +53,20 @@ impl Graph {
         }
     }
 
+    /// Likewise for a `pass` that may make updates too. What it makes is not rewritten.
+    pub fn expand_stages(&mut self, mut pass: impl FnMut(&mut Self, ValueId)) {
+        let before = self.values.len();
+        for id in std::mem::take(&mut self.order) {
+            let first = self.values.len();
+            pass(self, id);
+            self.order.extend(self.ids().skip(first).chain([id]));
+        }
+        if self.values.len() > before {
+            // A new stage may share a temporary that came later.
+            self.rewrite_stages(|_, _, _| {});
+        }
+    }
+
     /// The variables that `target` determines: points that differ in one write different elements.
     pub fn independent_vars(&self, target: &[ExprId], ranges: &[Range]) -> VarSet {
         let affine = target.iter().filter_map(|&position| self.exprs.as_affine(position));

@@ -4,7 +4,8 @@ use indicial_ir::{ElementType, TensorId};
 use smallvec::SmallVec;
 
 use super::{
-    Action, ExprId, Graph, Home, Positions, Range, Ranges, Reduction, Stage, Value, Var, VarSet,
+    Action, ComputeType, ExprId, Graph, Home, Positions, Range, Ranges, Reduction, Sizes, Stage,
+    Value, ValueId, Var, VarSet, ranges_of,
 };
 
 impl Graph {
@@ -103,6 +104,27 @@ impl Graph {
     ) -> ExprId {
         let element = self.exprs[body].ty.element();
         self.define(ranges, Action::Reduce(reduction), reduced, body, element, statement)
+    }
+
+    /// A temporary of its own, which holds one number everywhere.
+    pub fn filled(
+        &mut self,
+        shape: Sizes,
+        ty: ComputeType,
+        number: f64,
+        statement: TensorId,
+    ) -> ValueId {
+        let (ranges, body) = (ranges_of(&shape), self.exprs.number(ty, number));
+        let stage = Some(Stage::new(&ranges, Action::Map, body, self.exprs.each_var(&ranges)));
+        self.push(Value { shape, element: ty.element(), home: Home::Temporary, stage, statement })
+    }
+
+    /// The version of a tensor after `stage`, which is an update of it.
+    pub fn updated(&mut self, stage: Stage, statement: TensorId) -> ValueId {
+        let Action::Update(base, _) = stage.action else { unreachable!("it is an update") };
+        let (Value { shape, element, .. }, home) =
+            (self.value(base).clone(), Home::Version(self.storage(base)));
+        self.push(Value { shape, element, home, stage: Some(stage), statement })
     }
 
     /// `body`, which is over `count` variables, with each numbered by its place in `order`.

@@ -8,7 +8,7 @@ mod cast;
 mod compiled;
 mod gemm;
 mod host;
-mod isa;
+pub(crate) mod isa;
 #[cfg_attr(
     not(any(
         target_arch = "x86_64",
@@ -18,6 +18,7 @@ mod isa;
 )]
 mod jit;
 mod link;
+mod lookups;
 mod nest;
 mod portable;
 mod run;
@@ -31,7 +32,7 @@ use indicial_compiler::graph::Scalar;
 pub(crate) use self::host::host;
 pub(crate) use self::link::{Executable, compile};
 pub(crate) use self::run::run;
-use crate::arguments::Callee;
+use crate::callee::Callee;
 
 /// Where a microkernel reads or writes: an address and its steps in bytes, or a count and its steps.
 #[derive(Clone, Copy)]

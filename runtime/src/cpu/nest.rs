@@ -1,12 +1,11 @@
-//! Drives a nest: its outer loops, its lookups, and the staging of blocks for its microkernel.
+//! Drives a nest: its outer loops, and the staging of blocks for its microkernel.
 
 use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
 use super::run::Worker;
-use super::{Executable, Slot};
-use crate::arguments::read_integer;
+use super::{Executable, Slot, lookups};
 use indicial_compiler::cpu::program::{Body, Nest};
 use indicial_compiler::graph::{Range, Var};
 
@@ -69,26 +68,41 @@ pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
     for (var, range) in inside.iter().enumerate().filter(|(_, range)| range.start != 0) {
         advance(nest, slots, var, range.start as i64);
     }
-    if nest.outer.is_empty() {
+    let Some((&innermost, outer)) = nest.outer.split_last() else {
         // SAFETY: the slots are at the start of a box inside the domain and the tile.
         return unsafe {
-            look_up(nest, slots, None);
-            run_streams(nest, slots, rows, lanes, worker);
+            if lookups::is_owned(nest, slots, (0, 0), worker.owner) {
+                lookups::apply(nest, slots, None);
+                run_streams(nest, slots, rows, lanes, worker);
+            }
         };
-    }
+    };
 
-    let mut steps: SmallVec<[usize; 6]> = smallvec::smallvec![0; nest.outer.len()];
+    let mut steps: SmallVec<[usize; 6]> = smallvec::smallvec![0; outer.len()];
     let mut used = Slots::from_slice(slots);
     'points: loop {
-        used.copy_from_slice(slots);
-        let innermost = nest.outer[steps.len() - 1];
-        let next = (steps[steps.len() - 1] + 1 < inside[innermost].len()).then_some(innermost);
-        // SAFETY: the slots are at a point of that box, as is the next if there is one.
+        let visit = |step: usize, later: Option<usize>| {
+            for ((used, slot), access) in used.iter_mut().zip(&*slots).zip(&nest.accesses) {
+                *used = slot.moved_by(access.strides[innermost].wrapping_mul(step as i64));
+            }
+            // SAFETY: the slots are at a point of that box, as is the later one.
+            unsafe {
+                lookups::apply(nest, &mut used, later.map(|later| (innermost, later - step)));
+                run_streams(nest, &mut used, rows, lanes, worker);
+            }
+        };
+        // SAFETY: the slots are at the start of a line of the box.
         unsafe {
-            look_up(nest, &mut used, next);
-            run_streams(nest, &mut used, rows, lanes, worker);
-        }
-        for (step, &var) in steps.iter_mut().zip(&nest.outer).rev() {
+            lookups::along(
+                nest,
+                slots,
+                (innermost, inside[innermost].len()),
+                rows * lanes,
+                worker.owner,
+                visit,
+            )
+        };
+        for (step, &var) in steps.iter_mut().zip(outer).rev() {
             let next = if *step + 1 < inside[var].len() { *step + 1 } else { 0 };
             let change = next as i64 - std::mem::replace(step, next) as i64;
             advance(nest, slots, var, change);
@@ -97,25 +111,6 @@ pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
             }
         }
         return;
-    }
-}
-
-/// Moves slots to their looked-up positions, and prefetches from those one step along `next`.
-#[inline]
-unsafe fn look_up(nest: &Nest, slots: &mut [Slot], next: Option<Var>) {
-    for lookup in &nest.lookups {
-        let table = slots[lookup.access];
-        let offset = |table: Slot| {
-            // SAFETY: a lookup's access is affine and in range.
-            let position = unsafe { read_integer(lookup.element, table.at) };
-            position.clamp(0, lookup.length as i128 - 1) as i64 * lookup.stride
-        };
-        let (now, slot) = (offset(table), &mut slots[lookup.slot]);
-        *slot = slot.moved_by(now);
-        if let Some(var) = next {
-            slot.ahead =
-                offset(table.moved_by(nest.accesses[lookup.access].strides[var])).wrapping_sub(now);
-        }
     }
 }
 

@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 
 use super::{Context, Executable, Slot, gemm, jit, nest, scan, threads};
 use crate::Error;
-use crate::arguments::{Arguments, Callee, read_integer};
+use crate::arguments::{Arguments, read_integer};
+use crate::callee::Callee;
 use crate::error::Result;
 use crate::memory::Workspace;
 
@@ -28,6 +29,8 @@ pub(super) struct Worker<'a> {
     pub packed: Vec<Ranges>,
     /// Where the tiles of the first axis start and end.
     slice: Range,
+    /// Which of the kernel's owners of rows it is, and how many there are.
+    pub owner: [usize; 2],
 }
 
 const UNSLICED: Range = Range::new(0, usize::MAX);
@@ -86,6 +89,7 @@ pub(crate) unsafe fn run(
         callees: arguments.callees,
         packed: Vec::new(),
         slice: UNSLICED,
+        owner: [0, 1],
     };
     for buffer in &program.buffers {
         worker.bases.push(match buffer.place {
@@ -213,6 +217,7 @@ unsafe fn run_shared(kernel: &Kernel, caller: &Worker<'_>) {
 
 #[inline]
 unsafe fn run_task(kernel: &Kernel, task: usize, worker: &mut Worker<'_>) {
+    worker.owner = [if kernel.owners > 1 { task } else { 0 }, kernel.owners];
     for turn in 0..kernel.turns {
         // SAFETY: as the caller promises.
         unsafe { run_tile(kernel, task * kernel.turns + turn, worker) };
@@ -253,7 +258,9 @@ unsafe fn run_tile(kernel: &Kernel, mut number: usize, worker: &mut Worker<'_>) 
         let mut tiled = Ranges::new();
         if !tile.is_empty() {
             tiled = Ranges::from_slice(&step.ranges);
-            step.tiled.iter().zip(&tile).for_each(|(&var, &range)| tiled[var] = range);
+            for ((&var, halo), range) in step.tiled.iter().zip(&step.halos).zip(&tile) {
+                tiled[var] = Range::new(range.start, range.end + halo);
+            }
         }
         // SAFETY: the box is the step's part of the tile.
         unsafe { run_step(step, if tile.is_empty() { &step.ranges } else { &tiled }, worker) };
@@ -262,9 +269,9 @@ unsafe fn run_tile(kernel: &Kernel, mut number: usize, worker: &mut Worker<'_>) 
 
 #[inline]
 unsafe fn run_step(step: &Step, ranges: &[Range], worker: &mut Worker<'_>) {
-    let narrowed = step.guard.as_ref().map(|guard| {
+    let narrowed = (!step.guard.is_empty()).then(|| {
         let mut narrowed = Ranges::from_slice(ranges);
-        guard.narrow(&mut narrowed);
+        step.guard.iter().for_each(|condition| condition.narrow(&mut narrowed));
         narrowed
     });
     let needed = narrowed.as_deref().unwrap_or(ranges);

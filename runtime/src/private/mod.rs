@@ -26,9 +26,8 @@ pub use self::operand::{Viewable, Writable};
 pub use self::scalar::scalar;
 pub use self::terms::*;
 pub use self::view::view;
-pub use crate::arguments::{
-    Arguments, Callee, Input, callee1, callee2, callee3, callee4, callee5, callee6,
-};
+pub use crate::arguments::{Arguments, Input};
+pub use crate::callee::{Callee, callee1, callee2, callee3, callee4, callee5, callee6};
 pub use crate::dim::Declared;
 pub use crate::error::expect;
 #[cfg(all(feature = "__testing", any(feature = "cuda", feature = "wgpu")))]

@@ -3,12 +3,13 @@
 //! None of them decides whether it is right. This file has the thresholds that follow from the
 //! [`Target`], and how values lie in memory. `loops` orders a nest's loops and `planes` cuts them
 //! into blocks; `gemm` and `blocking` do the same for a GEMM. `tiles` says how small a stage's
-//! tiles may be.
+//! tiles may be, and `rewrites` when a pass pays.
 
 mod blocking;
 mod gemm;
 mod loops;
 mod planes;
+mod rewrites;
 mod tiles;
 
 use smallvec::SmallVec;
@@ -166,6 +167,7 @@ impl<'a> CostModel<'a> {
                 return (stage.volume() / stage.extents[along]).saturating_mul(2);
             }
             Action::Scan(..) => 256,
+            _ if self.is_lane_by_lane(stage) => 2 * self.target.vector_bytes + 8 * operations,
             _ => operations * body.ty.bytes().max(4),
         };
         stage.volume().saturating_mul(per_point) / self.target.vector_bytes

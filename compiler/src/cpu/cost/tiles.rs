@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{CostModel, DOT_ROWS, FEW_ROWS, GEMM_ROWS, part};
-use crate::cpu::program::Loop;
+use crate::cpu::program::{Loop, NETWORK_LINES};
 use crate::graph::{AccessPattern, Action, ValueId, VarSet};
 
 /// How far a variable's tile may shrink: gladly down to `soft`, and if need be to `hard`.
@@ -18,6 +18,11 @@ pub struct Floor {
 
 impl Floor {
     pub const FREE: Self = Self { soft: 1, hard: 1, multiple: 1, rank: 0 };
+
+    /// A halo is computed twice, so it should be a small part of its tile.
+    pub fn for_halo(halo: usize) -> Self {
+        Self { soft: (8 * halo).max(1), hard: (4 * halo).max(1), ..Self::FREE }
+    }
 
     /// What satisfies both.
     pub fn max(self, other: Self) -> Self {
@@ -65,6 +70,10 @@ impl CostModel<'_> {
             // Variable 0 counts the threads' parts.
             () if var > 0 && self.graph.partials.contains(&id) => lanes,
             () if is_lanes(var) => Floor { soft: self.target.page_bytes, ..lanes },
+            // A scan takes several lines at a time.
+            () if matches!(stage.action, Action::Scan(..)) => {
+                Floor { soft: NETWORK_LINES, ..Floor::FREE }
+            }
             () if revisits.contains(var) => Floor { soft: usize::MAX, rank: 1, ..Floor::FREE },
             () => Floor::FREE,
         };

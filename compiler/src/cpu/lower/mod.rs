@@ -15,7 +15,9 @@ mod step;
 
 use super::Target;
 use super::cost::CostModel;
-use super::program::{self, Axis, HUGE_PAGE, Kernel, Microkernel, Program, Returned, Transfer};
+use super::program::{
+    self, Axis, HUGE_PAGE, Kernel, Microkernel, Program, Returned, Transfer, Work,
+};
 use super::schedule::{Group, Schedule, Scheduled};
 use crate::Bound;
 use crate::error::{Error, Result};
@@ -148,16 +150,37 @@ impl Lowering<'_> {
             group.carried.is_some() && group.tile_order.last() == group.carried.as_ref();
         let turns = axes.last().filter(|_| is_last_carried).map_or(1, Axis::tiles);
         let allocation = &schedule.allocation;
+        let owners = match &steps[..] {
+            [step] if axes.is_empty() => self.owners(group.root(), step),
+            _ => 1,
+        };
         Kernel {
-            tasks: axes.iter().map(Axis::tiles).product::<usize>() / turns,
+            tasks: axes.iter().map(Axis::tiles).product::<usize>() / turns * owners,
+            owners,
             axes,
             turns,
-            workers: group.workers,
+            workers: group.workers.max(owners),
             tile_bytes: allocation.held_bytes[number]
                 .saturating_add(allocation.packing_bytes[number]),
             staging_bytes: steps.iter().map(program::Step::staging_bytes).fold(0, usize::max),
             steps,
             shared_pages: self.shares_pages(group).then(|| self.buffer(group.root())),
+        }
+    }
+
+    /// As [`Kernel::owners`] has it.
+    fn owners(&self, id: ValueId, step: &program::Step) -> usize {
+        match &step.work {
+            Work::Nests(nests)
+                if step.written.is_update
+                    && step.clear.is_empty()
+                    && nests.len() == 1
+                    && nests[0].looks_up_its_output() =>
+            {
+                let row = nests[0].lanes.count(&step.ranges) * nests[0].rows.count(&step.ranges);
+                self.cost().row_owners(id, row)
+            }
+            _ => 1,
         }
     }
 

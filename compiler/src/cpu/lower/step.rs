@@ -6,7 +6,7 @@ use super::Lowering;
 use super::feed::Stream;
 use super::nest::Request;
 use crate::cpu::program::{Place, Step, Work, Written};
-use crate::cpu::schedule::{Group, Guard, Member, Outside, StepPlan};
+use crate::cpu::schedule::{Group, Member, Outside, StepPlan};
 use crate::graph::{Action, ComputeType, ExprId, Kind, Scalar, ValueId, VarSet};
 
 impl Lowering<'_> {
@@ -50,9 +50,9 @@ impl Lowering<'_> {
         let adds =
             plan.gemm.is_none() || carried.is_some() || matches!(outside, Some(Outside::Identity));
         let (fill, reach) = match (stage.action, outside) {
-            (Action::Reduce(reduction), _) if adds => (Some(reduction.identity(ty)), None),
+            (Action::Reduce(reduction), _) if adds => (Some(reduction.identity(ty)), Vec::new()),
             (_, Some(Outside::Filled { fill, reach })) => (Some(*fill), reach.clone()),
-            _ => (None, None),
+            _ => (None, Vec::new()),
         };
         let is_in_tile = matches!(self.program.buffers[request.output].place, Place::Tile { .. });
         let positions = self.access(request.output, &stage.target, &plan.loops.ranges).positions;
@@ -60,9 +60,10 @@ impl Lowering<'_> {
         Step {
             ranges: plan.loops.ranges.clone(),
             tiled: group.tile_order.iter().map(|&var| member.vars[var]).collect(),
+            halos: group.tile_order.iter().map(|&var| member.halos[var]).collect(),
             written: Written { buffer: request.output, positions, kept: stage.kept, is_update },
             opens_tile: is_in_tile && !is_update,
-            guard: guard.map(|Guard { condition, .. }| condition.clone()),
+            guard: guard.map_or(Vec::new(), |guard| guard.conditions.clone()),
             flag: flag.map(|(buffer, _)| buffer),
             clear: fill
                 .map_or(Vec::new(), |fill| self.clearing(&request, Scalar::number(ty, fill))),

@@ -68,8 +68,9 @@ impl Binding<'_> {
             let [longest, tiles, multiple] = axis.planned;
             axis.size = axis.range.end.div_ceil(tiles).next_multiple_of(multiple).min(longest);
         }
-        kernel.tasks =
-            kernel.axes.iter().map(|axis| axis.tiles()).product::<usize>() / kernel.turns;
+        kernel.tasks = kernel.axes.iter().map(|axis| axis.tiles()).product::<usize>()
+            / kernel.turns
+            * kernel.owners;
         kernel.steps.iter_mut().for_each(|step| self.step(step));
     }
 

@@ -24,6 +24,9 @@ pub const ALIGN: usize = 64;
 pub const HUGE_PAGE: usize = 2 << 20;
 /// The working memory of a sort, for each element of a line.
 pub const SORT_KEY_BYTES: usize = 16;
+/// Lines of up to this length may be sorted so many at a time, with a key of 8 bytes for each element.
+pub const NETWORK_LENGTH: usize = 1 << 12;
+pub const NETWORK_LINES: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Program {
@@ -128,6 +131,9 @@ pub struct Kernel {
     pub tasks: usize,
     /// How many consecutive tiles make up a task; 1 unless a reduction is carried along the last axis.
     pub turns: usize,
+    /// If more than 1, it is one nest and has no axes. Each task runs all of that, and skips the rows
+    /// of the output that another owns, by their position in the nest's first lookup.
+    pub owners: usize,
     pub workers: usize,
     pub steps: Vec<Step>,
     /// A worker's tiles and packed blocks, and after those its staging buffers or a sort's keys.
@@ -142,17 +148,19 @@ pub struct Step {
     pub ranges: Ranges,
     /// Its variable for each of the kernel's axes.
     pub tiled: SmallVec<[Var; 4]>,
+    /// For each of those, how far it runs past the end of a tile.
+    pub halos: SmallVec<[usize; 4]>,
     pub written: Written,
     /// Whether that is a tile's buffer, which it is the first to use.
     pub opens_tile: bool,
-    /// Points at which this is negative may be skipped.
-    pub guard: Option<Affine>,
+    /// Points at which any of these is negative may be skipped.
+    pub guard: Vec<Affine>,
     /// The buffer of a `bool` without which its work is skipped.
     pub flag: Option<usize>,
     /// Fill the outputs with the reduction's identity, or with what a map holds outside its guard.
     pub clear: Vec<Nest>,
-    /// Points at which this is negative need not be filled.
-    pub reach: Option<Affine>,
+    /// Points at which any of these is negative need not be filled.
+    pub reach: Vec<Affine>,
     /// A reduced variable that is tiled: its first tile clears the output, and each adds to it.
     pub carried: Option<Var>,
     pub work: Work,
@@ -371,6 +379,22 @@ impl Kernel {
     }
 }
 
+impl Nest {
+    /// Whether every access to its output is to the one row that its first lookup gives.
+    pub fn looks_up_its_output(&self) -> bool {
+        let Some(first) = self.lookups.first().filter(|first| first.slot == 0) else {
+            return false;
+        };
+        let key = |own: &Lookup| {
+            let table = &self.accesses[own.access];
+            (table.buffer, &table.positions, own.length, own.stride)
+        };
+        let mut slots = (0..self.accesses.len())
+            .filter(|&slot| self.accesses[slot].buffer == self.accesses[0].buffer);
+        slots.all(|slot| self.lookups.iter().any(|own| own.slot == slot && key(own) == key(first)))
+    }
+}
+
 impl Step {
     /// Its own nests, and those that clear its output and pack its matrices.
     pub fn nests(&self) -> impl Iterator<Item = &Nest> {
@@ -394,7 +418,10 @@ impl Step {
     /// What its keys take, if it sorts.
     pub(crate) fn key_bytes(&self) -> Option<usize> {
         let keys = match self.work {
-            Work::Scan { scan: Scan::Argsort, along, .. } => self.ranges[along].len(),
+            Work::Scan { scan: Scan::Argsort, along, .. } => {
+                let length = self.ranges[along].len();
+                length.max(length.min(NETWORK_LENGTH) * NETWORK_LINES * 8 / SORT_KEY_BYTES)
+            }
             Work::Scan { scan: Scan::Argtop, along, .. } => candidates(self.ranges[along].len()),
             _ => return None,
         };

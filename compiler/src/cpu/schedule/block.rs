@@ -4,7 +4,7 @@ use super::allocate::padded;
 use super::{Allocation, Context, Group, Guard, Member};
 use crate::cpu::cost::{CostModel, GemmPlan, LoopBox};
 use crate::cpu::program::{ALIGN, Blocking, Loop};
-use crate::graph::{Sizes, Strides, VarSet};
+use crate::graph::{Range, Sizes, Strides, VarSet};
 
 pub struct StepPlan {
     pub loops: LoopBox,
@@ -70,9 +70,11 @@ fn loop_box(
     let (mut ranges, mut lengths) = (stage.ranges(), Sizes::from_slice(&stage.extents));
     for var in group.outer.iter() {
         // A reader may take only the start of an axis.
-        (ranges[member.vars[var]], lengths[member.vars[var]]) = (group.loops[var], group.tile[var]);
+        let (own, halo) = (member.vars[var], member.halos[var]);
+        ranges[own] = Range { end: group.loops[var].end + halo, ..group.loops[var] };
+        lengths[own] = group.tile[var] + halo;
     }
-    let ragged = guard.map_or(VarSet::EMPTY, |guard| guard.condition.vars());
+    let ragged = guard.map_or(VarSet::EMPTY, Guard::vars);
     let is_whole = |&var: &usize| lengths[var] == stage.extents[var] && !ranges[var].is_counted;
     LoopBox {
         whole: stage.vars().without(ragged).iter().filter(is_whole).collect(),

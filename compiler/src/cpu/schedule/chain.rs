@@ -75,10 +75,12 @@ impl Chain {
     /// Whether a group uses the chain's values only at its own loop `var`.
     fn follows(&self, graph: &Graph, group: &Group, var: Var) -> bool {
         group.members.iter().all(|member| {
-            accesses(graph, member.value).all(|(storage, at)| {
-                let is_own = |axis: usize| graph.exprs.as_var(at[axis]) == Some(member.vars[var]);
-                self.axes.get(&storage).is_none_or(|axis| axis.is_some_and(is_own))
-            })
+            member.halos[var] == 0
+                && accesses(graph, member.value).all(|(storage, at)| {
+                    let is_own =
+                        |axis: usize| graph.exprs.as_var(at[axis]) == Some(member.vars[var]);
+                    self.axes.get(&storage).is_none_or(|axis| axis.is_some_and(is_own))
+                })
         })
     }
 }

@@ -2,14 +2,15 @@
 //!
 //! A kernel is tiled over some variables of its last stage. An earlier value joins if all its
 //! readers are in the kernel and take one of its axes along each of those variables, so nothing is
-//! computed twice. To admit a value that lacks one, the kernel may stop tiling that variable, as
+//! computed twice but the halo of a window. To admit a value that lacks one, the kernel may stop tiling that variable, as
 //! a softmax stops tiling along its rows. A value that later kernels read too may join the first of
 //! them, and is then stored whole.
 
 use smallvec::SmallVec;
 
 use super::{Aim, Context, Group, Member};
-use crate::graph::{Action, Home, ValueId, Var, VarSet};
+use crate::cpu::cost::Floor;
+use crate::graph::{Action, Affine, ExprId, Home, ValueId, Var, VarSet};
 
 /// Judging a member looks at all the others, so this keeps a long block's planning linear.
 const MOST_MEMBERS: usize = 128;
@@ -109,15 +110,15 @@ fn join(
     } else if !cx.flow.can_wait(graph, id, cx.flow.inputs(id), root) {
         return Err(Refusal::InputsChange);
     }
-    let (vars, outer) = followed_loops(cx, id, group);
+    let (member, outer) = as_member(cx, id, group, is_stored);
     // The tiles must cover all that later readers may take.
-    let is_covered = |var: Var| graph.stage(id).range(vars[var]) == group.loops[var];
+    let is_covered = |var: Var| graph.stage(id).range(member.vars[var]) == group.loops[var];
     let may_stop = matches!(graph.stage(root).action, Action::Check(_));
     if is_stored && (may_stop || !outer.iter().all(is_covered)) {
         return Err(Refusal::Shared);
     }
     let before = std::mem::replace(&mut group.outer, outer);
-    group.members.push(Member { value: id, vars, is_stored });
+    group.members.push(member);
     if pays(cx, group, before != outer, stakes) {
         return Ok(());
     }
@@ -126,29 +127,61 @@ fn join(
     Err(if outer.is_empty() { Refusal::NotFollowed } else { Refusal::Slower })
 }
 
-/// The variables that `id` would have as a member, and the outer loops along which every reader
-/// takes one of its axes.
-fn followed_loops(cx: Context<'_>, id: ValueId, group: &Group) -> (SmallVec<[Var; 6]>, VarSet) {
+/// With the outer loops along which every reader takes one of its axes.
+fn as_member(cx: Context<'_>, id: ValueId, group: &Group, is_stored: bool) -> (Member, VarSet) {
     let (graph, exprs, stage) = (cx.graph, &cx.graph.exprs, cx.graph.stage(id));
     let is_scanned = |var: Var| matches!(stage.action, Action::Scan(_, along) if along == var);
-    let var_of = |axis: usize| exprs.as_var(stage.target[axis]).filter(|&var| !is_scanned(var));
-    let plain: VarSet = (0..stage.target.len()).filter(|&axis| var_of(axis).is_some()).collect();
-    // For each loop, the axes that are still possible.
-    let mut axes: SmallVec<[VarSet; 6]> = smallvec::smallvec![plain; group.loops.len()];
+    // For each loop and each axis that is still possible: its variable, and the halo so far.
+    let plain =
+        stage.target.iter().map(|&at| Some((exprs.as_var(at).filter(|&var| !is_scanned(var))?, 0)));
+    let mut options: SmallVec<[SmallVec<[_; 6]>; 6]> =
+        smallvec::smallvec![plain.collect(); group.loops.len()];
     for reader in cx.flow.readers(id).iter().filter_map(|&reader| group.member(reader)) {
-        let reading = graph.stage(reader.value);
-        for (_, at) in graph.loads(&reading.roots()).filter(|load| load.0 == id) {
+        for (_, at) in graph.loads(&graph.stage(reader.value).roots()).filter(|load| load.0 == id) {
             for var in group.outer.iter() {
-                let follows = |&axis: &usize| {
-                    exprs.as_var(at[axis]) == Some(reader.vars[var])
-                        && reading.extents[reader.vars[var]] <= graph.value(id).shape[axis]
-                };
-                axes[var] = axes[var].iter().filter(follows).collect();
+                for ((option, &position), &length) in
+                    options[var].iter_mut().zip(at).zip(&graph.value(id).shape)
+                {
+                    let is_small = |&halo: &usize| {
+                        halo == 0
+                            || !is_stored && Floor::for_halo(halo).soft <= group.loops[var].end
+                    };
+                    *option = option.and_then(|(own, halo): (Var, usize)| {
+                        let needed = needed_halo(cx, group, reader, var, position, length)
+                            .filter(is_small)?;
+                        Some((own, halo.max(needed)))
+                    });
+                }
             }
         }
     }
-    let vars = axes.iter().map(|axes| axes.iter().next().and_then(var_of).unwrap_or(0)).collect();
-    (vars, group.outer.iter().filter(|&var| !axes[var].is_empty()).collect())
+    let chosen = |var: Var| options[var].iter().flatten().next().copied();
+    let (vars, halos) = (0..options.len()).map(|var| chosen(var).unwrap_or_default()).unzip();
+    let outer = group.outer.iter().filter(|&var| chosen(var).is_some());
+    (Member { value: id, vars, halos, is_stored }, outer.collect())
+}
+
+/// How far past a tile's end a `position` goes, if it follows the loop `var` on an axis of this length.
+fn needed_halo(
+    cx: Context<'_>,
+    group: &Group,
+    reader: &Member,
+    var: Var,
+    position: ExprId,
+    length: usize,
+) -> Option<usize> {
+    let (stage, position) = (cx.graph.stage(reader.value), cx.graph.exprs.as_affine(position)?);
+    if position.as_var() == Some(reader.vars[var]) {
+        return (stage.extents[reader.vars[var]] <= length).then_some(reader.halos[var]);
+    }
+    let (window, ranges) =
+        (position.clone().plus(-1, &Affine::var(reader.vars[var]))?, stage.ranges());
+    let (least, greatest) = window.interval(&ranges);
+    let follows = least >= 0
+        && window.shift.is_none()
+        && (window.vars() & group.tiled_vars(reader)).is_empty()
+        && position.is_within(length, &ranges);
+    follows.then(|| reader.halos[var] + greatest as usize)
 }
 
 /// Judges a group whose last member has just joined.
@@ -204,6 +237,14 @@ mod tests {
     #[test]
     fn a_value_that_each_tile_needs_whole_gets_its_own_kernel() {
         assert_eq!(kernels("[i, j] = x[i, j] / sum[a, b](x[a, b])", "x: f32 512 512"), 3);
+    }
+
+    #[test]
+    fn a_chain_of_stencils_holds_a_tile_and_its_halo() {
+        let source = "let y[i, j] = exp(x[i, j] + x[i + 2, j]); [i, j] = y[i, j] * y[i + 1, j] * y[i + 3, j]";
+        let program = Case::new(source, "x: f32 2053 1024").compile();
+        let [kernel] = &program.kernels[..] else { panic!("{program}") };
+        assert_eq!([&kernel.steps[0].halos[..], &kernel.steps[1].halos[..]], [[3], [0]]);
     }
 
     #[test]

@@ -29,6 +29,9 @@ pub struct Member {
     pub value: ValueId,
     /// For each of the group's outer loops, this stage's own variable.
     pub vars: SmallVec<[Var; 6]>,
+    /// For each of those, how far its part runs past the tile's end, for windows that read it.
+    /// The next tile computes that again.
+    pub halos: Sizes,
     /// Whether it outlives the tile, as the root does.
     pub is_stored: bool,
 }
@@ -58,7 +61,8 @@ impl Group {
             _ => stage.kept_vars(),
         };
         let vars = (0..stage.extents.len()).collect();
-        Self::new(vec![Member { value: root, vars, is_stored: true }], stage.ranges(), outer)
+        let halos = smallvec::smallvec![0; stage.extents.len()];
+        Self::new(vec![Member { value: root, vars, halos, is_stored: true }], stage.ranges(), outer)
     }
 
     pub fn root(&self) -> ValueId {
@@ -94,7 +98,7 @@ impl Group {
     pub fn part_shape(&self, graph: &Graph, member: &Member, tile: &[usize]) -> Option<Sizes> {
         let mut shape = graph.value(member.value).shape.clone();
         for var in self.outer.iter() {
-            shape[member.axis(graph, var)?] = tile[var];
+            shape[member.axis(graph, var)?] = tile[var] + member.halos[var];
         }
         Some(shape)
     }
@@ -155,6 +159,11 @@ impl Group {
         for member in self.members.iter().filter(decides) {
             let own = cx.floors(member.value);
             self.outer.iter().for_each(|var| floors[var] = floors[var].max(own[member.vars[var]]));
+        }
+        for (member, var) in
+            self.members.iter().flat_map(|own| self.outer.iter().map(move |var| (own, var)))
+        {
+            floors[var] = floors[var].max(Floor::for_halo(member.halos[var]));
         }
         for (floor, range) in floors.iter_mut().zip(&self.loops) {
             (floor.soft, floor.hard) = (floor.soft.min(range.end), floor.hard.min(range.end));

@@ -5,13 +5,25 @@
 //! that all its readers skip. A kernel applies a guard by shrinking each tile's box.
 
 use super::{Context, Group, group};
-use crate::graph::{Action, Affine, ExprId, Graph, Home, Kind, Mask, ValueId, Var};
+use crate::graph::{Action, Affine, ExprId, Graph, Home, Kind, Mask, ValueId, Var, VarSet};
 
 #[derive(Clone)]
 pub struct Guard {
-    /// The stage may skip the points at which this is negative.
-    pub condition: Affine,
+    /// The stage may skip the points at which any of these is negative. A window has two.
+    pub conditions: Conditions,
     pub outside: Outside,
+}
+
+type Conditions = Vec<Affine>;
+
+impl Guard {
+    fn new(conditions: Conditions, outside: Outside) -> Option<Self> {
+        (!conditions.is_empty()).then_some(Self { conditions, outside })
+    }
+
+    pub fn vars(&self) -> VarSet {
+        self.conditions.iter().fold(VarSet::EMPTY, |vars, own| vars | own.vars())
+    }
 }
 
 /// Why a point may be skipped.
@@ -20,10 +32,10 @@ pub enum Outside {
     /// Its term would not change the reduction.
     Identity,
     Unread,
-    /// The map has this value there. Where `reach` is negative, nothing reads even that.
+    /// The map has this value there. Where any of `reach` is negative, nothing reads even that.
     Filled {
         fill: f64,
-        reach: Option<Affine>,
+        reach: Conditions,
     },
 }
 
@@ -34,24 +46,25 @@ pub fn find_guards(cx: Context<'_>, groups: &[Group]) -> Vec<Option<Guard>> {
     if !graph.order.iter().any(|&id| exprs[graph.stage(id).body].has_condition) {
         return guards;
     }
-    let mut masks: Vec<Option<Mask>> = vec![None; graph.values.len()];
+    let mut masks: Vec<Vec<Mask>> = vec![Vec::new(); graph.values.len()];
     for &id in &graph.order {
-        let (stage, of_load) = (graph.stage(id), |load| mask_of_load(graph, load, &masks));
-        let mut found = exprs.conditions(stage.body, of_load).into_iter().filter_map(|condition| {
+        let (stage, of_load) = (graph.stage(id), |load| masks_of_load(graph, load, &masks));
+        let found = exprs.conditions(stage.body, of_load).into_iter().filter_map(|condition| {
             Some(Mask {
                 fill: exprs.outside(stage.body, stage.is_search(), &condition, of_load)?,
                 condition,
             })
         });
         if let Action::Reduce(reduction) = stage.action {
-            let mask = found.find(|mask| mask.fill == reduction.identity(exprs[stage.body].ty));
+            let idle = found.filter(|mask| mask.fill == reduction.identity(exprs[stage.body].ty));
             guards[id.get()] =
-                mask.map(|mask| Guard { condition: mask.condition, outside: Outside::Identity });
+                Guard::new(idle.map(|mask| mask.condition).collect(), Outside::Identity);
         } else if stage.action == Action::Map {
             let axis = |var| exprs.axis_of(&stage.target, var);
-            let mask = found
-                .find_map(|mask| Some(Mask { condition: renamed(&mask.condition, axis)?, ..mask }));
-            masks[id.get()] = mask;
+            let own = found.filter_map(|mask| {
+                Some(Mask { condition: renamed(&mask.condition, axis)?, ..mask })
+            });
+            masks[id.get()] = own.collect();
         }
     }
     for member in groups.iter().flat_map(|group| &group.members) {
@@ -59,10 +72,9 @@ pub fn find_guards(cx: Context<'_>, groups: &[Group]) -> Vec<Option<Guard>> {
         let is_plain =
             graph.storage(id) == id && !matches!(graph.stage(id).action, Action::Scan(..));
         let guard = if member.is_stored || cx.flow.is_updated(id) {
-            masks[id.get()].as_ref().and_then(|mask| filled(graph, id, mask))
+            filled(graph, id, &masks[id.get()])
         } else {
-            let demand = demand(cx, id, &guards).filter(|_| is_plain);
-            demand.map(|condition| Guard { condition, outside: Outside::Unread })
+            Guard::new(demand(cx, id, &guards), Outside::Unread).filter(|_| is_plain)
         };
         guards[id.get()] = guards[id.get()].take().or(guard);
     }
@@ -76,14 +88,16 @@ pub fn limit_fills(
     mut guards: Vec<Option<Guard>>,
 ) -> Vec<Option<Guard>> {
     for id in groups.iter().flat_map(Group::stored) {
-        if let Some(Guard { condition, outside: Outside::Filled { fill, .. } }) =
+        if let Some(Guard { conditions, outside: Outside::Filled { fill, .. } }) =
             guards[id.get()].clone()
             && !cx.flow.is_updated(id)
-            && demand(cx, id, &guards).as_ref() == Some(&condition)
         {
-            let offset = condition.offset.checked_add(overshoot(cx, id, groups, &guards));
-            let reach = offset.map(|offset| Affine { offset, ..condition.clone() });
-            guards[id.get()] = Some(Guard { condition, outside: Outside::Filled { fill, reach } });
+            let reach = demand(cx, id, &guards).into_iter().filter_map(|condition| {
+                let offset = condition.offset.checked_add(overshoot(cx, id, groups, &guards))?;
+                Some(Affine { offset, ..condition })
+            });
+            guards[id.get()] =
+                Guard::new(conditions, Outside::Filled { fill, reach: reach.collect() });
         }
     }
     guards
@@ -97,47 +111,54 @@ fn overshoot(cx: Context<'_>, id: ValueId, groups: &[Group], guards: &[Option<Gu
         let group = &groups[numbers[reader.get()]];
         let member = group.member(reader).expect("it is in its group");
         let mut lengths = cx.graph.stage(reader).extents.clone();
-        group.outer.iter().for_each(|var| lengths[member.vars[var]] = group.tile[var]);
-        let terms = guards[reader.get()].iter().flat_map(|guard| &guard.condition.terms);
-        let spans = terms.map(|&(var, step)| step.abs() * lengths[var] as i64);
-        spans.clone().sum::<i64>() - spans.max().unwrap_or(0)
+        group
+            .outer
+            .iter()
+            .for_each(|var| lengths[member.vars[var]] = group.tile[var] + member.halos[var]);
+        let conditions = guards[reader.get()].iter().flat_map(|guard| &guard.conditions);
+        let each = conditions.map(|condition| {
+            let spans = condition.terms.iter().map(|&(var, step)| step.abs() * lengths[var] as i64);
+            spans.clone().sum::<i64>() - spans.max().unwrap_or(0)
+        });
+        each.fold(0, i64::max)
     });
     each.fold(0, i64::max)
 }
 
 /// Later kernels may read any element of a stored map, so what it skips is filled.
-fn filled(graph: &Graph, id: ValueId, mask: &Mask) -> Option<Guard> {
+fn filled(graph: &Graph, id: ValueId, masks: &[Mask]) -> Option<Guard> {
     let (exprs, stage, value) = (&graph.exprs, graph.stage(id), graph.value(id));
     let is_plain = value.home == Home::Temporary && value.element == exprs[stage.body].ty.element();
-    let condition = renamed(&mask.condition, |axis| exprs.as_var(stage.target[axis]))?;
-    is_plain
-        .then_some(Guard { condition, outside: Outside::Filled { fill: mask.fill, reach: None } })
+    let fill = masks.first().filter(|_| is_plain)?.fill;
+    let alike = masks.iter().filter(|mask| mask.fill == fill);
+    let conditions =
+        alike.filter_map(|mask| renamed(&mask.condition, |axis| exprs.as_var(stage.target[axis])));
+    Guard::new(conditions.collect(), Outside::Filled { fill, reach: Vec::new() })
 }
 
-/// The guard that every reader of `id` has, in the variables of `id`.
-fn demand(cx: Context<'_>, id: ValueId, guards: &[Option<Guard>]) -> Option<Affine> {
+/// The conditions that every reader of `id` has, in the variables of `id`.
+fn demand(cx: Context<'_>, id: ValueId, guards: &[Option<Guard>]) -> Conditions {
     let (graph, exprs, target) = (cx.graph, &cx.graph.exprs, &cx.graph.stage(id).target);
-    let mut shared: Option<Affine> = None;
+    let mut shared: Option<Conditions> = None;
     for &reader in cx.flow.readers(id) {
-        let guard = guards[reader.get()].as_ref()?;
+        let Some(guard) = &guards[reader.get()] else { return Vec::new() };
         for (_, at) in graph.loads(&graph.stage(reader).roots()).filter(|load| load.0 == id) {
-            let own =
-                renamed(&guard.condition, |var| exprs.as_var(target[exprs.axis_of(at, var)?]))?;
-            if *shared.get_or_insert_with(|| own.clone()) != own {
-                return None;
-            }
+            let name = |var| exprs.as_var(target[exprs.axis_of(at, var)?]);
+            let own: Conditions =
+                guard.conditions.iter().filter_map(|own| renamed(own, name)).collect();
+            shared.get_or_insert_with(|| own.clone()).retain(|condition| own.contains(condition));
         }
     }
-    shared
+    shared.unwrap_or_default()
 }
 
-fn mask_of_load(graph: &Graph, id: ExprId, masks: &[Option<Mask>]) -> Option<Mask> {
-    let Kind::Load(value, at) = &graph.exprs[id].kind else { return None };
-    let mask = masks[value.get()].as_ref()?;
-    Some(Mask {
-        condition: renamed(&mask.condition, |axis| graph.exprs.as_var(at[axis]))?,
-        fill: mask.fill,
-    })
+fn masks_of_load(graph: &Graph, id: ExprId, masks: &[Vec<Mask>]) -> Vec<Mask> {
+    let Kind::Load(value, at) = &graph.exprs[id].kind else { return Vec::new() };
+    let each = masks[value.get()].iter().filter_map(|mask| {
+        let condition = renamed(&mask.condition, |axis| graph.exprs.as_var(at[axis]))?;
+        Some(Mask { condition, fill: mask.fill })
+    });
+    each.collect()
 }
 
 /// `condition` with each variable renamed, unless one has no name or two get the same.
@@ -162,6 +183,13 @@ mod tests {
             gemms.len() == 2 && gemms.iter().all(|line| line.contains("only where")),
             "{schedule}"
         );
+    }
+
+    #[test]
+    fn a_window_has_a_condition_for_each_side() {
+        let source = "[i] = sum[j](if j <= i && j > i - 64 { x[i, j] } else { 0 })";
+        let schedule = Case::new(source, "x: f32 512 512").after("schedule");
+        assert!(schedule.contains("i0 - i1 >= 0, -i0 + i1 + 63 >= 0"), "{schedule}");
     }
 
     #[test]

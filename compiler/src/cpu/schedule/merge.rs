@@ -51,6 +51,7 @@ pub fn merged(
         members.extend(group.members.iter().map(|member| Member {
             value: member.value,
             vars: chains.iter().map(|chain| member.vars[chain.vars[n]]).collect(),
+            halos: smallvec::smallvec![0; chains.len()],
             is_stored: member.is_stored && !is_private(graph.storage(member.value)),
         }));
     }

@@ -60,6 +60,8 @@ impl Scheduled {
             }
         }
         let guard = self.schedule.guards[id.get()].as_ref();
-        guard.map_or(Ok(()), |guard| write!(f, "; only where {} >= 0", guard.condition))
+        let tests =
+            guard.map(|guard| list(guard.conditions.iter().map(|own| format!("{own} >= 0"))));
+        tests.map_or(Ok(()), |tests| write!(f, "; only where {tests}"))
     }
 }

@@ -40,7 +40,7 @@ fn size_tile(cx: Context<'_>, group: &mut Group, guards: &[Option<Guard>]) {
     for var in cutting.order.clone() {
         let is_masked = group.members.iter().any(|member| {
             let guard = guards[member.value.get()].as_ref();
-            guard.is_some_and(|guard| guard.condition.vars().contains(member.vars[var]))
+            guard.is_some_and(|guard| guard.vars().contains(member.vars[var]))
         });
         cutting.cut(var, cutting.floors[var].soft, |tile, tasks, parts| {
             footprint(tile) > aim

@@ -12,7 +12,7 @@ pub fn check(program: &Program) -> Outcome {
         for step in &kernel.steps {
             for (n, (&var, axis)) in step.tiled.iter().zip(&kernel.axes).enumerate() {
                 let slicing = slicing.filter(|_| n == 0);
-                let is_tiled = slicing.map_or(axis.range.end, |own| own.extent)
+                let is_tiled = slicing.map_or(axis.range.end, |own| own.extent) + step.halos[n]
                     == step.ranges[var].end
                     && slicing.is_none_or(|own| own.size == axis.range.end);
                 require!(
@@ -67,30 +67,37 @@ fn check_held(
     used: &Use<'_>,
 ) -> Outcome {
     let buffer = &program.buffers[used.buffer];
-    // For each such axis: the variable, and the most values that it takes at a time.
-    let parts: Vec<(usize, usize, usize)> = match (&buffer.place, &step.work) {
+    // For each such axis: the variable, the most values that are written at a time, and how far
+    // past the variable the position may be.
+    let parts: Vec<(usize, usize, usize, i128)> = match (&buffer.place, &step.work) {
         (Place::Tile { axes, .. }, _) => {
+            let writer =
+                kernel.steps.iter().find(|own| own.written.buffer == used.buffer).unwrap_or(step);
             require!(
                 axes.len() == kernel.axes.len(),
                 OutOfRange,
                 "b{} is a tile of other loops",
                 used.buffer
             );
-            axes.iter()
-                .zip(&step.tiled)
-                .zip(&kernel.axes)
-                .map(|((&axis, &var), own)| (axis, var, own.size))
-                .collect()
+            let each = axes.iter().enumerate().map(|(n, &axis)| {
+                let spare = writer.halos[n] as i128 - step.halos[n] as i128;
+                (axis, step.tiled[n], kernel.axes[n].size + writer.halos[n], spare)
+            });
+            each.collect()
         }
         (Place::Slice { axis, .. }, _) => {
             let slicing = program.slicings.iter().find(|own| own.kernels.contains(&number));
             let slicing = slicing.filter(|own| own.buffers.contains(&used.buffer));
             require!(slicing.is_some(), OutOfRange, "b{} is used outside its slicing", used.buffer);
-            slicing.iter().map(|slicing| (*axis, step.tiled[0], slicing.size)).collect()
+            slicing
+                .iter()
+                .map(|slicing| (*axis, step.tiled[0], slicing.size, -(step.halos[0] as i128)))
+                .collect()
         }
         (Place::Packed(_), Work::Gemm(gemm)) => {
             let axes = (0..buffer.shape.len()).filter(|&var| buffer.shape[var] > 1);
-            axes.map(|var| (var, var, gemm.blocking.lengths[var].min(buffer.shape[var]))).collect()
+            axes.map(|var| (var, var, gemm.blocking.lengths[var].min(buffer.shape[var]), 0))
+                .collect()
         }
         (Place::Operand(_) | Place::Result(_), _) => return Ok(()),
         _ => Vec::new(),
@@ -98,10 +105,11 @@ fn check_held(
     for (axis, position) in used.access.positions.iter().enumerate() {
         let position = position.as_ref().map(|own| program.bound(own));
         let is_held = match parts.iter().find(|part| part.0 == axis) {
-            Some(&(_, var, length)) => {
+            Some(&(_, var, length, spare)) => {
+                let past = position.and_then(|own| own.plus(-1, &Affine::var(var)));
+                let past = past.map(|own| own.interval(&used.over));
                 length <= buffer.held[axis]
-                    && position
-                        .is_some_and(|own| program.are_equal(&own, &Affine::var(var), &used.over))
+                    && past.is_some_and(|(least, greatest)| least >= 0 && greatest <= spare)
             }
             None => position.map_or(buffer.held[axis] == buffer.shape[axis], |own| {
                 own.is_within(buffer.held[axis], &used.over)

@@ -124,10 +124,9 @@ fn points(step: &Step, nest: &Nest) -> Option<Ranges> {
 /// The longest that each of a step's variables gets in a tile.
 fn tile_lengths(kernel: &Kernel, step: &Step) -> Sizes {
     let mut lengths: Sizes = step.ranges.iter().map(|range| range.len()).collect();
-    step.tiled
-        .iter()
-        .zip(&kernel.axes)
-        .for_each(|(&var, axis)| lengths[var] = lengths[var].min(axis.size));
+    for ((&var, halo), axis) in step.tiled.iter().zip(&step.halos).zip(&kernel.axes) {
+        lengths[var] = lengths[var].min(axis.size + halo);
+    }
     lengths
 }
 

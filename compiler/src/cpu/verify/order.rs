@@ -4,28 +4,32 @@
 //! initialised memory, so that is safe. No such gap is allowed in a result.
 
 use super::{Outcome, Use, points, require, scalars, uses};
-use crate::cpu::program::{Place, Program, Step, Work};
-use crate::graph::{Affine, Range, Ranges, Var, VarSet};
+use crate::cpu::program::{Nest, Place, Program, Step, Work};
+use crate::graph::{Affine, Range, Ranges, VarSet};
 
 pub fn check(program: &Program) -> Outcome {
     check_written(program)?;
     for kernel in &program.kernels {
         let tiles: usize = kernel.axes.iter().map(|axis| axis.tiles()).product();
         require!(
-            kernel.tasks * kernel.turns == tiles,
+            kernel.tasks * kernel.turns == tiles * kernel.owners,
             Unwritten,
             "a kernel's tasks are not its tiles"
         );
+        let has_rows = matches!(&kernel.steps[..], [step] if kernel.axes.is_empty()
+            && step.written.is_update
+            && step.nests().count() == 1
+            && step.nests().all(Nest::looks_up_its_output));
+        require!(kernel.owners == 1 || has_rows, Race, "a kernel's owners share rows");
         for (n, axis) in kernel.axes.iter().enumerate().filter(|(_, axis)| axis.tiles() > 1) {
             let is_in_order = n + 1 == kernel.axes.len() && kernel.turns == axis.tiles();
-            let steps: Vec<_> = kernel.steps.iter().map(|step| (step, step.tiled[n])).collect();
-            check_apart(program, &steps, is_in_order)?;
+            check_apart(program, &kernel.steps.iter().collect::<Vec<_>>(), n, is_in_order)?;
         }
     }
     for slicing in &program.slicings {
         let steps =
             program.kernels[slicing.kernels.clone()].iter().flat_map(|kernel| &kernel.steps);
-        check_apart(program, &steps.map(|step| (step, step.tiled[0])).collect::<Vec<_>>(), true)?;
+        check_apart(program, &steps.collect::<Vec<_>>(), 0, true)?;
     }
     Ok(())
 }
@@ -166,18 +170,18 @@ fn check_covers(program: &Program, step: &Step, is_first: bool) -> Result<Ranges
         }
         _ => step.carried.is_none(),
     };
-    let may_skip = step.flag.is_some() || step.guard.is_some() && !is_scratch;
-    let is_cleared = step.clear.len() == planes + 1 && (step.reach.is_none() || is_scratch);
+    let may_skip = step.flag.is_some() || !step.guard.is_empty() && !is_scratch;
+    let is_cleared = step.clear.len() == planes + 1 && (step.reach.is_empty() || is_scratch);
     require!(overwrites && !may_skip || is_cleared, Unwritten, "b{} is not cleared", own.buffer);
     Ok(covered)
 }
 
-/// Each of the `steps` runs on one part of its variable, and then they all run on another: later if
+/// Each of the `steps` runs on one part of an `along` axis, and then they all run on another: later if
 /// the parts are `in_order`, and else perhaps at once.
-fn check_apart(program: &Program, steps: &[(&Step, Var)], in_order: bool) -> Outcome {
-    let all: Vec<_> = steps.iter().map(|(step, _)| uses(program, step)).collect();
-    for (n, &(writer, var)) in steps.iter().enumerate() {
-        let buffer = writer.written.buffer;
+fn check_apart(program: &Program, steps: &[&Step], along: usize, in_order: bool) -> Outcome {
+    let all: Vec<_> = steps.iter().map(|step| uses(program, step)).collect();
+    for (n, writer) in steps.iter().enumerate() {
+        let (buffer, var) = (writer.written.buffer, writer.tiled[along]);
         if matches!(program.buffers[buffer].place, Place::Tile { .. }) {
             continue;
         }
@@ -191,11 +195,11 @@ fn check_apart(program: &Program, steps: &[(&Step, Var)], in_order: bool) -> Out
             .collect();
         let is_carried = in_order && writer.carried == Some(var);
         require!(
-            !axes.is_empty() || is_carried,
+            (!axes.is_empty() || is_carried) && writer.halos[along] == 0,
             Race,
             "several parts of i{var} write an element of b{buffer}"
         );
-        for (m, (uses, &(_, own))) in all.iter().zip(steps).enumerate() {
+        for (m, (uses, user)) in all.iter().zip(steps).enumerate() {
             for used in
                 uses.iter().filter(|used| used.buffer == buffer && !(used.is_write && m == n))
             {
@@ -205,12 +209,13 @@ fn check_apart(program: &Program, steps: &[(&Step, Var)], in_order: bool) -> Out
                     else {
                         return false;
                     };
-                    let wanted = if m == n { declared.clone() } else { Affine::var(own) };
+                    let wanted =
+                        if m == n { declared.clone() } else { Affine::var(user.tiled[along]) };
                     (m == n || declared.as_var().is_some())
                         && program.are_equal(&wanted, position, &used.over)
                 };
                 require!(
-                    axes.iter().any(follows),
+                    axes.iter().any(follows) && user.halos[along] == 0,
                     Race,
                     "{} is in another part's elements",
                     used.access

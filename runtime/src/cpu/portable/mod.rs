@@ -19,7 +19,7 @@ pub(super) use self::primitives::find;
 use self::reductions::{Reduce, Search};
 use super::transfer::{self, Transfer};
 use super::{Block, Context, Slot};
-use crate::arguments::Strip;
+use crate::callee::Strip;
 use indicial_compiler::cpu::program::ALIGN;
 use indicial_compiler::cpu::program::{self, Microkernel, Operation, Picks, Sink};
 use indicial_compiler::graph::{ComputeType, Reduction, Scalar};

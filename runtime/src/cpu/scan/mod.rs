@@ -1,5 +1,6 @@
 //! Scans: work on whole lines along one variable.
 
+mod network;
 mod order;
 mod running;
 
@@ -11,7 +12,8 @@ use super::Slot;
 use super::gemm::for_each_block;
 use super::run::Worker;
 
-/// How many neighbouring lines are scanned together, so that memory is read in order.
+/// How many neighbouring lines are scanned together, so that memory is read in order, or that
+/// their steps overlap.
 const LINES: usize = 256;
 
 /// Rows go along the scan, and lanes across its lines.
@@ -39,9 +41,7 @@ pub(super) unsafe fn run(
     let read = if scan == Scan::Argtop { ranges.len() - 1 } else { along };
     let others = || (0..ranges.len()).filter(|&var| var != along && var != read);
     let step = |var: Var| output.strides[var].unsigned_abs();
-    let across = others()
-        .filter(|&var| ranges[var].len() > 1 && step(var) < step(along))
-        .min_by_key(|&var| step(var));
+    let across = others().filter(|&var| ranges[var].len() > 1).min_by_key(|&var| step(var));
     let loops: SmallVec<[_; 6]> =
         others().map(|var| (var, if Some(var) == across { LINES } else { 1 })).collect();
     for_each_block(ranges, &loops, |block| {

@@ -1,15 +1,15 @@
 //! `argsort` and `argtop`.
 
-use indicial_compiler::cpu::program::{SORT_KEY_BYTES, candidates};
+use indicial_compiler::cpu::program::{NETWORK_LENGTH, SORT_KEY_BYTES, candidates};
 use indicial_compiler::graph::{ComputeType, Scan};
 
-use super::Lines;
+use super::{Lines, network};
 
 /// How many elements an `argtop` tests at once against the worst that it would keep.
 const CHUNK: usize = 32;
 
 /// An element, and an integer in the elements' order in which both zeros are equal and NaN is last.
-trait Ranked: Copy + PartialOrd {
+pub(super) trait Ranked: Copy + PartialOrd {
     fn rank(self) -> u64;
 }
 
@@ -82,9 +82,13 @@ const _: () = assert!(size_of::<u128>() == SORT_KEY_BYTES);
 /// used by nothing else.
 pub(super) unsafe fn run(lines: &Lines, ty: ComputeType, scan: Scan, room: *mut u8) {
     let is_short = u32::try_from(lines.length).is_ok();
+    let takes_network = scan == Scan::Argsort && lines.count > 2 && lines.length <= NETWORK_LENGTH;
     // SAFETY: each arm names the lines' type.
     unsafe {
         match ty {
+            ComputeType::F32 if takes_network => network::argsort::<f32>(lines, room),
+            ComputeType::I32 if takes_network => network::argsort::<i32>(lines, room),
+            ComputeType::U32 if takes_network => network::argsort::<u32>(lines, room),
             ComputeType::F32 if is_short => lines.order::<f32, u64>(scan, room.cast()),
             ComputeType::I32 if is_short => lines.order::<i32, u64>(scan, room.cast()),
             ComputeType::U32 if is_short => lines.order::<u32, u64>(scan, room.cast()),

@@ -138,11 +138,23 @@ impl Lines {
         let advance = |state: &mut S, step: usize, line: usize| unsafe {
             at(self.to, step, line).write(next(state, at(self.from, step, line).read()))
         };
-        let mut first = open(0);
-        if self.count == 1 {
-            return (1..self.length).for_each(|step| advance(&mut first, step, 0));
+        if self.count == 1 || self.to.row.abs() < self.to.lane.abs() {
+            // Each step waits for the last, so a few lines take turns.
+            const TOGETHER: usize = 4;
+            let whole = self.count / TOGETHER * TOGETHER;
+            for line in (0..whole).step_by(TOGETHER) {
+                let mut states: [S; TOGETHER] = std::array::from_fn(|n| open(line + n));
+                for step in 1..self.length {
+                    (0..TOGETHER).for_each(|n| advance(&mut states[n], step, line + n));
+                }
+            }
+            for line in whole..self.count {
+                let mut state = open(line);
+                (1..self.length).for_each(|step| advance(&mut state, step, line));
+            }
+            return;
         }
-        let states = &mut [first; LINES][..self.count];
+        let states = &mut [open(0); LINES][..self.count];
         (1..self.count).for_each(|line| states[line] = open(line));
         let is_dense = [self.from.lane, self.to.lane] == [size_of::<T>() as i64; 2];
         for step in 1..self.length {

@@ -1,0 +1,140 @@
+//! Sums of products in which some terms do not exist.
+//!
+//! Making one factor 0 there keeps the sum a plain product, which runs as a GEMM. But 0 times an
+//! infinity or a NaN is NaN. So a second sum, which tests each term, stands in whenever another
+//! factor is not finite; otherwise the back ends skip it.
+
+use indicial_ir::{Function, NodeId, Op};
+
+use super::Builder;
+use super::reduce::UNROLLED_POINTS;
+use crate::error::Result;
+use crate::graph::{ExprId, Primitive, Reduction, VarSet};
+
+/// With fewer points, a GEMM does not repay looking for what is not finite.
+const LEAST_POINTS: usize = 1 << 9;
+
+/// The terms that a sum has beyond those that were written.
+pub struct Padding {
+    /// Whether a term is one that was written.
+    pub exists: ExprId,
+    /// Whether a factor that is multiplied by padding holds a number that is not finite, if one may.
+    pub is_spoilt: Option<ExprId>,
+}
+
+impl Builder<'_> {
+    /// The sum of `node`, if that is `if test { a * b } else { 0 }` for two matrices of which one
+    /// has all the indices of the test.
+    pub(super) fn masked_product(
+        &mut self,
+        summed: VarSet,
+        node: NodeId,
+    ) -> Result<Option<ExprId>> {
+        let block = &self.source.block;
+        let Op::Select { test, yes, no } = block.node(node).op else { return Ok(None) };
+        let is_product =
+            |branch: NodeId| matches!(block.node(branch).op, Op::Map(Function::Mul, _));
+        let (product, other) = if is_product(yes) { (yes, no) } else { (no, yes) };
+        if !is_product(product) || self.calls_rust() {
+            return Ok(None);
+        }
+        let (test, other, mut factors) = (self.lower(test)?, self.lower(other)?, Vec::new());
+        self.factors(product, &mut factors)?;
+        let Some([masked, plain]) = self.two_matrices(summed, test, &factors) else {
+            return Ok(None);
+        };
+        if self.graph.exprs.as_number(other) != Some(0.0) {
+            return Ok(None);
+        }
+        let exists = if product == yes { test } else { self.apply(Function::Not, &[test]) };
+        let is_exact = self.graph.exprs[plain.1].ty.is_integer();
+        let is_spoilt = if is_exact { None } else { self.may_spoil(plain.1)? };
+        let factors = vec![(masked.0, self.or_zero(exists, masked.1)), plain];
+        self.sum_of_existing_terms(summed, factors, &Padding { exists, is_spoilt }).map(Some)
+    }
+
+    /// The product of the factors that can take the `test`, and that of the rest, if they make a GEMM.
+    fn two_matrices(
+        &mut self,
+        summed: VarSet,
+        test: ExprId,
+        factors: &[(NodeId, ExprId)],
+    ) -> Option<[(NodeId, ExprId); 2]> {
+        let exprs = &self.graph.exprs;
+        let each = factors.iter().map(|factor| exprs[factor.1].vars);
+        let host = each
+            .filter(|&own| exprs[test].vars.without(own).is_empty())
+            .max_by_key(|own| own.len())?;
+        let (inside, rest): (Vec<_>, Vec<_>) =
+            factors.iter().partition(|factor| exprs[factor.1].vars.without(host).is_empty());
+        let other = rest
+            .iter()
+            .fold(VarSet::EMPTY, |vars, factor: &(_, ExprId)| vars | exprs[factor.1].vars);
+        let is_gemm = summed.without(host & other).is_empty()
+            && !host.without(other).is_empty()
+            && self.volume(host | other) >= LEAST_POINTS
+            && factors.iter().all(|factor| exprs[factor.1].ty == exprs[factors[0].1].ty);
+        let mut product = |all: Vec<(NodeId, ExprId)>| {
+            all.into_iter()
+                .filter(|_| is_gemm)
+                .reduce(|a, b| (a.0, self.apply(Function::Mul, &[a.1, b.1])))
+        };
+        Some([product(inside)?, product(rest)?])
+    }
+
+    pub(super) fn or_zero(&mut self, test: ExprId, value: ExprId) -> ExprId {
+        let zero = self.graph.exprs.number(self.graph.exprs[value].ty, 0.0);
+        self.apply(Primitive::Select, &[test, value, zero])
+    }
+
+    /// The `factors` are 0 where a term does not exist.
+    pub(super) fn sum_of_existing_terms(
+        &mut self,
+        summed: VarSet,
+        factors: Vec<(NodeId, ExprId)>,
+        padding: &Padding,
+    ) -> Result<ExprId> {
+        let terms = factors.iter().map(|factor| factor.1);
+        let product = terms.reduce(|product, term| self.apply(Function::Mul, &[product, term]));
+        let term = self.or_zero(padding.exists, product.expect("there is a factor"));
+        let Some(is_spoilt) = padding.is_spoilt else {
+            return self.contract_factors(summed, factors);
+        };
+        if self.volume(summed) <= UNROLLED_POINTS {
+            return self.reduce(Reduction::Sum, summed, term);
+        }
+        let term = self.or_zero(is_spoilt, term);
+        let sums =
+            [self.reduce(Reduction::Sum, summed, term)?, self.contract_factors(summed, factors)?];
+        Ok(self.apply(Primitive::Select, &[is_spoilt, sums[0], sums[1]]))
+    }
+
+    /// Whether any element of `factor` is not finite, unless it is a finite constant.
+    pub(super) fn may_spoil(&mut self, factor: ExprId) -> Result<Option<ExprId>> {
+        if self.graph.exprs.as_number(factor).is_some_and(f64::is_finite) {
+            return Ok(None);
+        }
+        // Counting in floats keeps the loop to one vector width.
+        let ty = self.graph.exprs[factor].ty;
+        let [zero, one] = [0.0, 1.0].map(|value| self.graph.exprs.number(ty, value));
+        let is_finite = self.apply(Function::IsFinite, &[factor]);
+        let mark = self.apply(Primitive::Select, &[is_finite, zero, one]);
+        let count = self.reduce(Reduction::Sum, self.graph.exprs[factor].vars, mark)?;
+        Ok(Some(self.apply(Function::Ne, &[count, zero])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Case;
+
+    #[test]
+    fn a_masked_product_is_a_gemm_that_skips_the_masked_tiles() {
+        let source = "[i, j] = sum[k](if k > i { a[k, i] * b[k, j] } else { 0 })";
+        let schedule = Case::new(source, "a: f32 512 512, b: f32 512 512").after("schedule");
+        assert!(
+            schedule.lines().any(|line| line.contains("GEMM") && line.contains("only where")),
+            "{schedule}"
+        );
+    }
+}
