@@ -17,8 +17,8 @@ pub(crate) mod isa;
     path = "jit/absent.rs"
 )]
 mod jit;
+mod line;
 mod link;
-mod lookups;
 mod nest;
 mod portable;
 mod run;

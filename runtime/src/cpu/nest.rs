@@ -4,8 +4,9 @@ use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
+use super::line::Line;
 use super::run::Worker;
-use super::{Executable, Slot, lookups};
+use super::{Executable, Slot};
 use indicial_compiler::cpu::program::{Body, Nest};
 use indicial_compiler::graph::{Range, Var};
 
@@ -68,39 +69,19 @@ pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
     for (var, range) in inside.iter().enumerate().filter(|(_, range)| range.start != 0) {
         advance(nest, slots, var, range.start as i64);
     }
-    let Some((&innermost, outer)) = nest.outer.split_last() else {
+    if nest.outer.is_empty() && nest.lookups.is_empty() {
         // SAFETY: the slots are at the start of a box inside the domain and the tile.
-        return unsafe {
-            if lookups::is_owned(nest, slots, (0, 0), worker.owner) {
-                lookups::apply(nest, slots, None);
-                run_streams(nest, slots, rows, lanes, worker);
-            }
-        };
-    };
+        return unsafe { run_streams(nest, slots, rows, lanes, worker) };
+    }
 
+    let (innermost, outer) =
+        nest.outer.split_last().map_or((None, &[][..]), |(last, rest)| (Some(*last), rest));
+    let mut line = Line::new(nest, innermost.map(|var| (var, inside[var].len())), rows * lanes);
     let mut steps: SmallVec<[usize; 6]> = smallvec::smallvec![0; outer.len()];
-    let mut used = Slots::from_slice(slots);
     'points: loop {
-        let visit = |step: usize, later: Option<usize>| {
-            for ((used, slot), access) in used.iter_mut().zip(&*slots).zip(&nest.accesses) {
-                *used = slot.moved_by(access.strides[innermost].wrapping_mul(step as i64));
-            }
-            // SAFETY: the slots are at a point of that box, as is the later one.
-            unsafe {
-                lookups::apply(nest, &mut used, later.map(|later| (innermost, later - step)));
-                run_streams(nest, &mut used, rows, lanes, worker);
-            }
-        };
-        // SAFETY: the slots are at the start of a line of the box.
+        // SAFETY: the slots are at the start of a line of that box, and are moved to its points.
         unsafe {
-            lookups::along(
-                nest,
-                slots,
-                (innermost, inside[innermost].len()),
-                rows * lanes,
-                worker.owner,
-                visit,
-            )
+            line.visit(slots, worker.owner, |moved| run_streams(nest, moved, rows, lanes, worker))
         };
         for (step, &var) in steps.iter_mut().zip(outer).rev() {
             let next = if *step + 1 < inside[var].len() { *step + 1 } else { 0 };
@@ -114,7 +95,7 @@ pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
     }
 }
 
-/// Runs a plane as planes of distant rows, and then the rows that are left over.
+/// Runs a plane as planes of distant rows or as bundles of short ones, and then the rows that are left over.
 #[inline(always)]
 unsafe fn run_streams(
     nest: &Nest,
@@ -135,6 +116,18 @@ unsafe fn run_streams(
         }
         slots.iter_mut().for_each(|slot| *slot = slot.moved(apart * (nest.streams - 1), 0));
         rows %= nest.streams;
+    }
+    if let Some((height, microkernel)) = nest.bundle.filter(|bundle| bundle.0 <= rows) {
+        let bundles =
+            slots.iter().map(|slot| Slot { row: slot.row.wrapping_mul(height as i64), ..*slot });
+        let (microkernel, context) =
+            (&worker.executable.microkernels[microkernel], worker.context(&nest.constants));
+        // SAFETY: each row of this plane is that many of the caller's, as the microkernel wants them.
+        unsafe {
+            microkernel.run(&mut bundles.collect::<Slots>(), rows / height, lanes * height, context)
+        };
+        slots.iter_mut().for_each(|slot| *slot = slot.moved(rows / height * height, 0));
+        rows %= height;
     }
     if rows > 0 {
         // SAFETY: the slots are at the first row that is left.

@@ -135,10 +135,26 @@ impl CostModel<'_> {
         let free = nest.rows.without(lanes.vars());
         let rows =
             free.iter().map(|var| Loop::grown(var, free, lengths, *whole, &strides, usize::MAX));
-        let rows = rows.max_by_key(|rows| rows.longest(lengths)).filter(|_| shuffles > 0.0)?;
+        let rows = rows.max_by_key(|rows| rows.longest(lengths))?;
+        let is_near =
+            |own: &AccessPattern| own.unit >= 4 && (0..=128).contains(&rows.stride(&own.strides));
+        let is_dense = rows.stride(&output.strides) == output.unit * count as i64;
+        let bundled = if is_dense && nest.patterns.iter().all(is_near) {
+            self.bundled_rows(count, nest.widest)
+        } else {
+            1
+        };
+        if bundled > 1 {
+            shuffles += nest.patterns.len() as f64;
+        }
         let per_row = 2.0 + 60.0 / rows.longest(lengths).min(64) as f64;
-        let cycles = (nest.operations / 2.0 + shuffles + per_row) / count as f64;
-        Some((cycles, Loops { lanes, rows, picks: true }))
+        let cycles = (nest.operations / 2.0 + shuffles + per_row) / (count * bundled) as f64;
+        (shuffles > 0.0).then_some((cycles, Loops { lanes, rows, picks: true }))
+    }
+
+    /// How many short rows one vector should take. Only AVX-512 picks lanes in a few instructions.
+    pub fn bundled_rows(&self, lanes: usize, widest: usize) -> usize {
+        if self.target.vector_bytes == 64 { (64 / widest / lanes).max(1) } else { 1 }
     }
 
     /// Whether a microkernel reads short elements that are this many bytes apart faster than

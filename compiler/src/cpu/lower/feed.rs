@@ -10,6 +10,7 @@ use crate::cpu::program::{
     ALIGN, Access, Body, Instruction, Lookup, Loop, Microkernel, Neighbour, Nest, Operation, Sink,
     Staging, Transfer,
 };
+use crate::cpu::vector::lower::widest;
 use crate::graph::Var;
 
 /// A buffer that is too large for a core's own caches.
@@ -47,7 +48,9 @@ impl Builder<'_, '_> {
         let (mut steps, mut streamed) =
             (Vec::with_capacity(self.slots.len() + self.lookups.len()), 0);
         for (slot, Slot { access, .. }) in self.slots.iter().enumerate() {
-            let is_beside = |own: &Neighbour| own.slot == slot && own.bytes.abs() <= ALIGN as i64;
+            let is_beside = |own: &Neighbour| {
+                own.slot == slot && (self.picks || own.bytes.abs() <= ALIGN as i64)
+            };
             let is_direct = slot < MARKED_SLOTS
                 && staged.iter().all(|staging| staging.slot != slot)
                 && !neighbours.iter().any(is_beside);
@@ -76,6 +79,8 @@ impl Builder<'_, '_> {
             .map(|(slot, own)| u16::from(is_shared(own)) << slot);
         let shared = if matches!(sink, Sink::ReduceLanes(_)) { marks.sum() } else { 0 };
 
+        let (length, is_bundled) = (self.longest(&self.lanes), self.picks && staged.is_empty());
+        let mut bundle = None;
         let Self {
             lowering, request, lanes, rows, slots, lookups, instructions, constants, ..
         } = self;
@@ -92,6 +97,18 @@ impl Builder<'_, '_> {
                     streamed,
                     shared,
                 };
+                let most = if is_bundled {
+                    lowering.cost().bundled_rows(length, widest(&microkernel))
+                } else {
+                    1
+                };
+                let mut options = (2..=most).rev();
+                bundle = options.find_map(|rows| {
+                    Some((
+                        rows,
+                        lowering.add_microkernel(microkernel.bundled(&steps, length, rows)?),
+                    ))
+                });
                 Body::Microkernel(lowering.add_microkernel(microkernel))
             }
         };
@@ -116,6 +133,7 @@ impl Builder<'_, '_> {
             staged,
             constants,
             body,
+            bundle,
         }
     }
 

@@ -154,6 +154,7 @@ impl Lowering<'_> {
                 staged: Vec::new(),
                 constants: Vec::new(),
                 body: Body::Fill(copy, value),
+                bundle: None,
             }
         });
         nests.collect()

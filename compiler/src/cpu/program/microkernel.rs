@@ -67,10 +67,14 @@ impl Picks {
 
     /// For the points of `lanes`, given the strides and an element's size in bytes.
     pub fn new(lanes: &Loop, strides: &[i64], lengths: &[usize], unit: i64) -> Option<Self> {
-        let count = Some(lanes.longest(lengths)).filter(|&count| count <= Self::MOST_LANES)?;
-        let mut picks = Self { offsets: [0; Self::MOST_LANES], lanes: count as u8 };
-        for (own, bytes) in picks.offsets.iter_mut().zip(lanes.offsets(strides, lengths)) {
-            let is_inside = (0..Self::WINDOW).contains(&bytes) && bytes % unit == 0;
+        (lanes.longest(lengths) <= Self::MOST_LANES)
+            .then(|| Self::of_bytes(&lanes.offsets(strides, lengths), unit))?
+    }
+
+    fn of_bytes(offsets: &[i64], unit: i64) -> Option<Self> {
+        let mut picks = Self { offsets: [0; Self::MOST_LANES], lanes: offsets.len() as u8 };
+        for (own, bytes) in picks.offsets.get_mut(..offsets.len())?.iter_mut().zip(offsets) {
+            let is_inside = (0..Self::WINDOW).contains(bytes) && bytes % unit == 0 && unit >= 4;
             *own = is_inside.then_some((bytes / unit) as u8)?;
         }
         Some(picks)
@@ -78,6 +82,16 @@ impl Picks {
 
     pub fn offsets(&self) -> &[u8] {
         &self.offsets[..self.lanes.into()]
+    }
+
+    /// Those of several rows, which are `down` bytes apart.
+    fn repeated(offsets: &[u8], rows: usize, down: i64, unit: i64) -> Option<Self> {
+        let each = (0..rows as i64).flat_map(|row| {
+            offsets
+                .iter()
+                .map(move |&own| row.wrapping_mul(down).wrapping_add(i64::from(own) * unit))
+        });
+        Self::of_bytes(&each.collect::<Vec<_>>(), unit)
     }
 
     /// Those of one of the `parts` that each element has, counted in parts.
@@ -160,6 +174,30 @@ impl Microkernel {
             Operation::Pick(_, picks) => Some(picks.offsets().len()),
             _ => None,
         })
+    }
+
+    /// For one that stores a few `lanes`: the same for several rows in one vector. The `steps` are
+    /// those of its nest.
+    pub fn bundled(&self, steps: &[[i64; 3]], lanes: usize, rows: usize) -> Option<Self> {
+        let is_dense = steps[0][0] == (lanes * self.ty().bytes()) as i64;
+        let mut bundled = Some(self)
+            .filter(|own| is_dense && own.sink == Sink::Store && own.narrowed.is_none())?
+            .clone();
+        for Instruction { operation, ty, .. } in &mut bundled.instructions {
+            let (slot, offsets): (_, Vec<u8>) = match *operation {
+                Operation::Splat(slot) if steps[slot][0] == 0 => continue,
+                Operation::Constant(_) | Operation::Apply(_) => continue,
+                Operation::Splat(slot) => (slot, vec![0; lanes]),
+                Operation::Load(slot) => (slot, (0..lanes as u8).collect()),
+                Operation::Pick(slot, picks) => (slot, picks.offsets().into()),
+                _ => return None,
+            };
+            *operation = Operation::Pick(
+                slot,
+                Picks::repeated(&offsets, rows, steps[slot][0], ty.bytes() as i64)?,
+            );
+        }
+        Some(bundled)
     }
 
     /// The type of its results.

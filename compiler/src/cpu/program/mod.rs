@@ -307,6 +307,8 @@ pub struct Nest {
     pub staged: Vec<Staging>,
     pub constants: Vec<Scalar>,
     pub body: Body,
+    /// If its rows are short: how many a vector holds, and the [`Microkernel::bundled`] for those.
+    pub bundle: Option<(usize, usize)>,
 }
 
 /// How a GEMM is cut into blocks, so that one block of B stays in cache.

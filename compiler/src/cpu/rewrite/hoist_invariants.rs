@@ -119,7 +119,13 @@ impl Hoisting<'_> {
                 || CostModel::new(self.graph, self.target).pattern(*value, at, self.ranges.len());
             let mut long =
                 expr.vars.iter().filter(|&var| stage.extents[var] >= 8 * SHORT).peekable();
+            // A map's lanes follow its last axis, and what lacks that is only broadcast.
+            let last = stage.target.last().and_then(|&at| self.graph.exprs.as_var(at));
+            let is_broadcast = stage.action == Action::Map
+                && last
+                    .is_some_and(|var| stage.extents[var] >= 2 * SHORT && !expr.vars.contains(var));
             return matches!(self.graph.value(*value).home, Home::Operand(_))
+                && !is_broadcast
                 && repeats >= 64
                 && stage.volume_of(expr.vars) <= 1 << 18
                 && long.peek().is_some()

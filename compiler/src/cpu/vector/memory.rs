@@ -107,7 +107,12 @@ impl<A: Place> Section<A> {
             start = first + width;
         }
         let merged = merged.expect("there is a lane");
-        if is_settled { merged } else { merged.with(Op::Permute(sources), &[merged]) }
+        let is_in_order = offsets.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+        if is_settled || is_in_order {
+            merged
+        } else {
+            merged.with(Op::Permute(sources), &[merged])
+        }
     }
 
     pub fn store(&self, at: A, value: &[Value<'_, A>]) {

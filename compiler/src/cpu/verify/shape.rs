@@ -93,6 +93,16 @@ pub fn check_collapsed_loops(program: &Program, step: &Step) -> Outcome {
             Body::Microkernel(number) => &program.microkernels[number].instructions[..],
             _ => &[],
         };
+        if let (Some((rows, bundled)), Body::Microkernel(number)) = (nest.bundle, &nest.body) {
+            let wanted = program.microkernels[*number].bundled(
+                &nest.steps,
+                nest.lanes.longest(&lengths),
+                rows,
+            );
+            let agrees =
+                wanted.as_ref() == Some(&program.microkernels[bundled]) && nest.staged.is_empty();
+            require!(agrees, Malformed, "the bundle is not that of the rows in {nest}");
+        }
         let mut picked = vec![None; nest.accesses.len()];
         for instruction in instructions {
             if let Operation::Pick(slot, picks) = instruction.operation {
@@ -170,7 +180,8 @@ fn check_nest(program: &Program, kernel: &Kernel, step: &Step, nest: &Nest) -> O
     };
     check_whole(step, &[&nest.rows, &nest.lanes], is_whole)?;
     if let Body::Microkernel(number) = nest.body
-        && let Some(lanes) = program.microkernels[number].picked_lanes()
+        && let Some(lanes) =
+            program.microkernels[nest.bundle.map_or(number, |own| own.1)].picked_lanes()
     {
         // With one more variable outside them, all of the lanes are inner.
         let inner = Loop(nest.lanes.0.iter().copied().chain([0]).collect());

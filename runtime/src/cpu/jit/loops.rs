@@ -8,7 +8,7 @@ use std::mem::offset_of;
 
 use smallvec::smallvec;
 
-use indicial_compiler::cpu::program::{Instruction, Microkernel, Operation, Sink};
+use indicial_compiler::cpu::program::{ALIGN, Instruction, Microkernel, Operation, Sink};
 use indicial_compiler::cpu::vector::{Op, Place, Progress, lower};
 use indicial_compiler::graph::{Reduction, Scalar};
 use indicial_compiler::math::Real;
@@ -213,6 +213,16 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// How far the picks from a slot reach.
+    fn picked_bytes(&self, slot: usize) -> Option<usize> {
+        self.microkernel.instructions.iter().find_map(|own| match own.operation {
+            Operation::Pick(from, picks) if from == slot => {
+                Some((usize::from(*picks.offsets().iter().max()?) + 1) * own.ty.bytes())
+            }
+            _ => None,
+        })
+    }
+
     /// The microkernel's values in one of the rows, given those of the first unless it is the first.
     fn values<'s>(
         &self,
@@ -226,7 +236,13 @@ impl<'a> Writer<'a> {
         let at = |slot: usize| self.address(slot, row, self.unit(slot));
         for slot in (0..u16::BITS as usize).filter(|&slot| is_marked(streamed, slot)) {
             let ahead = entry(slot).further(offset_of!(Slot, ahead));
-            section.push(Op::Prefetch(at(slot), ahead), self.microkernel.ty(), &[]);
+            for line in (0..self.picked_bytes(slot).unwrap_or(1)).step_by(ALIGN) {
+                section.push(
+                    Op::Prefetch(at(slot).further(line), ahead),
+                    self.microkernel.ty(),
+                    &[],
+                );
+            }
         }
         let values =
             lower::values(self.microkernel, |&Instruction { operation, ty, .. }, offsets| {

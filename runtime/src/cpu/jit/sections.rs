@@ -104,7 +104,7 @@ impl Assembler {
             self.locate(SPARE, lanes);
             self.scalar(Add, SPARE, ahead.field(0));
         }
-        // A row that is picked from has no step, and fills about a line.
+        // A row that is picked from has no step, and is prefetched line by line.
         let bytes = if lanes.scale == 0 { ALIGN } else { self.target.lanes() * lanes.scale };
         for line in ((copy * bytes).next_multiple_of(ALIGN)..(copy + 1) * bytes).step_by(ALIGN) {
             self.prefetch(Address::at(SPARE, line), Level::Second);

@@ -16,7 +16,7 @@ const POSITION_BITS: u32 = NETWORK_LENGTH.ilog2();
 /// The lines are valid, go from `T` to `i64`, and are at most [`NETWORK_LENGTH`] long. `room` is
 /// aligned, holds their keys, and is used by nothing else.
 pub(super) unsafe fn argsort<T: Ranked>(lines: &Lines, room: *mut u8) {
-    let sort = vectorised!(|keys: &mut [Keys]| merge_exchange(keys));
+    let sort = vectorised!(|keys: &mut [Keys]| bitonic_sort(keys));
     for first in (0..lines.count).step_by(NETWORK_LINES) {
         let count = NETWORK_LINES.min(lines.count - first);
         // SAFETY: each position is on one of the lines, and the keys are written before they are borrowed.
@@ -46,31 +46,60 @@ pub(super) unsafe fn argsort<T: Ranked>(lines: &Lines, room: *mut u8) {
     }
 }
 
-/// Batcher's merge exchange, which takes any length.
+/// Batcher's bitonic sort, in the form that always puts the lesser first. Keys past the end count as
+/// infinite, and so never move. Up to three levels are taken at a time, in registers.
 #[inline(always)]
-fn merge_exchange(keys: &mut [Keys]) {
-    let top = keys.len().next_power_of_two() / 2;
-    let halving =
-        || std::iter::successors(Some(top), |own| Some(own / 2)).take_while(|&own| own > 0);
-    for bit in halving() {
-        exchange(keys, bit, 0, bit);
-        for span in halving().take_while(|&span| span > bit) {
-            exchange(keys, bit, bit, span - bit);
+fn bitonic_sort(keys: &mut [Keys]) {
+    for merged in 1..=keys.len().next_power_of_two().ilog2() {
+        let first = (merged - 1) % 3 + 1;
+        match first {
+            1 => levels::<2, true>(keys, 1 << merged),
+            2 => levels::<4, true>(keys, 1 << merged),
+            _ => levels::<8, true>(keys, 1 << merged),
+        }
+        for left in (3..=merged - first).rev().step_by(3) {
+            levels::<8, false>(keys, 1 << left);
         }
     }
 }
 
-/// Orders each key whose place has `wanted` for this `bit`, and the one a `distance` after it.
+/// The levels that cut each `block` into `PARTS`. A merge's first level `MIRRORS` the upper half.
 #[inline(always)]
-fn exchange(keys: &mut [Keys], bit: usize, wanted: usize, distance: usize) {
-    let mut at = wanted;
-    while let (Some(&a), Some(&b)) = (keys.get(at), keys.get(at + distance)) {
-        for lane in 0..NETWORK_LINES {
-            keys[at][lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
+fn levels<const PARTS: usize, const MIRRORS: bool>(keys: &mut [Keys], block: usize) {
+    let part = block / PARTS;
+    for start in (0..keys.len()).step_by(block) {
+        for within in 0..part {
+            let place = |n: usize| {
+                start
+                    + n * part
+                    + if MIRRORS && n >= PARTS / 2 { part - 1 - within } else { within }
+            };
+            let mut held = [[f64::INFINITY; NETWORK_LINES]; PARTS];
+            for (n, own) in held.iter_mut().enumerate() {
+                *own = *keys.get(place(n)).unwrap_or(&[f64::INFINITY; NETWORK_LINES]);
+            }
+            exchange(&mut held, if MIRRORS { PARTS - 1 } else { PARTS / 2 });
+            exchange(&mut held, PARTS / 4);
+            exchange(&mut held, PARTS / 8);
+            for (n, own) in held.into_iter().enumerate() {
+                if let Some(key) = keys.get_mut(place(n)) {
+                    *key = own;
+                }
+            }
         }
-        for lane in 0..NETWORK_LINES {
-            keys[at + distance][lane] = if a[lane] > b[lane] { a[lane] } else { b[lane] };
+    }
+}
+
+/// Orders each pair whose places differ in these `bits`.
+#[inline(always)]
+fn exchange<const PARTS: usize>(held: &mut [Keys; PARTS], bits: usize) {
+    for low in 0..PARTS {
+        if low < low ^ bits {
+            let (a, b) = (held[low], held[low ^ bits]);
+            for lane in 0..NETWORK_LINES {
+                held[low][lane] = if a[lane] < b[lane] { a[lane] } else { b[lane] };
+                held[low ^ bits][lane] = if a[lane] > b[lane] { a[lane] } else { b[lane] };
+            }
         }
-        at = ((at | bit) + 1) & !bit | wanted;
     }
 }
