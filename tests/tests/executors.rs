@@ -26,7 +26,7 @@ fn dense_layer() {
 
 #[test]
 fn the_plan_names_the_executor_that_was_asked_for() {
-    for executor in ["portable", "avx2", "avx512"] {
+    for executor in ["portable", "neon", "avx2", "avx512"] {
         let printed = child("dense_layer", executor);
         let is_missing = executor != "portable" && printed.contains("this processor does not have");
         assert!(is_missing || printed.matches(&format!("; {executor}")).count() == 2, "{printed}");
@@ -35,7 +35,7 @@ fn the_plan_names_the_executor_that_was_asked_for() {
 
 #[test]
 fn an_unknown_executor_is_an_error() {
-    assert!(child("dense_layer", "neon").contains("INDICIAL_CPU is `neon`, but must be"));
+    assert!(child("dense_layer", "sve").contains("INDICIAL_CPU is `sve`, but must be"));
 }
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -76,6 +76,6 @@ mod hardened {
     #[test]
     fn the_portable_executor_runs_where_code_cannot_be_emitted() {
         let printed = super::child("hardened::dense_layer", "");
-        assert_eq!(printed.matches("; portable)").count(), 2, "{printed}");
+        assert_eq!(printed.matches("portable, because the system refuses").count(), 2, "{printed}");
     }
 }

@@ -1,13 +1,15 @@
 //! The executor against the oracle, on generated programs.
 //!
-//! `INDICIAL_SEEDS=5000..6000` runs other seeds than the usual ones.
+//! `INDICIAL_SEEDS=5000..6000` runs other seeds than the usual ones, and `INDICIAL_SHARE=4` a
+//! quarter of those.
 
 use std::ops::Range;
 
 use indicial::Gpu;
 use indicial_oracle::{
-    Verdict, compare, compare_drifting_sum, compare_gradient, compare_pairwise, compare_pullback,
-    compare_reuse, compare_sum, on_smaller_machine, require_agreement, sweep_memory,
+    Verdict, compare, compare_drifting_sum, compare_gradient, compare_idiom, compare_pairwise,
+    compare_pullback, compare_reuse, compare_sum, on_smaller_machine, require_agreement,
+    sweep_memory,
 };
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
@@ -57,6 +59,12 @@ fn gradients_match_central_differences_when_planned_as_if_huge() {
 #[test]
 fn pairwise_programs_agree_when_planned_as_if_huge() {
     check_shrunk(compare_pairwise, 1200, 60_000..60_400, |seed| 10 + seed as u32 % 7);
+}
+
+/// These reach the passes and the accesses that look for one shape of block.
+#[test]
+fn idioms_agree() {
+    check_shrunk(compare_idiom, 700, 70_000..71_500, |seed| seed as u32 % 17);
 }
 
 #[test]

@@ -112,7 +112,8 @@ fn every_function_keeps_its_bound<T: Format>() {
         [0.0, -0.0, 1.0, -1.0, 0.5, -3.0, 2.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN]
             .map(T::of);
     let crossed = specials.iter().flat_map(|&x| specials.map(|y| (x, y)));
-    let pairs: Vec<(T, T)> = x.into_iter().zip(y).chain(crossed).collect();
+    let pairs: Vec<(T, T)> =
+        x.into_iter().zip(y).step_by(indicial_oracle::share()).chain(crossed).collect();
     let (x, y): (Vec<T>, Vec<T>) = pairs.iter().copied().unzip();
     let mut failures = Vec::new();
     macro_rules! check {
@@ -133,6 +134,26 @@ fn single_precision() {
 #[test]
 fn double_precision() {
     every_function_keeps_its_bound::<f64>();
+}
+
+/// Random pairs seldom give a power that is far from 1 and yet finite, where errors are greatest.
+#[test]
+fn powers_keep_their_bound_across_the_whole_range() {
+    fn sweep<T: Format>(reach: f64) {
+        let mut random = fastrand::Rng::with_seed(3);
+        let pairs = (0..6000 / indicial_oracle::share()).map(|_| {
+            let ln = (random.f64() - 0.5) * [1e-4, 0.7, 3.0, 80.0][random.usize(..4)];
+            (T::of(ln.exp()), T::of(reach * (2.0 * random.f64() - 1.0) / ln))
+        });
+        let pairs: Vec<_> = pairs.collect();
+        let (x, y): (Vec<T>, Vec<T>) = pairs.iter().copied().unzip();
+        assert_eq!(
+            judge("pow", &pairs, &tensor!([i] = pow(x[i], y[i])).to_vec(), precise::pow),
+            None
+        );
+    }
+    sweep::<f32>(104.0);
+    sweep::<f64>(746.0);
 }
 
 #[test]

@@ -36,6 +36,13 @@ impl Case {
         Self::lower(seed, generate::pairwise(&mut random, points), random)
     }
 
+    /// One of a shape that some pass looks for.
+    pub fn idiom(seed: u64, points: usize) -> Result<Self, String> {
+        let mut random = Rng::with_seed(seed);
+        let case = Self::lower(seed, generate::idiom(&mut random, points), random)?;
+        if case.has_consistent_sizes() { Ok(case) } else { Err(case.report("its sizes disagree")) }
+    }
+
     pub fn lower(seed: u64, program: Program, random: Rng) -> Result<Self, String> {
         let tokens =
             program.source.parse().map_err(|error| program.report(seed, &format!("{error}")))?;

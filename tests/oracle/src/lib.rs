@@ -30,5 +30,5 @@ pub use crate::gradients::{compare_gradient, compare_pullback};
 pub use crate::memory::{Sweep, sweep_memory};
 pub use crate::reuse::compare_reuse;
 pub use crate::sums::{compare_drifting_sum, compare_sum};
-pub use crate::values::{compare, compare_pairwise, compile};
-pub use crate::verdict::{Verdict, require_agreement};
+pub use crate::values::{compare, compare_idiom, compare_pairwise, compile};
+pub use crate::verdict::{Verdict, require_agreement, share};

@@ -40,6 +40,15 @@ pub fn compare_pairwise(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<V
     compare_case(&Case::pairwise(seed, points)?, gpu)
 }
 
+/// Likewise for a block of a shape that some pass looks for, with operands of about `points` elements.
+///
+/// # Errors
+///
+/// As for [`compare`].
+pub fn compare_idiom(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    compare_case(&Case::idiom(seed, points)?, gpu)
+}
+
 pub(crate) fn compare_case(case: &Case, gpu: Option<&Gpu>) -> Result<Verdict, String> {
     let expected = interpret::run(&case.block, &case.types, case.operands.clone(), Rounding::Once);
     let (actual, plan) = case.execute(gpu)?;

@@ -18,6 +18,12 @@ pub fn is_refusal(error: &str) -> bool {
     ["only on the CPU", "in `f64` precision"].iter().any(|cause| error.contains(cause))
 }
 
+/// One in how many cases to run, which `INDICIAL_SHARE` raises for a slow executor.
+pub fn share() -> usize {
+    std::env::var("INDICIAL_SHARE")
+        .map_or(1, |share| share.parse().expect("INDICIAL_SHARE is a number"))
+}
+
 /// Panics unless every seed agrees and most give values. `INDICIAL_SEEDS` overrides the `usual`.
 pub fn require_agreement(
     usual: std::ops::Range<u64>,
@@ -29,7 +35,9 @@ pub fn require_agreement(
             .and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
         ends.expect("INDICIAL_SEEDS is a range")
     });
-    let verdicts: Vec<_> = chosen.unwrap_or(usual).map(compare).collect();
+    let seeds = chosen.unwrap_or(usual);
+    let verdicts: Vec<_> =
+        seeds.clone().take(seeds.count().div_ceil(share())).map(compare).collect();
     let mut failures: Vec<_> =
         verdicts.iter().filter_map(|verdict| verdict.clone().err()).collect();
     failures.sort_by_key(String::len);

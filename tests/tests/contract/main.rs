@@ -9,6 +9,7 @@ mod casts;
 mod constants;
 mod derivatives;
 mod edge_cases;
+mod emitted;
 mod gradients;
 mod indices;
 mod long_blocks;

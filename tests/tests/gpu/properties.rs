@@ -1,7 +1,7 @@
 //! The GPU against the oracle, on generated programs.
 
 use indicial::__private::testing;
-use indicial_oracle::{compare, compare_gradient, compare_sum, require_agreement};
+use indicial_oracle::{compare, compare_gradient, compare_idiom, compare_sum, require_agreement};
 
 use crate::support::gpu;
 
@@ -14,6 +14,11 @@ fn small_programs_agree() {
 #[test]
 fn medium_programs_agree() {
     require_agreement(10_000..10_040, |seed| compare(seed, 20_000, Some(&gpu())));
+}
+
+#[test]
+fn idioms_agree() {
+    require_agreement(70_000..70_050, |seed| compare_idiom(seed, 700, Some(&gpu())));
 }
 
 #[test]

@@ -19,6 +19,13 @@ const SLICED: [&str; 2] = [
     "q: f32 8192 64, k: f32 8192 64",
 ];
 
+const HALO: [&str; 2] = [
+    "let y[i, j] = exp(x[i, j] + x[i + 1, j]); [i, j] = y[i, j] * y[i + 2, j]",
+    "x: f32 2051 1024",
+];
+const TAPS: [&str; 2] = ["[i] = x[i] * x[i + 1]", "x: u8 4097"];
+const PICKS: [&str; 2] = ["[n, i] = m[n, i, j] * v[n, j]", "m: f32 4096 3 3, v: f32 4096 3"];
+
 fn last_step(program: &mut Program) -> &mut Step {
     program.kernels.last_mut().unwrap().steps.last_mut().unwrap()
 }
@@ -63,6 +70,14 @@ fn each_seeded_fault_is_rejected_as_its_own_class() {
         }),
         (Malformed, STAGED, |program| last_nest(program).staged.clear()),
         (Malformed, STAGED, |program| program.buffers.iter_mut().for_each(|own| own.shape[0] += 1)),
+        (Malformed, TAPS, |program| program.microkernels[0].neighbours[0].bytes += 1),
+        (Malformed, TAPS, |program| program.microkernels[0].narrowed = None),
+        (Malformed, PICKS, |program| last_nest(program).bundle.as_mut().unwrap().0 -= 1),
+        (OutOfRange, HALO, |program| {
+            let first = &mut program.kernels[0].steps[0];
+            (first.halos[0], first.ranges[0].end) = (1, first.ranges[0].end - 1);
+        }),
+        (Race, TAPS, |program| (program.kernels[0].owners, program.kernels[0].tasks) = (2, 2)),
         (OutOfRange, SOFTMAX, |program| misplace(program, 1, Affine::new([(1, 1)], 1))),
         (OutOfRange, SOFTMAX, |program| misplace(program, 0, Affine::constant(0))),
         (OutOfRange, SOFTMAX, |program| program.kernels[0].axes[0].size += 1),

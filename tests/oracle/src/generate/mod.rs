@@ -5,6 +5,7 @@
 
 mod bits;
 mod expressions;
+mod idioms;
 mod pairwise;
 mod positions;
 mod reductions;
@@ -14,6 +15,7 @@ mod sums;
 use fastrand::Rng;
 use indicial::ElementType::{self, *};
 
+pub use self::idioms::idiom;
 pub use self::pairwise::pairwise;
 pub use self::statements::{all_positions, loss, program};
 pub use self::sums::long_sum;
