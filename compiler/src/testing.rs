@@ -67,6 +67,7 @@ impl Case {
                 TypeTerm::Operand(operand) => operands[*operand].element,
                 TypeTerm::Written(tokens) => element(&tokens.to_string()),
                 TypeTerm::Real(real) => all[real.get()],
+                TypeTerm::Mixed(a, b) => all[a.get()].mixed(all[b.get()]),
                 TypeTerm::Widened(narrow) => all[narrow.get()].widened(),
                 _ => unimplemented!("these tests need no complex numbers or Rust functions"),
             });

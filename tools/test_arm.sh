@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Checks the published crates with the least Rust that they state. Then builds the tests for Arm with
+# that, and runs them under an emulator. It needs `micromamba`, which fetches the compiler and both
+# standard libraries, and Debian's `qemu-user` and `gcc-aarch64-linux-gnu`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+version=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
+folder=${CARGO_TARGET_DIR:-$PWD/target}/rust-$version
+host=x86_64-unknown-linux-gnu arm=aarch64-unknown-linux-gnu
+
+[ -x "$folder/toolchain/bin/cargo" ] ||
+    micromamba create --quiet --yes --prefix "$folder/toolchain" --channel conda-forge --no-deps \
+        {rust,rust-std-$host,rust-std-$arm}="$version"
+
+export PATH=$folder/toolchain/bin:$PATH CARGO_TARGET_DIR=$folder/build RUSTFLAGS="-D warnings"
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+# This processor has no pointer authentication, which is slow to emulate.
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu"
+lightly=(--locked --config=profile.dev.package.indicial-{frontend,ir}.opt-level=0)
+
+cargo check "${lightly[@]}" --target=$host -p indicial -p indicial-import --features indicial/safetensors
+
+# The tests that are skipped spend their time outside the emitted code.
+INDICIAL_SHARE=${INDICIAL_SHARE:-12} cargo test "${lightly[@]}" --target=$arm -p indicial-tests \
+    --test contract --test properties --test ulps -- \
+    --skip={central_differences,pairwise,pullback,large_,reuse::,weights::,eighth} "$@"
