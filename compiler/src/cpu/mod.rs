@@ -47,6 +47,7 @@ pub fn compile(
     let graph = shown(show, "group_rows", rewrite::group_rows(graph, target));
     let graph = shown(show, "use_symmetry", rewrite::use_symmetry(graph, target));
     let graph = shown(show, "unroll_windows", rewrite::unroll_windows(graph, target));
+    let graph = shown(show, "split_quotients", rewrite::split_quotients(graph, target));
     let graph = shown(show, "share_scatters", rewrite::share_scatters(graph, target));
     let graph = shown(show, "share_transposes", rewrite::share_transposes(graph, target));
     let graph = shown(show, "split_reductions", rewrite::split_reductions(graph, target));

@@ -23,6 +23,7 @@ mod nest;
 mod portable;
 mod run;
 mod scan;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod squares;
 mod threads;
 mod transfer;

@@ -1,5 +1,7 @@
 //! Transposition in registers, of squares one vector wide.
 
+#[cfg(target_arch = "aarch64")]
+use std::arch::aarch64::*;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
@@ -25,10 +27,10 @@ pub unsafe fn transpose(unit: usize, from: Slot, to: Slot, rows: usize, lanes: u
         4 if choice().isa >= Isa::Avx2 && bytes >= 32 => narrow::<8>,
         #[cfg(target_arch = "x86_64")]
         8 if choice().isa >= Isa::Avx2 && bytes >= 32 => narrow::<4>,
-        1 if bytes >= 16 => baseline::<u8, 16>,
-        2 if bytes >= 16 => baseline::<u16, 8>,
-        4 if bytes >= 16 => baseline::<u32, 4>,
-        8 if bytes >= 16 => baseline::<u64, 2>,
+        1 if bytes >= 16 => baseline::<16>,
+        2 if bytes >= 16 => baseline::<8>,
+        4 if bytes >= 16 => baseline::<4>,
+        8 if bytes >= 16 => baseline::<2>,
         _ => return false,
     };
     // SAFETY: the processor has the instructions, and the plane holds a square.
@@ -68,13 +70,34 @@ unsafe fn squares<V: Copy, const SIDE: usize>(
     }
 }
 
-/// In 128 bits, whose zips every processor has.
-unsafe fn baseline<T: Copy, const SIDE: usize>(from: Slot, to: Slot, rows: usize, lanes: usize) {
-    let zip = |a: [T; SIDE], b: [T; SIDE]| {
-        [0, SIDE / 2].map(|first| std::array::from_fn(|n| [a, b][n % 2][first + n / 2]))
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "sse2")]
+unsafe fn baseline<const SIDE: usize>(from: Slot, to: Slot, rows: usize, lanes: usize) {
+    let zip = |a: __m128i, b: __m128i| match SIDE {
+        16 => [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)],
+        8 => [_mm_unpacklo_epi16(a, b), _mm_unpackhi_epi16(a, b)],
+        4 => [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)],
+        _ => [_mm_unpacklo_epi64(a, b), _mm_unpackhi_epi64(a, b)],
     };
     // SAFETY: the caller vouches for the plane.
-    unsafe { squares::<[T; SIDE], SIDE>(from, to, rows, lanes, zip) }
+    unsafe { squares::<__m128i, SIDE>(from, to, rows, lanes, zip) }
+}
+
+#[cfg(target_arch = "aarch64")]
+#[target_feature(enable = "neon")]
+unsafe fn baseline<const SIDE: usize>(from: Slot, to: Slot, rows: usize, lanes: usize) {
+    macro_rules! zips {
+        ($($zip:ident)*) => {
+            // SAFETY: the caller vouches for the plane.
+            unsafe { squares::<_, SIDE>(from, to, rows, lanes, |a, b| [$($zip(a, b)),*]) }
+        };
+    }
+    match SIDE {
+        16 => zips!(vzip1q_u8 vzip2q_u8),
+        8 => zips!(vzip1q_u16 vzip2q_u16),
+        4 => zips!(vzip1q_u32 vzip2q_u32),
+        _ => zips!(vzip1q_u64 vzip2q_u64),
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -176,10 +176,7 @@ unsafe fn transpose_in_blocks<T: Copy>(from: Slot, to: Slot, rows: usize, lanes:
     let (unit, is_far) = (size_of::<T>(), |step: i64| step.unsigned_abs() >= 2048);
     // SAFETY: every run is inside the plane or a buffer, and a buffer is written before it is read.
     unsafe {
-        if !is_far(from.lane) && !is_far(to.row)
-            || rows.min(lanes) < STRIP
-            || !(4..=8).contains(&unit)
-        {
+        if !is_far(from.lane) && !is_far(to.row) || rows.min(lanes) < STRIP || unit > 8 {
             return transpose::<T>(from, to, rows, lanes);
         }
         let mut buffers = const { std::mem::MaybeUninit::<Buffers>::uninit() };
@@ -244,6 +241,7 @@ fn prefetch(slot: Slot, bytes: usize) {
 /// From a slot whose rows are contiguous to one whose lanes are, in squares of one cache line.
 #[inline(always)]
 unsafe fn transpose<T: Copy>(from: Slot, to: Slot, rows: usize, lanes: usize) {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     // SAFETY: as the caller promises.
     if unsafe { super::squares::transpose(size_of::<T>(), from, to, rows, lanes) } {
         return;

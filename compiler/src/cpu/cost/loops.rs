@@ -7,6 +7,8 @@ use super::{CostModel, TRANSPOSED};
 use crate::cpu::program::{Loop, Picks};
 use crate::graph::{AccessPattern, Ranges, Sizes, Strides, Var, VarSet};
 
+const SHORT_ROW_BYTES: i64 = 512;
+
 /// The loops of one stage, as a tile runs them.
 #[derive(Clone)]
 pub struct LoopBox {
@@ -88,9 +90,17 @@ impl CostModel<'_> {
             if nest.is_reduction && !nest.reduced.contains(var) {
                 free = free & nest.reduced;
             }
-            // A position that the lanes share is looked up once for each call of the microkernel.
-            let looked_up = nest.patterns.iter().filter(|own| !own.gathered.contains(var));
-            free = looked_up.fold(free, |free, own| free.without(own.gathered));
+            // A position that the lanes share is looked up once for each call of the microkernel,
+            // unless the row that it reads is too short to repay a call.
+            let is_short = |own: &AccessPattern| {
+                own.is_contiguous(var)
+                    && (4..=8).contains(&own.unit)
+                    && lanes.longest(lengths) as i64 * own.unit <= SHORT_ROW_BYTES
+            };
+            let looked_up = nest.patterns.iter().enumerate();
+            let looked_up = looked_up
+                .filter(|(n, own)| !own.gathered.contains(var) && (*n == 0 || !is_short(own)));
+            free = looked_up.fold(free, |free, (_, own)| free.without(own.gathered));
             let options = free.iter().map(|row| grow(row, free));
             for rows in options.chain(free.is_empty().then(Loop::default)) {
                 let cycles = self.cycles_per_point(nest, &lanes, &rows);

@@ -142,6 +142,9 @@ impl<'a, 'l> Builder<'a, 'l> {
         let ((slot, offsets), own) = (self.add_slot(buffer, positions), ComputeType::of(element));
         let moves = self.lanes.0.iter().any(|&var| self.slots[slot].access.strides[var] != 0);
         let operation = match offsets {
+            Some(_) if self.is_moved_whole(slot, positions, element) => {
+                Some(Operation::LoadMoved(slot))
+            }
             Some(_) => Some(Operation::Gather(slot, element, moves)),
             None if moves => self.direct_load(slot, element),
             None => None,
@@ -158,6 +161,17 @@ impl<'a, 'l> Builder<'a, 'l> {
         } else {
             self.push(Operation::Apply(Primitive::Convert(ty)), ty, &[loaded])
         }
+    }
+
+    /// Whether a slot with computed positions has contiguous lanes all the same.
+    fn is_moved_whole(&self, slot: usize, positions: &[ExprId], element: ElementType) -> bool {
+        let (access, exprs) = (&self.slots[slot].access, &self.lowering.graph.exprs);
+        let mut computed = positions.iter().zip(&access.positions).filter(|own| own.1.is_none());
+        computed.all(|(&at, _)| (exprs[at].vars & self.lanes.vars()).is_empty())
+            && Dense::of(element).is_plain()
+            && !element.is_complex()
+            && element != ElementType::Bool
+            && self.lanes.stride(&access.strides) == element.bytes() as i64
     }
 
     /// How to read a slot that is short or has gaps, unless that is left to staging.

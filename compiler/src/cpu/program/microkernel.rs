@@ -114,6 +114,8 @@ pub enum Operation {
     Constant(usize),
     /// From a slot whose lanes are contiguous.
     Load(usize),
+    /// Likewise, from a row that is moved by the argument's number of bytes in all its lanes.
+    LoadMoved(usize),
     LoadShort(usize, Short),
     Pick(usize, Picks),
     /// From a slot that has one value for each row.
@@ -158,6 +160,7 @@ impl Operation {
     pub fn slot(self) -> Option<usize> {
         match self {
             Self::Load(slot)
+            | Self::LoadMoved(slot)
             | Self::LoadShort(slot, _)
             | Self::Pick(slot, _)
             | Self::Splat(slot)

@@ -63,6 +63,7 @@ impl Display for Microkernel {
             match instruction.operation {
                 Operation::Constant(constant) => writeln!(f, "constant {constant}"),
                 Operation::Load(slot) => writeln!(f, "load slot {slot}"),
+                Operation::LoadMoved(slot) => writeln!(f, "load slot {slot} at {arguments}"),
                 Operation::LoadShort(slot, short) => {
                     writeln!(f, "load slot {slot}, from {} by {}", short.element, short.step)
                 }

@@ -68,6 +68,10 @@ fn redirect(graph: &mut Graph, operand: ValueId, readers: &[ValueId]) {
     let load = graph.load(operand, vars);
     let copy = graph.store_as(&ranges, load, value.element, statement);
     for &reader in readers {
+        // The copy may be one that was there already.
+        if matches!(graph.exprs[copy].kind, Kind::Load(own, _) if own == reader) {
+            continue;
+        }
         let ranges = graph.stage(reader).ranges();
         rewrite(graph, reader, |graph, expr| match graph.exprs[expr].kind.clone() {
             Kind::Load(value, at) if value == operand => {
@@ -90,5 +94,12 @@ mod tests {
             graph.matches("v0[").count()
         };
         assert_eq!([reads("x: f32 512 512"), reads("x: f32 512 512 transposed")], [2, 1]);
+    }
+
+    #[test]
+    fn a_copy_that_a_scan_needs_serves_the_other_readers_too() {
+        let case =
+            Case::new("[i] = max[j](x[i, j] / cummax[j](x[i, j]))", "x: f32 512 512 transposed");
+        assert_eq!(case.after("share_transposes").matches("v0[").count(), 1);
     }
 }

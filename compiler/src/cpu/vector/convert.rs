@@ -37,13 +37,13 @@ pub fn convert<A: Copy>(x: Value<'_, A>, to: ComputeType) -> Value<'_, A> {
         (I64 | U64, _) => {
             convert(small_to_float(x), F32).or_fall_back(is_small(x), primitive, [x; 2])
         }
-        (F32, I32) => {
-            let x = without_nan(x).at_least(i32::MIN.into());
-            let is_inside = x.is_below(-f64::from(i32::MIN));
+        (F32, I32) | (F64, I64) if to == I32 || section.features.has_longs => {
+            let least = -2f64.powi(8 * to.bytes() as i32 - 1);
+            let x = without_nan(x).at_least(least);
             Value::select(
-                is_inside,
-                x.giving(I32, Op::Convert, &[]),
-                section.number(I32, f64::INFINITY),
+                x.is_below(-least),
+                x.giving(to, Op::Convert, &[]),
+                section.number(to, f64::INFINITY),
             )
         }
         (F32, _) => convert(convert(x, F64), to),

@@ -91,6 +91,9 @@ pub fn product<'a, A: Copy>(x: Value<'a, A>, y: Value<'a, A>) -> Value<'a, A> {
 /// `Div`, `Rem` or `Modulo`. The quotient of small integers in `f64` is never rounded up to a
 /// whole number, so it truncates to theirs.
 pub fn divide<'a, A: Copy>(primitive: Primitive, x: Value<'a, A>, y: Value<'a, A>) -> Value<'a, A> {
+    if x.ty.bytes() == 8 && x.section.features.has_longs {
+        return divide_longs(primitive, x, y);
+    }
     let [dividend, divisor] = [x, y].map(small_to_float);
     let (zero, quotient) =
         (divisor.constant(0.0), (dividend / divisor).rounded(Rounding::TowardZero));
@@ -106,6 +109,48 @@ pub fn divide<'a, A: Copy>(primitive: Primitive, x: Value<'a, A>, y: Value<'a, A
         ComputeType::I32 | ComputeType::U32 => value,
         _ => value.or_fall_back(is_small(x).and_bits(is_small(y)), primitive, [x, y]),
     }
+}
+
+/// On their sizes, in two steps that each take a little less than the quotient of what is left. The
+/// second leaves at most one divisor too much.
+fn divide_longs<'a, A: Copy>(
+    primitive: Primitive,
+    x: Value<'a, A>,
+    y: Value<'a, A>,
+) -> Value<'a, A> {
+    use ComputeType::{F64, I64};
+    let (zero, one) = (x.section.number(I64, 0.0), x.section.number(I64, 1.0));
+    let minus = |a: Value<'a, A>, b| a.binary(Binary::SubBits, b);
+    let signs = [x, y].map(|own| {
+        if x.ty.is_signed() { own.binary(Binary::ShiftRightSigned, own.pattern(63)) } else { zero }
+    });
+    let signed = |own: Value<'a, A>, sign| {
+        if x.ty.is_signed() { minus(own.xor_bits(sign), sign) } else { own.bits_as(I64) }
+    };
+    let (dividend, divisor) = (signed(x, signs[0]), signed(y, signs[1]));
+    let reciprocal = x.section.number(F64, 1.0 - 4.0 * f64::EPSILON) / convert(divisor, F64);
+    let estimate = |own| (convert(own, F64) * reciprocal).giving(I64, Op::Convert, &[]);
+
+    // Halved, any dividend is a signed number.
+    let first = estimate(dividend.with(Op::ShiftDown(1), &[])).with(Op::ShiftUp(1), &[]);
+    let rest = minus(dividend, product(first, divisor));
+    let second = estimate(rest);
+    let rest = minus(rest, product(second, divisor));
+    let is_done = rest.is(Comparison::Less, divisor);
+    let value = if primitive == Div.into() {
+        let quotient = first.add_bits(second).add_bits(Value::select(is_done, zero, one));
+        signed(quotient, signs[0].xor_bits(signs[1]))
+    } else {
+        let rest = signed(Value::select(is_done, rest, minus(rest, divisor)), signs[0]);
+        match primitive {
+            Primitive::Modulo => {
+                Value::select(rest.is(Comparison::Less, zero), rest.add_bits(divisor), rest)
+            }
+            _ => rest,
+        }
+    };
+    let is_usual = minus(divisor, one).with(Op::ShiftDown(61), &[]).is(Comparison::Equal, zero);
+    value.bits_as(x.ty).or_fall_back(is_usual, primitive, [x, y])
 }
 
 /// Adds neighbouring bits, then pairs, and so on.

@@ -54,6 +54,11 @@ impl<A: Place> Section<A> {
         [false, true].map(|is_odd| vectors[0].with(Op::Unzip(is_odd), &vectors[1..])).into()
     }
 
+    /// Contiguous real lanes, which are all the same number of `bytes` from `at`.
+    pub fn load_moved<'a>(&'a self, at: A, bytes: Value<'a, A>, ty: ComputeType) -> Value<'a, A> {
+        bytes.giving(ty, Op::LoadMoved(at), self.narrowed_tail(ty).as_slice())
+    }
+
     pub fn load_short(&self, at: A, Short { element, step }: Short) -> Value<'_, A> {
         let read = |element, ty| self.push(Op::LoadShort(at, Short { element, step }), ty, &[]);
         match element {

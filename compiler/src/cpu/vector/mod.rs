@@ -33,7 +33,7 @@ pub struct Features {
     pub scales: bool,
     /// [`Op::EstimateRsqrt`].
     pub estimates_rsqrt: bool,
-    /// Integers of 64 bits multiply, order, shift by their sign and convert to floats.
+    /// Integers of 64 bits multiply, order, shift by their sign, and convert to and from floats.
     pub has_longs: bool,
     /// [`Op::Zip`] works within each half of a vector, and so needs [`Op::Spread`] first.
     pub zips_in_halves: bool,

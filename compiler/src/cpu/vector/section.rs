@@ -71,6 +71,8 @@ pub enum Op<A> {
     /// In the tail, these may take a last argument that masks them in place of [`Op::Tail`].
     Load(A),
     Store(A),
+    /// A load that is moved by the bytes in the first lane of its first argument.
+    LoadMoved(A),
     /// Elements of 1 or 2 bytes, extended to 32 bits. With a step, they have no sign.
     LoadShort(A, Short),
     /// 32-bit lanes as a run of `U8`s, `U16`s or `F16`s, and the store of such a run.
@@ -104,8 +106,8 @@ pub enum Op<A> {
     /// By this many bits, filling with zeros.
     ShiftUp(u8),
     ShiftDown(u8),
-    /// Between integer widths or float widths, from a signed integer to a float, or from an `F32`
-    /// that is in range to an `I32`.
+    /// Between integer widths or float widths, from a signed integer to a float, or from a float
+    /// that is in range to a signed integer of its width.
     Convert,
     /// Of two vectors end to end: the even lanes, or with `true` the odd ones.
     Unzip(bool),
@@ -136,8 +138,18 @@ impl<A> Op<A> {
         )
     }
 
-    fn is_uniform(&self) -> bool {
-        matches!(self, Self::Pattern(_) | Self::Splat(_) | Self::Count(..))
+    /// Whether it is the same in every copy of an unrolled section, given whether its arguments are.
+    fn is_uniform(&self, of_uniform: bool) -> bool {
+        match self {
+            Self::Pattern(_) | Self::Splat(_) | Self::Count(..) => true,
+            Self::Binary(_)
+            | Self::MulAdd
+            | Self::ShiftUp(_)
+            | Self::ShiftDown(_)
+            | Self::Convert => of_uniform,
+            Self::Compare(_) | Self::Select | Self::Not => of_uniform,
+            _ => false,
+        }
     }
 }
 
@@ -208,6 +220,10 @@ impl<A: Copy> Section<A> {
             Op::Splat(_) => !shares && recorded[at].ty != ComputeType::Bool,
             op => matches!(op, Op::Pattern(_)),
         };
+        let mut is_uniform = Vec::with_capacity(recorded.len());
+        for Statement { op, arguments, .. } in recorded.iter() {
+            is_uniform.push(op.is_uniform(arguments.iter().all(|&argument| is_uniform[argument])));
+        }
         let (mut all, mut first) = (Vec::<Statement<A>>::new(), vec![0; recorded.len()]);
         for (at, statement) in
             recorded.iter().enumerate().filter(|(at, _)| is_needed[*at] && !is_reloaded(*at))
@@ -217,9 +233,9 @@ impl<A: Copy> Section<A> {
                 all.push(recorded[argument].clone());
             }
             first[at] = all.len();
-            for copy in 0..if statement.op.is_uniform() { 1 } else { copies } {
+            for copy in 0..if is_uniform[at] { 1 } else { copies } {
                 let own = |&argument: &usize| {
-                    first[argument] + if recorded[argument].op.is_uniform() { 0 } else { copy }
+                    first[argument] + if is_uniform[argument] { 0 } else { copy }
                 };
                 let op = match statement.op {
                     Op::Pinned(register) => Op::Pinned(register + copy as u8),

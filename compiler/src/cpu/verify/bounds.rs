@@ -143,7 +143,7 @@ fn check_clamps(program: &Program, nest: &Nest, slot: usize) -> Outcome {
         let gathers = microkernel
             .instructions
             .iter()
-            .filter(|own| matches!(own.operation, Operation::Gather(from, ..) if from == slot));
+            .filter(|own| matches!(own.operation, Operation::Gather(from, ..) | Operation::LoadMoved(from) if from == slot));
         let scatter = if let (Sink::Scatter { offsets, .. }, 0) = (microkernel.sink, slot) {
             Some(offsets)
         } else {

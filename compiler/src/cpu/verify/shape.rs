@@ -267,6 +267,9 @@ fn suits_slots(program: &Program, nest: &Nest, microkernel: &Microkernel) -> boo
         Operation::Count(slot) => {
             nest.accesses.get(slot).is_some_and(|access| access.buffer.is_none())
         }
+        Operation::LoadMoved(slot) => element(slot).is_some_and(|element| {
+            is_direct(slot, element, Some(own.ty.bytes())) && element.bytes() == own.ty.bytes()
+        }),
         Operation::LoadShort(slot, short) => {
             is_direct(slot, short.element, Some(short.bytes()))
                 && ComputeType::of(short.element) == own.ty

@@ -63,4 +63,16 @@ impl Assembler {
         }
         SPARE
     }
+
+    /// Adds a base to `SPARE`.
+    pub fn add_base(&mut self, base: Base) {
+        match base {
+            Base::Register(base) => self.scalar(Add, SPARE, base),
+            Base::Spilled(table, offset) => self.scalar(Add, SPARE, Operand::Field(table, offset)),
+            Base::Down(pointer, rows, table, offset) => {
+                self.scalar(Add, SPARE, pointer);
+                (0..rows).for_each(|_| self.scalar(Add, SPARE, Operand::Field(table, offset)));
+            }
+        }
+    }
 }

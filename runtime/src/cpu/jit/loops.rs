@@ -206,7 +206,11 @@ impl<'a> Writer<'a> {
     fn unit(&self, slot: usize) -> usize {
         let microkernel = self.microkernel;
         match microkernel.instructions.iter().find(|own| own.operation.slot() == Some(slot)) {
-            Some(Instruction { operation: Operation::Load(_), ty, .. }) => ty.bytes(),
+            Some(Instruction {
+                operation: Operation::Load(_) | Operation::LoadMoved(_),
+                ty,
+                ..
+            }) => ty.bytes(),
             Some(Instruction { operation: Operation::LoadShort(_, short), .. }) => short.bytes(),
             Some(_) => 0,
             None => microkernel.narrowed.map_or(microkernel.ty().bytes(), |short| short.bytes()),
@@ -260,6 +264,9 @@ impl<'a> Writer<'a> {
                     Operation::Load(slot) => section.load(at(slot), ty),
                     Operation::LoadShort(slot, short) => {
                         smallvec![section.load_short(at(slot), short)]
+                    }
+                    Operation::LoadMoved(slot) => {
+                        smallvec![section.load_moved(at(slot), offsets?, ty)]
                     }
                     Operation::Pick(slot, picks) => section.pick(at(slot), picks, ty),
                     Operation::Splat(slot) => section.splat(at(slot), ty),

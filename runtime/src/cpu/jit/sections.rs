@@ -6,6 +6,7 @@ use indicial_compiler::cpu::program::ALIGN;
 use indicial_compiler::cpu::vector::{Op, Place, Progress, allocate};
 use indicial_compiler::graph::{ComputeType, Scalar};
 
+use super::address::Base;
 use super::machine::{Assembler, SPARE, Vector};
 use super::scalar::Arithmetic::{Add, Multiply, Set};
 use super::scalar::{LANE, Level};
@@ -30,6 +31,20 @@ impl Assembler {
                 }
                 Op::Prefetch(lanes, ahead) => self.prefetch_ahead(lanes, ahead, copy),
                 Op::Count(slot, progress) => self.count(registers[at], slot, progress, ty)?,
+                Op::LoadMoved(lanes) => {
+                    // Its copies are adjacent, so the first finds the address for all.
+                    if copy == 0 {
+                        self.set_spare(arguments[0], statement.taken);
+                        self.add_base(lanes.base);
+                    }
+                    let op = Op::Load(Address { base: Base::Register(SPARE), ..lanes });
+                    self.statement(
+                        at,
+                        &Statement { op, ..statement.clone() },
+                        registers[at],
+                        &arguments[1..],
+                    )?;
+                }
                 Op::Iota => {
                     let first = copy * self.target.lanes();
                     let bits = |lane| Scalar::number(ty, (first + lane) as f64).bits(ty);

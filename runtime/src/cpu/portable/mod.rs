@@ -19,6 +19,7 @@ pub(super) use self::primitives::find;
 use self::reductions::{Reduce, Search};
 use super::transfer::{self, Transfer};
 use super::{Block, Context, Slot};
+use crate::arguments::read_integer;
 use crate::callee::Strip;
 use indicial_compiler::cpu::program::ALIGN;
 use indicial_compiler::cpu::program::{self, Microkernel, Operation, Picks, Sink};
@@ -54,6 +55,8 @@ enum Work {
     Constant(usize, Fill),
     /// Contiguous lanes are used where they lie.
     Load(usize),
+    /// With the type of the offset.
+    LoadMoved(usize, ComputeType),
     Widen(usize, Transfer),
     /// With the bytes of an element.
     Pick(usize, Picks, usize),
@@ -132,6 +135,7 @@ impl Interpreted {
                     Work::Constant(constant, irregular::fill(instruction.ty))
                 }
                 Operation::Load(slot) => Work::Load(slot),
+                Operation::LoadMoved(slot) => Work::LoadMoved(slot, argument_ty()),
                 Operation::LoadShort(slot, short) => {
                     Work::Widen(slot, transfer::find(program::Transfer::Widen(short.element)))
                 }
@@ -147,7 +151,7 @@ impl Interpreted {
             };
             let is_kept = matches!(work, Work::Constant(..) | Work::Splat(..));
             let mut register = 0;
-            if !matches!(work, Work::Nothing | Work::Load(_)) {
+            if !matches!(work, Work::Nothing | Work::Load(_) | Work::LoadMoved(..)) {
                 register = busy_until
                     .iter()
                     .position(|&until| until < at && !is_kept)
@@ -221,6 +225,10 @@ impl Interpreted {
                             }
                             Work::Nothing | Work::Constant(..) | Work::Splat(..) => {}
                             Work::Load(slot) => values[at] = slots[slot].moved(row, start).at,
+                            Work::LoadMoved(slot, ty) => {
+                                let bytes = read_integer(ty.element(), argument(0)) as i64;
+                                values[at] = slots[slot].moved(row, start).moved_by(bytes).at;
+                            }
                             Work::Widen(slot, widen) => {
                                 widen(slots[slot].moved(row, start), words(to), 1, count)
                             }

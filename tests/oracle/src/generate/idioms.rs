@@ -17,7 +17,7 @@ const ANY: &[ElementType] = &[F32, F32, F64, I32, U64, U8, Bf16, F16, ComplexF32
 /// Each block, the sizes of its operands, and its element types. `H` and `W` are sides and `D` is a
 /// depth, `N` is long, `S`, `T` and `U` are short, and `E` is few. `ids` holds positions on the first
 /// axis of `y`. `Q` is a divisor.
-const IDIOMS: [(&str, &str, &[ElementType]); 30] = [
+const IDIOMS: [(&str, &str, &[ElementType]); 36] = [
     // Windows, and their halos.
     ("<p = S, q = T> [i, j] = sum[p, q](x[clamp(i + p - 1), wrap(j + q - 1)])", "x HW", ANY),
     ("<p = S, q = T> [i, j] = 1 + max[p, q](x[2 * i + p, 2 * j + q])", "x HW", REAL),
@@ -69,7 +69,14 @@ const IDIOMS: [(&str, &str, &[ElementType]); 30] = [
     ("y[ids[n], d] = x[n, d];", "y HD,ids W,x WD", ANY),
     ("[t, o] = x[t, i] * y[ids[t], i, o]", "x HD,y EDW,ids H", ANY),
     ("[s, o, t] = y[ids[s, t], o, i] * x[t, i]", "x HD,y EWD,ids SH", REAL),
+    ("[t, d] = sum[s](y[ids[s, t], d] * w[s])", "y HD,ids TW,w T", ANY),
+    ("[t, d] = y[ids[t], d] + y[wrap(3 * t), d]", "y HD,ids W", ANY),
+    ("<i = 12, j = 60> [i, j] = x[i / S, j / T] + x[i % 2, j % T]", "x HN", ANY),
+    // Long integers.
+    ("[n] = x[n] / Q + x[n] % (w[n] >> Q | 1) + w[n] / (x[n] >> 31 | 1)", "x N,w N", &[I64, U64]),
     // Several lines at once.
+    ("[i] = max[j](x[i, j] - cummax[j](x[i, j]))", "x HW", REAL),
+    ("[i, j] = x[i, j] - cumsum[j](x[i, j]) - min[k](x[i, k])", "x HW", REAL),
     ("[i, j] = argsort[j](x[i, j])", "x HW", REAL),
     ("[i, j] = cummax[j](x[i, j]) + sort[i](x[i, j])", "x HW", REAL),
 ];

@@ -47,10 +47,10 @@ impl Assembler {
         self.word(code, own.0, pointer.0, 0);
     }
 
-    /// Puts a signed lane in `TEMPORARY`.
-    pub(super) fn extract(&mut self, from: Vector, unit: usize, lane: usize) {
+    /// Moves a signed lane to a general register.
+    pub(super) fn extract(&mut self, to: Register, from: Vector, unit: usize, lane: usize) {
         let code = if unit == 8 { codes::UMOV_LONG } else { codes::SMOV };
-        self.word(code, TEMPORARY.0, from.0, ((2 * lane + 1) * unit) as u32);
+        self.word(code, to.0, from.0, ((2 * lane + 1) * unit) as u32);
     }
 
     fn move_lanes(
@@ -73,7 +73,7 @@ impl Assembler {
         let mut exits = Vec::new();
         for lane in 0..lanes {
             if let Some((mask, bytes)) = mask {
-                self.extract(mask, bytes, lane);
+                self.extract(TEMPORARY, mask, bytes, lane);
                 exits.push(self.jump_ahead_by(codes::CBZ | TEMPORARY.0));
             }
             let pointer = self.pointer(address.further(lane * step));
@@ -170,7 +170,7 @@ impl Assembler {
         let base = self.resolve(row);
         self.word(codes::MOVI_ZERO, SPARE_VECTOR.0, 0, 0);
         for lane in 0..self.target.lanes() {
-            self.extract(offsets, taken.bytes(), lane);
+            self.extract(TEMPORARY, offsets, taken.bytes(), lane);
             self.word(codes::ADD, TEMPORARY.0, base.0, TEMPORARY.0);
             self.add_number(TEMPORARY, TEMPORARY, row.offset);
             self.one_lane(codes::LOADS, SPARE_VECTOR, TEMPORARY, element.bytes(), lane);

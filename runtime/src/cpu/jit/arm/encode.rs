@@ -57,6 +57,12 @@ impl Assembler {
         Some(())
     }
 
+    /// From the first lane, which is a signed integer.
+    pub fn set_spare(&mut self, from: Vector, ty: ComputeType) {
+        self.forget_address();
+        self.extract(SPARE, from, ty.bytes(), 0);
+    }
+
     /// `SPARE` in every lane.
     pub fn splat_spare(&mut self, to: Vector, ty: ComputeType) -> Option<()> {
         if ty.is_float() {

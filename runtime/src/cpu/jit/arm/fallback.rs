@@ -27,7 +27,7 @@ impl Assembler {
         live: &[Vector],
     ) -> Option<()> {
         self.unary(codes::UMINV, SPARE_VECTOR, is_covered);
-        self.extract(SPARE_VECTOR, 4, 0);
+        self.extract(TEMPORARY, SPARE_VECTOR, 4, 0);
         let usual = self.jump_ahead_by(codes::CBNZ | TEMPORARY.0);
 
         // The first room is the result's, and the general registers follow the vectors.

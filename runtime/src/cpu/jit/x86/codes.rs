@@ -280,6 +280,7 @@ pub fn convert(from: ComputeType, to: ComputeType) -> [Code; 2] {
         (I64, F32) => [EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er, INVALID],
         (I64, F64) => [EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er, INVALID],
         (F32, I32) => [EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae, VEX_Vcvttps2dq_ymm_ymmm256],
+        (F64, I64) => [EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae, INVALID],
         (F32, F64) => [EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae, VEX_Vcvtps2pd_ymm_xmmm128],
         (F64, F32) => [EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er, VEX_Vcvtpd2ps_xmm_ymmm256],
         (I32, _) => [EVEX_Vpmovsxdq_zmm_k1z_ymmm256, VEX_Vpmovsxdq_ymm_xmmm128],

@@ -195,6 +195,19 @@ impl Assembler {
         Some(())
     }
 
+    /// From the first lane, which is a signed integer.
+    pub fn set_spare(&mut self, from: Register, ty: ComputeType) {
+        let code = if self.target.has_avx512 {
+            Code::EVEX_Vmovq_rm64_xmm
+        } else {
+            Code::VEX_Vmovq_rm64_xmm
+        };
+        emit!(self, code, SPARE, low(from));
+        if ty.bytes() == 4 {
+            emit!(self, Code::Cdqe);
+        }
+    }
+
     /// `SPARE` in every lane.
     pub fn splat_spare(&mut self, to: Register, ty: ComputeType) -> Option<()> {
         if ty.is_float() {
