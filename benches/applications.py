@@ -316,5 +316,7 @@ APPLICATIONS = {
         lambda i: [i.normal(768, 768), i.normal(768, 768)], lambda xp, a, b: xp.tril(a, -1).T @ b
     ),
     "band": Application(lambda i: [i.normal(2048, 64) for _ in range(3)], banded),
-    "great_circle": Application(lambda i: [i.normal(1024, 2) / 4, i.normal(1024, 2) / 4], distances),
+    "great_circle": Application(
+        lambda i: [i.normal(1024, 2) / 4, i.normal(1024, 2) / 4], distances
+    ),
 }

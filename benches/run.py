@@ -122,7 +122,13 @@ def report_applications(executable: str, threads: int) -> None:
         for _ in range(ROUNDS):
             peers.tune_malloc()
             for peer in peers.PEERS:
-                command = [sys.executable, "benches/application_peers.py", str(threads), peer, folder]
+                command = [
+                    sys.executable,
+                    "benches/application_peers.py",
+                    str(threads),
+                    peer,
+                    folder,
+                ]
                 for name, ms in json.loads(output(command)).items():
                     rivals[name][peer] = min(ms, rivals[name].get(peer, ms))
             del os.environ["GLIBC_TUNABLES"]
@@ -132,7 +138,9 @@ def report_applications(executable: str, threads: int) -> None:
             "AVX2": ours(executable, threads, *flags, executor="avx2"),
         }
     plain = lowest(rounds)
-    report.section("Applications", report.against_peers(plain, {name: rivals[name] for name in plain}))
+    report.section(
+        "Applications", report.against_peers(plain, {name: rivals[name] for name in plain})
+    )
     report.section("Applications, in other ways", report.relative_rates(plain, others))
 
 

@@ -36,7 +36,7 @@ pub fn is_regular_power<R: Real>(base: R, exponent: R) -> R::Mask {
     let signed = base.constant(1.0).with_sign_of(base);
     // This is NaN, 0 or negative for any others, and for 0 to the power 0.
     let size = base.abs() + exponent.abs();
-    zero.is(Comparison::Less, (size - size + size) * signed)
+    zero.is(Comparison::Less, (size * zero + size) * signed)
 }
 
 /// Of `f32`s, given as `f64`s, whose spare bits absorb the errors.

@@ -89,9 +89,10 @@ impl<'a> Line<'a> {
                 unsafe { read(lookup, table.moved(0, batch.start), &mut positions[..batch.len()]) };
             }
             let mut count = 0;
+            let is_owned = |step: usize| owners == 1 || owner_of(positions[step], owners) == owner;
             for step in 0..batch.len() {
                 owned[count] = step as u8;
-                count += usize::from(owners == 1 || owner_of(positions[step], owners) == owner);
+                count += usize::from(is_owned(step));
             }
             for n in 0..count {
                 let [step, later] =

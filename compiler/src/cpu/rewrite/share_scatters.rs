@@ -5,7 +5,8 @@
 use indicial_ir::Function;
 
 use crate::cpu::Target;
-use crate::cpu::cost::CostModel;
+use crate::cpu::cost::{CostModel, SHORT};
+use crate::cpu::program::ALIGN;
 use crate::graph::{
     Action, Affine, Graph, Positions, Primitive, Range, Ranges, Reduction, Stage, Value, ValueId,
     Var, ranges_of,
@@ -38,6 +39,13 @@ fn merger(graph: &Graph, id: ValueId, operator: Primitive) -> Option<(Primitive,
     }
 }
 
+/// Small copies have unused ones between them, so that no two threads write near one cache line.
+fn spacing(elements: usize, unit: usize) -> usize {
+    // Short axes are laid out first.
+    let bytes = if elements < SHORT { unit } else { elements * unit };
+    if bytes > 1 << 14 { 1 } else { 1 + (4 * ALIGN).div_ceil(bytes) }
+}
+
 fn share(
     graph: &mut Graph,
     id: ValueId,
@@ -48,7 +56,8 @@ fn share(
     let (Value { shape, statement, .. }, stage) =
         (graph.value(id).clone(), graph.stage(id).clone());
     let Action::Update(base, operator) = stage.action else { unreachable!("it is a scatter") };
-    let shape = [parts].into_iter().chain(shape).collect();
+    let spacing = spacing(graph.elements(id), graph.exprs[stage.body].ty.bytes());
+    let (own, shape) = (ranges_of(&shape), [parts * spacing].into_iter().chain(shape).collect());
     let mut copies = graph.filled(shape, graph.exprs[stage.body].ty, identity, statement);
 
     // Variable 0 counts the parts. The first copy also takes the points that are left over.
@@ -60,7 +69,7 @@ fn share(
             let (exprs, position) =
                 (&mut graph.exprs, Affine::new([(0, step as i64), (var + 1, 1)], start as i64));
             let mut values = exprs.each_var(&ranges);
-            let part = values.remove(0);
+            values.remove(0);
             values[var] = exprs.affine(position, &ranges);
             let mut target: Positions = stage
                 .roots()
@@ -68,7 +77,7 @@ fn share(
                 .map(|&root| exprs.substitute(root, &values, &ranges))
                 .collect();
             let body = target.pop().expect("the body is the last root");
-            target.insert(0, part);
+            target.insert(0, exprs.affine(Affine::new([(0, spacing as i64)], 0), &ranges));
             copies = graph.updated(
                 Stage::new(&ranges, Action::Update(copies, operator), body, target),
                 statement,
@@ -76,8 +85,9 @@ fn share(
         }
     }
 
-    let ranges = ranges_of(&graph.value(copies).shape);
-    let each = graph.exprs.each_var(&ranges);
+    let ranges: Ranges = [Range::new(0, parts)].into_iter().chain(own).collect();
+    let mut each = graph.exprs.each_var(&ranges);
+    each[0] = graph.exprs.affine(Affine::new([(0, spacing as i64)], 0), &ranges);
     let (target, body) = (each[1..].into(), graph.load(copies, each));
     graph.values[id.get()].stage =
         Some(Stage::new(&ranges, Action::Update(base, Some(merger)), body, target));

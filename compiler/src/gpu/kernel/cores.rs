@@ -59,7 +59,7 @@ impl<'k> Cores<'k> {
     pub fn find(emitter: &Emitter<'k>, member: &Member) -> Option<Self> {
         let (planner, limits, matrices) =
             (emitter.planner, emitter.planner.limits, member.matrices?);
-        let holds = |half| matrices.iter().all(|&matrix| is_exact_in(&planner.graph, matrix, half));
+        let holds = |half| matrices.iter().all(|&matrix| is_exact_in(planner.graph, matrix, half));
         if emitter.exprs[member.body].ty != ComputeType::F32
             || !member.is_sum_of_products(emitter.exprs)
         {
