@@ -113,29 +113,31 @@ def report_gradients(figures: report.Figures, threads: int) -> None:
     report.section("Training", report.scenarios(step, rivals))
 
 
+def application_times(peer: str, threads: int, folder: str, *flags: str) -> dict[str, float]:
+    """This also saves the inputs and the results, which indicial then reads."""
+    peers.tune_malloc()
+    script = [sys.executable, "benches/application_peers.py", str(threads), peer, folder, *flags]
+    times: dict[str, float] = json.loads(output(script))
+    del os.environ["GLIBC_TUNABLES"]
+    return times
+
+
 def report_applications(executable: str, threads: int) -> None:
-    """The peers come first in each round, because they save the inputs and the results."""
     peers.limit_threads(threads)
     rivals: report.Figures = defaultdict(dict)
-    with tempfile.TemporaryDirectory() as folder:
-        flags, rounds = ("--applications", folder, "--rounds", "1"), []
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as odd:
+        flags, rounds = ("--rounds", "1", "--applications"), []
         for _ in range(ROUNDS):
-            peers.tune_malloc()
             for peer in peers.PEERS:
-                command = [
-                    sys.executable,
-                    "benches/application_peers.py",
-                    str(threads),
-                    peer,
-                    folder,
-                ]
-                for name, ms in json.loads(output(command)).items():
+                for name, ms in application_times(peer, threads, folder).items():
                     rivals[name][peer] = min(ms, rivals[name].get(peer, ms))
-            del os.environ["GLIBC_TUNABLES"]
-            rounds.append(ours(executable, threads, *flags))
+            rounds.append(ours(executable, threads, *flags, folder))
+        for peer in ("numpy", "torch"):
+            application_times(peer, threads, odd, "--odd")
         others = {
-            "transposed": ours(executable, threads, *flags, "--variant", "transposed"),
-            "AVX2": ours(executable, threads, *flags, executor="avx2"),
+            "odd sizes": ours(executable, threads, *flags, odd),
+            "transposed": ours(executable, threads, *flags, folder, "--variant", "transposed"),
+            "AVX2": ours(executable, threads, *flags, folder, executor="avx2"),
         }
     plain = lowest(rounds)
     report.section(

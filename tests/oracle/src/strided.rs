@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use half::{bf16, f16};
-use indicial::__private::{Input, Output, Writable};
+use indicial::__private::{Input, Output, Writable, operand};
 use indicial::{Dyn, Element, ElementType, Gpu};
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Slice};
 use num_complex::Complex;
@@ -153,10 +153,15 @@ impl<T: Convert> Laid for Strided<T> {
         let (offset, strides) =
             (whole.as_ptr().addr().wrapping_sub(start) / size_of::<T>(), whole.strides().to_vec());
         match self {
-            Self { on_gpu: Some(all), shape, .. } => {
+            Self { on_gpu: Some(all), shape, is_written, .. } => {
                 let offset = if shape.contains(&0) { 0 } else { offset };
+                let whole = if *is_written {
+                    all.as_writable_operand().0
+                } else {
+                    operand(&*all).checked().0
+                };
                 // SAFETY: a written operand has the strides of a mutable ndarray view.
-                unsafe { all.as_writable_operand().0.restrided(offset, shape, &strides) }
+                unsafe { whole.restrided(offset, shape, &strides) }
             }
             Self { is_written: true, array, .. } => Input::of_array_mut(array),
             _ => Input::of_view(&self.whole()),

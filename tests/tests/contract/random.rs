@@ -30,7 +30,7 @@ fn uniform_rounds_down_to_each_type() {
     each!(T in [f32, f64, f16, bf16] {
         let (mut found, element) = (vec![[T::default(); 200]; 100], indicial::AnyTensor::from(tensor!([] = 0 as T)).element_type());
         tensor!(found[i, j] = uniform(7, i, j););
-        assert!(found.concat().into_iter().map(Into::<f64>::into).eq(wanted(element)), "{element}");
+        assert_near(&found.concat(), &wanted(element).collect::<Vec<_>>(), 0.0);
         assert!(wanted(element).zip(wanted(ElementType::F64)).all(|(own, exact)| own <= exact && own < 1.0));
     });
 }

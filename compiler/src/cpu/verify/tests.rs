@@ -8,8 +8,8 @@ use crate::testing::Case;
 const SOFTMAX: [&str; 2] = ["[i, j] = softmax[j](x[i, j])", "x: f32 256 512"];
 const GEMM: [&str; 2] = ["[i, j] = a[i, k] * b[k, j]", "a: f32 256 256, b: f32 256 256"];
 const GATHER: [&str; 2] = ["[n] = x[ids[n]]", "x: f32 64, ids: i64 256"];
-const LOOKUP: [&str; 2] = ["[n, d] = x[ids[n], d]", "x: f32 64 64, ids: i64 256"];
-const STAGED: [&str; 2] = ["[i] = exp(x[i])", "x: bf16 4096"];
+const LOOKUP: [&str; 2] = ["[n, d] = x[ids[n], d]", "x: f32 64 512, ids: i64 256"];
+const STAGED: [&str; 2] = ["[i] = exp(x[3 * i])", "x: bf16 12288"];
 const TEMPORARIES: [&str; 2] = [
     "let a[j] = sum[i](x[i, j]); let b[j] = max[i](x[i, j]); [i, j] = x[i, j] * a[wrap(i + j)] * b[wrap(i - j)]",
     "x: f32 512 512",
