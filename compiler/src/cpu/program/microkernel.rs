@@ -179,6 +179,26 @@ impl Microkernel {
         })
     }
 
+    /// The slot whose pointer serves this one, and how many bytes after that it is.
+    pub fn leader(&self, slot: usize) -> (usize, i64) {
+        let neighbour = self.neighbours.iter().find(|own| own.slot == slot);
+        neighbour.map_or((slot, 0), |own| (own.leader, own.bytes))
+    }
+
+    /// The bytes from a `leader` that hold all that it and its neighbours pick.
+    pub fn picked_bytes(&self, leader: usize) -> Option<std::ops::Range<i64>> {
+        let each = self.instructions.iter().filter_map(|own| {
+            let Operation::Pick(slot, picks) = own.operation else { return None };
+            let (_, start) = Some(self.leader(slot)).filter(|own| own.0 == leader)?;
+            Some(
+                start
+                    ..start
+                        + (i64::from(*picks.offsets().iter().max()?) + 1) * own.ty.bytes() as i64,
+            )
+        });
+        each.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
     /// For one that stores a few `lanes`: the same for several rows in one vector. The `steps` are
     /// those of its nest.
     pub fn bundled(&self, steps: &[[i64; 3]], lanes: usize, rows: usize) -> Option<Self> {

@@ -1,15 +1,20 @@
 //! Gives one row-major copy of a transposed operand to the several stages that read it.
 //!
 //! Each of them would otherwise transpose the operand for itself. Fusion keeps the copy to a tile.
+//! A stage that gathers many of its rows gets a copy too, or it would read a line for each element.
 
 use smallvec::SmallVec;
 
 use crate::cpu::Target;
 use crate::cpu::cost::CostModel;
-use crate::graph::{Action, Dataflow, ExprId, Graph, Home, Kind, ValueId, ranges_of, rewrite};
+use crate::graph::{
+    Action, Dataflow, ExprId, Graph, Home, Kind, ValueId, VarSet, ranges_of, rewrite,
+};
 
 /// The shortest axes that transpose in whole vectors.
 const LEAST_SIDE: usize = 32;
+/// How many elements are copied in the time that a distant cache line takes.
+const COPIES_PER_LINE: usize = 4;
 
 pub fn share_transposes(mut graph: Graph, target: &Target) -> Graph {
     let cost = CostModel::new(&graph, target);
@@ -20,8 +25,12 @@ pub fn share_transposes(mut graph: Graph, target: &Target) -> Graph {
     }
     let flow = Dataflow::of(&graph);
     for (operand, axis) in transposed {
-        if !flow.is_updated(operand) && can_share(&graph, operand, axis, flow.readers(operand)) {
-            redirect(&mut graph, operand, flow.readers(operand));
+        let mut readers = flow.readers(operand).to_vec();
+        if !can_share(&graph, operand, axis, &readers) {
+            readers.retain(|&reader| gathers_rows(&graph, operand, axis, reader));
+        }
+        if !flow.is_updated(operand) && !readers.is_empty() {
+            redirect(&mut graph, operand, &readers);
         }
     }
     // This puts each copy before its first reader.
@@ -61,6 +70,17 @@ fn can_share(graph: &Graph, operand: ValueId, axis: usize, readers: &[ValueId]) 
     readers.len() > 1 && readers.iter().all(fits) && writes_across
 }
 
+fn gathers_rows(graph: &Graph, operand: ValueId, axis: usize, reader: ValueId) -> bool {
+    let (stage, exprs) = (graph.stage(reader), &graph.exprs);
+    graph.loads(&[stage.body]).filter(|load| load.0 == operand).any(|(_, at)| {
+        let points =
+            stage.volume_of(at.iter().fold(VarSet::EMPTY, |vars, &own| vars | exprs[own].vars));
+        exprs[at[axis]].has_load
+            && exprs.as_var(at[at.len() - 1]).is_some()
+            && points >= graph.elements(operand) / COPIES_PER_LINE
+    })
+}
+
 fn redirect(graph: &mut Graph, operand: ValueId, readers: &[ValueId]) {
     let (value, statement) = (graph.value(operand).clone(), graph.value(readers[0]).statement);
     let ranges = ranges_of(&value.shape);
@@ -94,6 +114,18 @@ mod tests {
             graph.matches("v0[").count()
         };
         assert_eq!([reads("x: f32 512 512"), reads("x: f32 512 512 transposed")], [2, 1]);
+    }
+
+    #[test]
+    fn a_transposed_table_is_copied_only_for_many_rows() {
+        let stages = |rows: usize| {
+            let operands = format!("x: f32 4096 64 transposed, ids: u8 {rows}");
+            Case::new("[t, d] = x[ids[t], d]", &operands)
+                .after("share_transposes")
+                .matches(" over ")
+                .count()
+        };
+        assert_eq!([stages(16), stages(4096)], [1, 2]);
     }
 
     #[test]

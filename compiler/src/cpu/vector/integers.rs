@@ -153,19 +153,18 @@ fn divide_longs<'a, A: Copy>(
     value.bits_as(x.ty).or_fall_back(is_usual, primitive, [x, y])
 }
 
-/// Adds neighbouring bits, then pairs, and so on.
+/// Looks up the count of each half of a byte, and adds those.
 fn count_ones<A: Copy>(x: Value<'_, A>) -> Value<'_, A> {
     if x.section.features.counts_ones {
         return x.with(Op::CountOnes, &[]);
     }
-    let bytes = |byte: u8| x.pattern(u64::from_ne_bytes([byte; 8]));
-    let pairs = x.binary(Binary::SubBits, x.with(Op::ShiftDown(1), &[]).and_bits(bytes(0x55)));
-    let [low, high] =
-        [pairs, pairs.with(Op::ShiftDown(2), &[])].map(|own| own.and_bits(bytes(0x33)));
-    let mut counts = low.add_bits(high);
-    for bits in (2..(8 * x.ty.bytes()).ilog2()).map(|n| 1 << n) {
-        counts = counts.add_bits(counts.with(Op::ShiftDown(bits), &[]));
-        counts = if bits == 4 { counts.and_bits(bytes(0x0f)) } else { counts };
+    let table =
+        x.section.push(Op::Table(std::array::from_fn(|half| half.count_ones() as u8)), x.ty, &[]);
+    let [low, high] = [x, x.with(Op::ShiftDown(4), &[])].map(|own| {
+        table.binary(Binary::LookUpBytes, own.and_bits(x.pattern(u64::from_ne_bytes([15; 8]))))
+    });
+    match x.ty.bytes() {
+        4 => product(low.add_bits(high), x.pattern(0x0101_0101)).with(Op::ShiftDown(24), &[]),
+        _ => low.add_bits(high).binary(Binary::SumBytes, x.pattern(0)),
     }
-    counts.and_bits(x.pattern(0x7f))
 }

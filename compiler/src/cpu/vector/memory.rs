@@ -81,43 +81,41 @@ impl<A: Place> Section<A> {
         value.with(Op::Pack(packed), &[]).with(Op::StoreShort(at, packed), &[]);
     }
 
+    /// Lane by lane.
     pub fn pick(&self, row: A, picks: Picks, ty: ComputeType) -> Parts<'_, A> {
-        let part = |n: usize| match (picks.of_part(n, ty.parts()), self.features.permutes) {
-            (picks, true) => self.permuted(row, picks.offsets(), ty.real()),
-            (picks, false) => self.push(Op::Pick(row, picks), ty.real(), &[]),
-        };
+        let part =
+            |n: usize| self.push(Op::Pick(row, picks.of_part(n, ty.parts())), ty.real(), &[]);
         (0..ty.parts()).map(part).collect()
     }
 
-    /// Loads the vectors that hold the elements at `offsets`, and merges in one after another.
-    fn permuted(&self, row: A, offsets: &[u8], ty: ComputeType) -> Value<'_, A> {
-        let width = (self.vector_bytes / ty.bytes()) as u8;
-        let (mut sources, mut merged, mut start) = ([0; 16], None, 0);
-        let mut is_settled = false;
-        while let Some(&first) = offsets.iter().filter(|&&own| own >= start).min() {
-            let held =
-                offsets.iter().enumerate().filter(|(_, own)| (first..first + width).contains(own));
-            let count = held.clone().map(|(_, own)| own - first + 1).max().unwrap_or(1);
-            let at = row.further(usize::from(first) * ty.bytes());
-            let vector = self.push(Op::LoadFirst(at, count.into()), ty, &[]);
-            held.for_each(|(lane, own)| sources[lane] = own - first + merged.map_or(0, |_| width));
-            is_settled = merged.is_some();
-            merged = Some(
-                merged
-                    .map_or(vector, |own: Value<'_, A>| own.with(Op::Permute(sources), &[vector])),
-            );
-            if is_settled {
-                sources = std::array::from_fn(|lane| lane as u8 % width);
-            }
-            start = first + width;
-        }
-        let merged = merged.expect("there is a lane");
-        let is_in_order = offsets.windows(2).all(|pair| pair[0] + 1 == pair[1]);
-        if is_settled || is_in_order {
-            merged
-        } else {
-            merged.with(Op::Permute(sources), &[merged])
-        }
+    /// The vectors that hold so many `bytes` of a row, for [`Self::pick_from`].
+    pub fn window(&self, row: A, bytes: usize, ty: ComputeType) -> Vec<Value<'_, A>> {
+        let vector = |start: usize| {
+            let count = self.vector_bytes.min(bytes - start) / ty.real().bytes();
+            self.push(Op::LoadFirst(row.further(start), count), ty.real(), &[])
+        };
+        (0..bytes).step_by(self.vector_bytes).map(vector).collect()
+    }
+
+    /// The picks from so many `bytes` into a `window`.
+    pub fn pick_from<'a>(
+        &self,
+        window: &[Value<'a, A>],
+        bytes: usize,
+        picks: Picks,
+        ty: ComputeType,
+    ) -> Parts<'a, A> {
+        let (unit, width) = (ty.real().bytes(), self.vector_bytes / ty.real().bytes());
+        let part = |n: usize| {
+            let picks = picks.of_part(n, ty.parts());
+            let places = picks.offsets().iter().map(|&own| bytes / unit + usize::from(own));
+            permuted(
+                window,
+                &places.map(|place| (place / width, (place % width) as u8)).collect::<Vec<_>>(),
+                width as u8,
+            )
+        };
+        (0..ty.parts()).map(part).collect()
     }
 
     pub fn store(&self, at: A, value: &[Value<'_, A>]) {
@@ -179,6 +177,31 @@ impl<A: Place> Section<A> {
             widened(element.real(), |element, ty| offsets.giving(ty, Op::Gather(row, element), &[]))
         };
         (0..ComputeType::of(element).parts()).map(part).collect()
+    }
+}
+
+/// Each lane from its `places`: a vector, and a lane of that. One vector after another is merged in.
+fn permuted<'a, A: Copy>(
+    vectors: &[Value<'a, A>],
+    places: &[(usize, u8)],
+    width: u8,
+) -> Value<'a, A> {
+    let mut used =
+        (0..vectors.len()).filter(|&vector| places.iter().any(|place| place.0 == vector));
+    let first = used.next().expect("there is a lane");
+    let mut sources: [u8; 16] =
+        std::array::from_fn(|lane| places.get(lane).map_or(0, |place| place.1));
+    let merged = used.fold(None, |merged: Option<Value<'a, A>>, vector| {
+        for (source, place) in sources.iter_mut().zip(places).filter(|own| own.1.0 == vector) {
+            *source = width + place.1;
+        }
+        let taken = std::mem::replace(&mut sources, std::array::from_fn(|lane| lane as u8 % width));
+        Some(merged.unwrap_or(vectors[first]).with(Op::Permute(taken), &[vectors[vector]]))
+    });
+    match merged {
+        Some(merged) => merged,
+        None if places.iter().zip(0..).all(|(place, lane)| place.1 == lane) => vectors[first],
+        None => vectors[first].with(Op::Permute(sources), &[vectors[first]]),
     }
 }
 

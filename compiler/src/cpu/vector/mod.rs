@@ -37,7 +37,7 @@ pub struct Features {
     pub has_longs: bool,
     /// [`Op::Zip`] works within each half of a vector, and so needs [`Op::Spread`] first.
     pub zips_in_halves: bool,
-    /// [`Op::CountOnes`].
+    /// [`Op::CountOnes`], in place of [`Binary::LookUpBytes`] and [`Binary::SumBytes`].
     pub counts_ones: bool,
     /// [`Op::Permute`] and [`Op::LoadFirst`], in place of [`Op::Pick`].
     pub permutes: bool,

@@ -56,6 +56,10 @@ pub enum Binary {
     ShiftLeft,
     ShiftRight,
     ShiftRightSigned,
+    /// Each byte of the second, which is below 16, chooses one among the first's same 128 bits.
+    LookUpBytes,
+    /// Of each 64 bits: the sum of the distances between their bytes.
+    SumBytes,
     /// The first times 2 to the power of the second.
     Scale,
 }
@@ -64,6 +68,8 @@ pub enum Binary {
 pub enum Op<A> {
     /// The same bits in every lane, and in every copy of an unrolled section.
     Pattern(u64),
+    /// Likewise, the same 128 bits throughout.
+    Table([u8; 16]),
     Splat(A),
     Count(A, Progress),
     /// 0, 1, 2 .., continuing from copy to copy.
@@ -141,7 +147,7 @@ impl<A> Op<A> {
     /// Whether it is the same in every copy of an unrolled section, given whether its arguments are.
     fn is_uniform(&self, of_uniform: bool) -> bool {
         match self {
-            Self::Pattern(_) | Self::Splat(_) | Self::Count(..) => true,
+            Self::Pattern(_) | Self::Table(_) | Self::Splat(_) | Self::Count(..) => true,
             Self::Binary(_)
             | Self::MulAdd
             | Self::ShiftUp(_)
@@ -218,7 +224,7 @@ impl<A: Copy> Section<A> {
         }
         let is_reloaded = |at: usize| match recorded[at].op {
             Op::Splat(_) => !shares && recorded[at].ty != ComputeType::Bool,
-            op => matches!(op, Op::Pattern(_)),
+            op => matches!(op, Op::Pattern(_) | Op::Table(_)),
         };
         let mut is_uniform = Vec::with_capacity(recorded.len());
         for Statement { op, arguments, .. } in recorded.iter() {

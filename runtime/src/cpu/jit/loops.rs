@@ -6,6 +6,7 @@
 
 use std::mem::offset_of;
 
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use indicial_compiler::cpu::program::{ALIGN, Instruction, Microkernel, Operation, Sink};
@@ -191,8 +192,7 @@ impl<'a> Writer<'a> {
     /// One of the rows in a slot: at the current lane if those are `unit` bytes apart, or at its
     /// start if `unit` is 0.
     fn address(&self, slot: usize, row: usize, unit: usize) -> Address {
-        let neighbour = self.microkernel.neighbours.iter().find(|own| own.slot == slot);
-        let (slot, offset) = neighbour.map_or((slot, 0), |own| (own.leader, own.bytes));
+        let (slot, offset) = self.microkernel.leader(slot);
         let entry = slot * size_of::<Slot>();
         let base = match self.pointer(slot) {
             Some(pointer) if row == 0 => Base::Register(pointer),
@@ -217,14 +217,13 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// How far the picks from a slot reach.
-    fn picked_bytes(&self, slot: usize) -> Option<usize> {
-        self.microkernel.instructions.iter().find_map(|own| match own.operation {
-            Operation::Pick(from, picks) if from == slot => {
-                Some((usize::from(*picks.offsets().iter().max()?) + 1) * own.ty.bytes())
-            }
-            _ => None,
-        })
+    /// Where the picks from a `leader` and its neighbours start, and their bytes.
+    fn window(&self, leader: usize) -> Option<(Address, usize)> {
+        let bytes = self.microkernel.picked_bytes(leader)?;
+        Some((
+            Address { offset: bytes.start, ..self.address(leader, 0, 0) },
+            (bytes.end - bytes.start) as usize,
+        ))
     }
 
     /// The microkernel's values in one of the rows, given those of the first unless it is the first.
@@ -240,14 +239,12 @@ impl<'a> Writer<'a> {
         let at = |slot: usize| self.address(slot, row, self.unit(slot));
         for slot in (0..u16::BITS as usize).filter(|&slot| is_marked(streamed, slot)) {
             let ahead = entry(slot).further(offset_of!(Slot, ahead));
-            for line in (0..self.picked_bytes(slot).unwrap_or(1)).step_by(ALIGN) {
-                section.push(
-                    Op::Prefetch(at(slot).further(line), ahead),
-                    self.microkernel.ty(),
-                    &[],
-                );
+            let (start, bytes) = self.window(slot).unwrap_or((at(slot), 1));
+            for line in (0..bytes).step_by(ALIGN) {
+                section.push(Op::Prefetch(start.further(line), ahead), self.microkernel.ty(), &[]);
             }
         }
+        let mut windows = FxHashMap::default();
         let values =
             lower::values(self.microkernel, |&Instruction { operation, ty, .. }, offsets| {
                 Some(match operation {
@@ -267,6 +264,14 @@ impl<'a> Writer<'a> {
                     }
                     Operation::LoadMoved(slot) => {
                         smallvec![section.load_moved(at(slot), offsets?, ty)]
+                    }
+                    Operation::Pick(slot, picks) if section.features.permutes => {
+                        let (leader, offset) = self.microkernel.leader(slot);
+                        let (start, bytes) = self.window(leader)?;
+                        let window = windows
+                            .entry(leader)
+                            .or_insert_with(|| section.window(start, bytes, ty));
+                        section.pick_from(window, (offset - start.offset) as usize, picks, ty)
                     }
                     Operation::Pick(slot, picks) => section.pick(at(slot), picks, ty),
                     Operation::Splat(slot) => section.splat(at(slot), ty),

@@ -45,6 +45,8 @@ impl Assembler {
                         &arguments[1..],
                     )?;
                 }
+                Op::Table(bytes) => self
+                    .load_constant(registers[at], &bytes.repeat(self.target.vector_bytes() / 16))?,
                 Op::Iota => {
                     let first = copy * self.target.lanes();
                     let bits = |lane| Scalar::number(ty, (first + lane) as f64).bits(ty);

@@ -140,14 +140,20 @@ impl Assembler {
                 emit!(self, Code::Sub_rm64_imm8, SPARE, (step - unit) as i32);
                 emit!(self, Code::VEX_Bzhi_r64_rm64_r64, SPARE, self.constant(&[0xff; 8]), SPARE);
                 emit!(self, Code::VEX_Kmovq_kr_r64, SPARE_MASK, SPARE);
-            } else {
+            } else if statement.copy == 0 {
+                // Its copies are adjacent, so the first sets the mask and the table for all.
                 self.first_lanes(span);
+            }
+            if step != 4 && statement.copy == 0 {
+                self.load_table(SPARE_VECTOR, ComputeType::I32, |word| {
+                    (word / 4 * step + word % 4) as u64
+                })?;
             }
             let load =
                 Instruction::with2(Code::EVEX_Vmovdqu8_zmm_k1z_zmmm512, to, self.resolve(address));
             self.masked(load, SPARE_MASK, true);
             if step != 4 {
-                self.choose([to; 3], ComputeType::I32, |word| word / 4 * step + word % 4)?;
+                emit!(self, self.code(codes::PERMUTE, ComputeType::I32)?, to, SPARE_VECTOR, to);
             }
         } else {
             // The second half ends with the last lane.

@@ -115,6 +115,13 @@ pub fn binary(binary: Binary) -> Codes {
             VEX_Vpsravd_ymm_ymm_ymmm256,
             INVALID,
         ],
+        Binary::LookUpBytes => {
+            let [wide, narrow] = [EVEX_Vpshufb_zmm_k1z_zmm_zmmm512, VEX_Vpshufb_ymm_ymm_ymmm256];
+            [wide, wide, narrow, narrow]
+        }
+        Binary::SumBytes => {
+            [INVALID, EVEX_Vpsadbw_zmm_zmm_zmmm512, INVALID, VEX_Vpsadbw_ymm_ymm_ymmm256]
+        }
         Binary::Scale => [
             EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er,
             EVEX_Vscalefpd_zmm_k1z_zmm_zmmm512b64_er,

@@ -1,6 +1,7 @@
 //! The operations that move bits between lanes: swaps, zips and changes of width.
 
 use iced_x86::{Code, Register};
+use indicial_compiler::cpu::vector::Binary;
 use indicial_compiler::graph::ComputeType;
 use indicial_ir::ElementType;
 
@@ -122,10 +123,7 @@ impl Assembler {
     ) {
         let sources = (0..self.target.vector_bytes()).map(|byte| source(byte / 16, byte % 16));
         let table: Vec<u8> = sources.map(|own| own.map_or(0x80, |own| own as u8)).collect();
-        let code = match self.target.has_avx512 {
-            true => Code::EVEX_Vpshufb_zmm_k1z_zmm_zmmm512,
-            false => Code::VEX_Vpshufb_ymm_ymm_ymmm256,
-        };
+        let code = codes::binary(Binary::LookUpBytes)[2 * usize::from(!self.target.has_avx512)];
         emit!(self, code, to, from, self.constant(&table));
     }
 
