@@ -1,6 +1,6 @@
-"""Time one peer on the workloads of `applications.py`, and print JSON.
+"""Time one peer on the workloads of `applications.py` or `loops.py`, and print JSON.
 
-    python application_peers.py THREADS numpy|torch|inductor|jax FOLDER [--odd] [--only A,B]
+    python application_peers.py THREADS numpy|torch|inductor|jax|numba FOLDER [--loops] [--odd] [--only A,B]
 
 The rules are those of `peers.py`, with SciPy counted as NumPy. Each workload's inputs and its first
 result are left in FOLDER, where later peers and indicial check theirs.
@@ -15,12 +15,17 @@ from pathlib import Path
 import numpy as np
 import peers
 from applications import APPLICATIONS, Array, Inputs, Kernel
+from loops import LOOPS
 
 SECONDS = 0.3
 
 
 def bind(peer: str, threads: int, kernel: Kernel, inputs: list[Array]) -> Callable[[], Array]:
-    if peer == "numpy":
+    if peer == "numba":
+        import numba
+
+        numba.set_num_threads(threads)
+    if peer in ("numpy", "numba"):
         return lambda: np.ascontiguousarray(kernel(np, *inputs))
     if peer == "jax":
         import jax
@@ -63,20 +68,22 @@ def check(result: Array, reference: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("threads", type=int)
-    parser.add_argument("peer", choices=list(peers.PEERS))
+    parser.add_argument("peer", choices=[*peers.PEERS, "numba"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--odd", action="store_true")
-    parser.add_argument("--only", default=",".join(APPLICATIONS))
+    parser.add_argument("--loops", action="store_true")
+    parser.add_argument("--only")
     arguments = parser.parse_args()
     family = "torch" if arguments.peer == "inductor" else arguments.peer
-    times = {}
-    for name in arguments.only.split(","):
-        application = APPLICATIONS[name]
+    times, table = {}, LOOPS if arguments.loops else APPLICATIONS
+    for name in arguments.only.split(",") if arguments.only else table:
+        application = table[name]
         inputs = application.inputs(Inputs(arguments.odd))
         for number, array in enumerate(inputs):
             np.save(arguments.folder / f"{name}.{number}.npy", array)
         medians = []
-        for kernel in filter(None, [application.common, application.own.get(family)]):
+        common = None if family == "numba" else application.common
+        for kernel in filter(None, [common, application.own.get(family)]):
             call = bind(arguments.peer, arguments.threads, kernel, inputs)
             check(call(), arguments.folder / f"{name}.npy")
             medians.append(peers.median_ms(call, SECONDS))

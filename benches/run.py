@@ -4,6 +4,7 @@ pip install -r benches/requirements.txt
 python benches/run.py            # the main table, on 2 threads
 python benches/run.py --full     # and the tables that vary it, and the scenarios
 python benches/run.py --applications
+python benches/run.py --loops
 """
 
 import argparse
@@ -16,6 +17,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import loops
 import peers
 import report
 
@@ -146,6 +148,25 @@ def report_applications(executable: str, threads: int) -> None:
     report.section("Applications, in other ways", report.relative_rates(plain, others))
 
 
+def report_loops(executable: str, threads: int) -> None:
+    """torch.compile is left out: it unrolls a Python loop, and takes minutes over one of these."""
+    peers.limit_threads(threads)
+    rivals: report.Figures = defaultdict(dict)
+    with tempfile.TemporaryDirectory() as folder:
+        rounds = []
+        for _ in range(ROUNDS):
+            for peer in ("numpy", "torch", "jax", "numba"):
+                for name, ms in application_times(peer, threads, folder, "--loops").items():
+                    rivals[name][peer] = min(ms, rivals[name].get(peer, ms))
+            rounds.append(ours(executable, threads, "--rounds", "1", "--applications", folder, "--loops"))
+    plain = lowest(rounds)
+    rivals["scalar_recurrence"]["rust"] = plain["scalar_recurrence"]["plain"]
+    report.section("Ranges and loops", report.against_peers(plain, {name: rivals[name] for name in plain}))
+    each = {name: 1e6 * plain[name]["ms"] / count for name, count in loops.scores_visited(2048).items()}
+    rows = [[f"`{name}`", report.digits(ns), f"{ns / each['dense_attention']:.2f}"] for name, ns in each.items()]
+    report.section("Attention", [["Workload", "ns for each score", "Times the dense"], *rows])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -158,11 +179,12 @@ def main() -> None:
     )
     parser.add_argument("--gradients", action="store_true", help="time only the gradients")
     parser.add_argument("--applications", action="store_true", help="time only the applications")
+    parser.add_argument("--loops", action="store_true", help="time only the ranges and loops")
     arguments = parser.parse_args()
     threads: int = arguments.threads
 
-    if arguments.applications:
-        report_applications(build("--release"), threads)
+    if arguments.applications or arguments.loops:
+        (report_loops if arguments.loops else report_applications)(build("--release"), threads)
         return
     release = build("--release", "--features", "rust-peers")
     if arguments.gradients:

@@ -10,7 +10,7 @@ use num_complex::Complex32;
 use crate::harness::{Bench, Variant};
 use crate::{Workload, limits};
 
-trait Checked: Element + ReadableElement {
+pub trait Checked: Element + ReadableElement {
     /// Relative to the largest element.
     const TOLERANCE: f64;
     fn distance(self, other: Self) -> f64;
@@ -41,7 +41,7 @@ impl Bench {
         read_npy(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
     }
 
-    fn input<T: Checked, I: Dimension>(&self, number: usize) -> Array<T, I> {
+    pub fn input<T: Checked, I: Dimension>(&self, number: usize) -> Array<T, I> {
         let mut saved: Array<T, I> = self.saved(&format!(".{number}"));
         let swapped = saved.ndim().checked_sub(2).filter(|_| self.variant == Variant::Transposed);
         swapped.inspect(|&axis| saved.swap_axes(axis, axis + 1));
@@ -52,7 +52,7 @@ impl Bench {
         array
     }
 
-    fn measure_application<S: Shape, T: Checked>(
+    pub fn measure_application<S: Shape, T: Checked>(
         &self,
         plan: &Plan,
         ours: impl Fn() -> Tensor<S, T>,
@@ -70,17 +70,19 @@ impl Bench {
     }
 }
 
-/// Each is `name(input: element, dimension; ..) [Rust statements] { block }`.
+/// Each is `name(input: element, dimension; ..) [Rust statements] { block }`, and then `.0` if the
+/// block has several results, of which the first is checked.
 macro_rules! applications {
-    ($($name:ident($($input:ident: $T:ty, $I:ty);*) $([$($setup:tt)*])? { $($block:tt)* })*) => {
+    ($($name:ident($($input:ident: $T:ty, $I:ty);*) $([$($setup:tt)*])? { $($block:tt)* } $(.$first:tt)?)*) => {
         pub const ALL: &[Workload] = &[$((stringify!($name), |bench| {
             let mut numbers = 0..;
             $(let $input: Array<$T, $I> = bench.input(numbers.next().expect("they never end"));)*
             $($($setup)*)?
-            bench.measure_application(&explain!($($block)*), || tensor!($($block)*));
+            bench.measure_application(&explain!($($block)*), || tensor!($($block)*)$(.$first)?);
         })),*];
     };
 }
+pub(crate) use applications;
 
 applications! {
     grey(x: u8, Ix3) {

@@ -9,6 +9,7 @@ mod gpu;
 mod gradients;
 mod harness;
 mod limits;
+mod loops;
 mod memory_bound;
 mod models;
 mod products;
@@ -20,7 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use harness::{Bench, Variant};
 
 const USAGE: &str = "indicial-bench [--only NAME,..] [--variant plain|odd|transposed] [--rounds N] \
-[--gpu filled|plain|nvrtc] [--applications FOLDER] [--scenarios] [--gradients] \
+[--gpu filled|plain|nvrtc] [--applications FOLDER [--loops]] [--scenarios] [--gradients] \
 [--baselines] [--unchecked] [--explain]";
 
 static FAILED: AtomicBool = AtomicBool::new(false);
@@ -51,7 +52,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         explains: arguments.contains("--explain"),
     };
     let workloads = if folder.is_some() {
-        applications::ALL.to_vec()
+        if arguments.contains("--loops") { loops::all() } else { applications::ALL.to_vec() }
     } else if arguments.contains("--scenarios") {
         scenarios::ALL.to_vec()
     } else if arguments.contains("--gradients") {

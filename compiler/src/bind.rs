@@ -1,17 +1,21 @@
 //! Binds a block to one call: solves its sizes, resolves its types, and chooses its parameters.
 
-use indicial_ir::{AffineId, Block, ElementType, Extent, IndexId, NodeId, Size, SizeId, Type};
+use indicial_ir::{
+    AffineId, Block, Coordinate, ElementType, Extent, IndexId, NodeId, Size, SizeId, Tensor,
+    TensorId, Type,
+};
 use smallvec::SmallVec;
 
 use crate::error::{Error, Result};
 use crate::graph::{Range, Sizes, Strides, VarSet, row_major};
 use crate::parameters::{Count, Offset};
-use crate::{Signature, Source, element_count};
+use crate::{OperandType, Signature, Source, element_count};
 
 /// In a guard, these stand for the count, and for the strides of a row-major operand that has it.
 const COUNTED: usize = usize::MAX;
 const ROW_MAJOR: usize = isize::MIN as usize;
 
+#[derive(Clone)]
 pub struct Bound<'a> {
     pub source: &'a Source,
     pub block: &'a Block,
@@ -20,6 +24,8 @@ pub struct Bound<'a> {
     types: SmallVec<[ElementType; 32]>,
     has_offsets: bool,
     pub(crate) count: Option<Count>,
+    /// Indices that take only so many values at a time, from where a counter says.
+    pub(crate) tile: Option<(&'a [IndexId], usize)>,
 }
 
 impl<'a> Bound<'a> {
@@ -46,8 +52,16 @@ impl<'a> Bound<'a> {
         });
         let values = values.map_err(|broken| Error::new(broken.message))?;
         let types = SmallVec::new();
-        let mut bound =
-            Self { source, block, signature, values, types, has_offsets: false, count: None };
+        let mut bound = Self {
+            source,
+            block,
+            signature,
+            values,
+            types,
+            has_offsets: false,
+            count: None,
+            tile: None,
+        };
         for index in &block.indices {
             let size = bound.value(index.size);
             if !(0..=isize::MAX as i128).contains(&size) {
@@ -73,6 +87,14 @@ impl<'a> Bound<'a> {
     pub fn with_parameters(self) -> Self {
         let count = self.source.size_uses.count(&self.signature, |size| self.value(size));
         Self { has_offsets: true, count, ..self }
+    }
+
+    /// The same call with more `operands`, which the block does not name.
+    pub(crate) fn with_operands<'b>(&self, operands: &'b [OperandType<'b>]) -> Bound<'b>
+    where
+        'a: 'b,
+    {
+        Bound { signature: Signature { operands, ..self.signature }, ..self.clone() }
     }
 
     pub fn has_count(&self) -> bool {
@@ -184,8 +206,33 @@ impl<'a> Bound<'a> {
 
     /// The values of an index, as they are planned.
     pub fn range(&self, index: IndexId) -> Range {
+        self.tile_length(index).map_or(self.whole_range(index), |length| Range::new(0, length))
+    }
+
+    pub(crate) fn whole_range(&self, index: IndexId) -> Range {
         let size = self.value(self.block.indices[index.get()].size) as usize;
         Range { start: 0, end: self.planned(size), is_counted: self.is_count(size) }
+    }
+
+    pub(crate) fn tile_length(&self, index: IndexId) -> Option<usize> {
+        self.tile.filter(|tile| tile.0.contains(&index)).map(|tile| tile.1)
+    }
+
+    /// The value of a bound that depends on no index.
+    pub(crate) fn constant(&self, bound: Coordinate) -> Option<i128> {
+        let Coordinate::Affine(id) = bound else { return None };
+        let affine = &self.block.affines[id.get()];
+        affine.terms.is_empty().then(|| self.value(affine.offset))
+    }
+
+    /// The values of an index that its constant bounds leave.
+    pub(crate) fn visited(&self, index: IndexId) -> Range {
+        let (all, bounds) = (self.range(index), self.block.bounds(index));
+        let cut = |bound: Option<Coordinate>| {
+            Some(self.constant(bound?)?.clamp(0, all.end as i128) as usize)
+        };
+        let (start, end) = (cut(bounds.start).unwrap_or(0), cut(bounds.end).unwrap_or(all.end));
+        Range { start, end: end.max(start), ..all }
     }
 
     pub fn size(&self, index: IndexId) -> usize {
@@ -194,6 +241,15 @@ impl<'a> Bound<'a> {
 
     pub fn element(&self, node: NodeId) -> ElementType {
         self.types[self.block.node(node).ty.get()]
+    }
+
+    /// The type of any version of a tensor.
+    pub(crate) fn element_of(&self, tensor: TensorId) -> ElementType {
+        match *self.block.tensor(self.block.origin(tensor)) {
+            Tensor::Local { body, .. } => self.element(body),
+            Tensor::Operand(operand) => self.signature.operands[operand].element,
+            _ => unreachable!("a first version updates nothing"),
+        }
     }
 
     /// The shape of `what`, each of whose axes merges some indices.
@@ -205,6 +261,15 @@ impl<'a> Bound<'a> {
         match element_count(&sizes) {
             Some(_) => Ok(sizes),
             None => Err(self.overflow(what, axes.iter().flatten().copied())),
+        }
+    }
+
+    /// The shape of any version of a tensor.
+    pub(crate) fn shape_of(&self, tensor: TensorId) -> Result<Sizes> {
+        match self.block.tensor(self.block.origin(tensor)) {
+            Tensor::Local { axes, .. } => self.shape(self.source.label(tensor), axes),
+            Tensor::Operand(operand) => Ok(self.layout(*operand).0),
+            _ => unreachable!("a first version updates nothing"),
         }
     }
 

@@ -5,10 +5,12 @@ use std::fmt::{self, Write};
 use indicial_ir::Function;
 
 use crate::Source;
-use crate::graph::{Action, Contraction, Graph, Home, Kind, Primitive, Sizes, ValueId, VarSet};
+use crate::graph::{
+    Action, Contraction, Graph, Home, Kind, Primitive, Recurrence, Sizes, ValueId, VarSet,
+};
 
 /// The contents of an `indicial::Plan`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Report {
     pub text: String,
     pub kernels: usize,
@@ -72,6 +74,22 @@ impl<'a> Explanation<'a> {
                 write!(self.lines, "\n{numbers}: {stored}{label}, {element} {shape:?}; {details}");
             self.kernels = last;
         }
+    }
+
+    /// Lists the one kernel that takes all the steps of a loop.
+    pub fn add_recurrence(&mut self, recurrence: &Recurrence, executor: &str) {
+        let names = recurrence
+            .writes
+            .iter()
+            .map(|own| self.source.label(self.graph.value(own.value).statement));
+        let (steps, lanes) =
+            (counted(recurrence.steps(), "step"), counted(recurrence.lanes(), "lane"));
+        let (names, carried) = (list(names), counted(recurrence.carried.len(), "value"));
+        self.kernels += 1;
+        let _ = write!(
+            self.lines,
+            "\nkernel 1: {names}; {steps} of a recurrence on {lanes}, which carries {carried}; {executor}"
+        );
     }
 
     /// What one stage of a kernel computes.

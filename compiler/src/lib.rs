@@ -2,7 +2,8 @@
 //!
 //! It holds no pointers and reads no global state, so any machine can compile for any target.
 //! [`Bound`] solves a block's sizes, and [`build`] makes it a [`graph`], which every back end starts
-//! from. [`cpu::compile`] lists the passes that follow for a CPU. Nothing here is a stable interface.
+//! from. [`cpu::compile`] lists the passes that follow for a CPU. A block with loops is first cut
+//! into graphs by [`control`]. Nothing here is a stable interface.
 
 #![forbid(unsafe_code)]
 #![allow(
@@ -12,6 +13,7 @@
 
 mod bind;
 mod build;
+pub mod control;
 pub mod cpu;
 mod error;
 mod explain;

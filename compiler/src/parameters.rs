@@ -5,7 +5,7 @@
 //!   program is planned for the top of the range, and its loops then stop short.
 //!
 //! The choice depends on the call alone, and never on earlier ones, so that equal calls give equal
-//! bits.
+//! bits. A block with a range or a loop has neither.
 
 use indicial_ir::{
     AffineId, Block, Coordinate, IndexId, Op, Position, Size, SizeId, Tensor, TensorId,
@@ -63,6 +63,16 @@ pub struct Count {
 
 impl SizeUses {
     pub fn of(block: &Block) -> Self {
+        if block.has_control_flow() {
+            // What a range visits, and whether that is inside each axis, depends on all of these.
+            let terms = block.affines.iter().flat_map(|own| own.terms.iter().map(|term| term.1));
+            let offsets = block.affines.iter().map(|own| own.offset);
+            let mut constants: Vec<_> =
+                block.indices.iter().map(|own| own.size).chain(terms).chain(offsets).collect();
+            constants.sort_unstable();
+            constants.dedup();
+            return Self { constants, ..Self::default() };
+        }
         let mut is_given: Vec<bool> = Vec::with_capacity(block.sizes.steps.len());
         for step in &block.sizes.steps {
             is_given.push(match *step {

@@ -7,6 +7,7 @@ use crate::parameters::SizeUses;
 
 pub struct Source {
     pub block: Block,
+    pub has_control_flow: bool,
     /// The longest chain of operations, through locals too. The passes recurse about this deep.
     pub depth: usize,
     pub(crate) size_uses: SizeUses,
@@ -18,7 +19,7 @@ pub struct Source {
     pub is_shared: Vec<bool>,
     /// The nodes that can fault if they are on integers.
     pub divisions: Vec<NodeId>,
-    /// For each node, whether it holds a gather.
+    /// For each node, whether it holds a gather, or a range that data could spoil.
     pub has_gather: Vec<bool>,
     /// For each node, whether it holds a gather or one of the `divisions`.
     pub has_gather_or_division: Vec<bool>,
@@ -48,6 +49,7 @@ impl Source {
                 .filter(|&n| block.operands[n].meets_index)
                 .collect(),
             namesakes: namesakes(&block),
+            has_control_flow: block.has_control_flow(),
             depth: depth(&block),
             size_uses: SizeUses::of(&block),
             readers: vec![0; block.tensors.len()],
@@ -62,22 +64,12 @@ impl Source {
             let is_unused = source.readers[id] == 0
                 && !source.is_updated[id]
                 && !block.results.contains(&TensorId::new(id));
-            let mut nests = match tensor {
-                Tensor::Operand(_) => continue,
-                Tensor::Local { .. } if is_unused => continue,
-                Tensor::Local { body, .. } => vec![vec![*body]],
-                Tensor::Update(update) => {
-                    source.is_updated[update.base.get()] = true;
-                    vec![
-                        update
-                            .positions
-                            .iter()
-                            .filter_map(Position::gathered)
-                            .chain([update.value])
-                            .collect(),
-                    ]
-                }
-            };
+            if let Some(base) = tensor.base() {
+                source.is_updated[base.get()] = true;
+            } else if is_unused {
+                continue;
+            }
+            let mut nests = vec![block.roots(TensorId::new(id))];
             while let Some(roots) = nests.pop() {
                 source.count_reads(&block, roots, &mut nests);
             }
@@ -94,8 +86,8 @@ impl Source {
                 continue;
             }
             match &block.node(id).op {
-                op if op.takes_lines() => nests.push(op.children()),
-                op => open.extend(op.children()),
+                op if op.takes_lines() => nests.push(block.children(id)),
+                _ => open.extend(block.children(id)),
             }
             if let Op::Read { tensor, positions, .. } = &block.node(id).op {
                 let form = |position: &Position| match (position.coordinate, position.edge) {
@@ -169,7 +161,10 @@ fn faulting(block: &Block, divisions: &[NodeId]) -> Vec<bool> {
                 Tensor::Local { body, step: true, .. } => table[body.get()],
                 _ => positions.iter().any(|position| position.gathered().is_some()),
             },
-            _ => false,
+            op => op.binders().iter().any(|index| {
+                let index = &block.indices[index.get()];
+                index.needs_a_term.is_some() || index.bounds.gathered().next().is_some()
+            }),
         };
         table.push(itself || node.op.children().iter().any(|child| table[child.get()]));
     }
@@ -179,7 +174,7 @@ fn faulting(block: &Block, divisions: &[NodeId]) -> Vec<bool> {
 fn depth(block: &Block) -> usize {
     let mut depths: Vec<usize> = Vec::with_capacity(block.nodes.len());
     for node in &block.nodes {
-        let (mut below, mut own) = (node.op.children(), 1);
+        let (mut below, mut own) = (block.children(NodeId::new(depths.len())), 1);
         match &node.op {
             Op::Read { tensor, .. } => below.extend(block.tensor(*tensor).roots()),
             Op::Cat { parts, .. } => own = parts.len(),

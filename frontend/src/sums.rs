@@ -5,18 +5,49 @@ use proc_macro2::Ident;
 use syn::{Error, Result};
 
 use crate::parse::with_index;
-use crate::syntax::{Along, Expr, Kind};
+use crate::syntax::{Along, Expr, Kind, Range};
 use crate::wording::list;
 
+/// The names that are indices in a statement, and those of them that count a loop's steps.
+#[derive(Clone, Copy)]
+pub struct Names<'a> {
+    pub indices: &'a [Ident],
+    pub steps: &'a [Ident],
+}
+
 /// Makes the sums of a right side explicit. `left` holds the indices of the left side.
-pub fn write_out(value: &mut Expr, indices: &[Ident], left: &[Ident]) -> Result<()> {
-    let mut scope = Scope { indices, bound: left.to_vec(), left: left.len() };
-    let free = scope.expression(value)?.free;
+pub fn write_out(value: &mut Expr, names: Names<'_>, left: &[Ident]) -> Result<()> {
+    let free = Scope::new(names, left).expression(value)?.free;
     free.first().map_or(Ok(()), |first| Err(unsummed(first, &free)))
 }
 
+/// Likewise for the bounds of an index, which may use only the `earlier` ones.
+pub fn write_out_bounds(range: &mut Range, names: Names<'_>, earlier: &[Ident]) -> Result<()> {
+    range.bounds.iter_mut().try_for_each(|bound| {
+        let free = Scope::new(names, earlier).position(bound)?.free;
+        free.first().map_or(Ok(()), |first| Err(not_yet_introduced(&first.index, &range.index)))
+    })
+}
+
+fn not_yet_introduced(index: &Ident, bounded: &Ident) -> Error {
+    let message = format!(
+        "the range of `{bounded}` uses `{index}`, which is not an index from further left or \
+         further out; for a Rust variable, write `{{{index}}}`, and for a size, `len({index})`"
+    );
+    Error::new(index.span(), message)
+}
+
+pub fn rebinds_a_step(index: &Ident, place: &str) -> Error {
+    let message =
+        format!("`{index}` is the loop's index, and so one position; use another name {place}");
+    Error::new(index.span(), message)
+}
+
 /// The error for an index that nothing sums, given `all` such mentions.
-fn unsummed(Mention { index, product, kept_by, .. }: &Mention, all: &[Mention]) -> Error {
+fn unsummed(Mention { index, product, kept_by, bounds, .. }: &Mention, all: &[Mention]) -> Error {
+    if let Some(bounded) = bounds {
+        return not_yet_introduced(index, bounded);
+    }
     // A sum of values alone would have nothing to take its size from.
     let mut here =
         all.iter().filter(|mention| mention.index == *index && mention.product == *product);
@@ -53,8 +84,8 @@ fn unsummed(Mention { index, product, kept_by, .. }: &Mention, all: &[Mention]) 
 }
 
 /// Likewise for a position on the left of a write, and returns its free indices.
-pub fn write_out_position(position: &mut Expr, indices: &[Ident]) -> Result<Vec<Ident>> {
-    let uses = Scope { indices, bound: Vec::new(), left: 0 }.position(position)?;
+pub fn write_out_position(position: &mut Expr, names: Names<'_>) -> Result<Vec<Ident>> {
+    let uses = Scope::new(names, &[]).position(position)?;
     Ok(uses.free.into_iter().map(|mention| mention.index).collect())
 }
 
@@ -68,11 +99,20 @@ struct Mention {
     product: Option<String>,
     /// It is in the brackets of this form, such as `softmax`.
     kept_by: Option<Along>,
+    /// It is in the range of this index.
+    bounds: Option<Ident>,
 }
 
 impl Mention {
     fn new(index: &Ident, is_value: bool) -> Self {
-        Self { index: index.clone(), is_value, is_diagonal: false, product: None, kept_by: None }
+        Self {
+            index: index.clone(),
+            is_value,
+            is_diagonal: false,
+            product: None,
+            kept_by: None,
+            bounds: None,
+        }
     }
 }
 
@@ -101,15 +141,20 @@ struct Factor {
 }
 
 struct Scope<'a> {
-    indices: &'a [Ident],
+    names: Names<'a>,
     bound: Vec<Ident>,
     /// How many of `bound` are on the left.
     left: usize,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    fn new(names: Names<'a>, left: &[Ident]) -> Self {
+        Self { names, bound: left.to_vec(), left: left.len() }
+    }
+
     fn is_unbound(&self, name: &Ident) -> bool {
-        self.indices.contains(name) && !self.bound.contains(name)
+        let Names { indices, steps } = self.names;
+        indices.contains(name) && !self.bound.contains(name) && !steps.contains(name)
     }
 
     /// Whether it is like `max(x[b, d], d)`, with a `d` that nothing binds.
@@ -205,6 +250,9 @@ impl Scope<'_> {
     fn along(&mut self, along: Along, indices: &[Ident], arguments: &mut [Expr]) -> Result<Uses> {
         let mut uses = Uses::default();
         for (place, index) in indices.iter().enumerate() {
+            if self.names.steps.contains(index) {
+                return Err(rebinds_a_step(index, &format!("in `{}`", along.name())));
+            }
             let is_removed = along.removes(place);
             match self.bound.iter().position(|bound| bound == index) {
                 Some(at) if is_removed => {
@@ -226,7 +274,18 @@ impl Scope<'_> {
         let outer = self.bound.len();
         self.bound.extend_from_slice(indices);
         for argument in arguments {
-            uses.add(self.expression(argument)?);
+            let Kind::In(Range { index, bounds, .. }) = &mut argument.kind else {
+                uses.add(self.expression(argument)?);
+                continue;
+            };
+            let later = &indices[indices.iter().position(|own| own == index).unwrap_or(0)..];
+            for bound in bounds {
+                if let Some(early) = later.iter().find(|own| bound.mentions(own)) {
+                    return Err(not_yet_introduced(early, index));
+                }
+                let free = self.position(bound)?.free.into_iter();
+                uses.free.extend(free.map(|own| Mention { bounds: Some(index.clone()), ..own }));
+            }
         }
         self.bound.truncate(outer);
         Ok(uses)

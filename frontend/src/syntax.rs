@@ -30,12 +30,69 @@ pub enum Annotation {
 pub enum Statement {
     Let { name: Ident, mutable: bool, definition: Definition },
     Write { target: Access, operator: Option<Function>, value: Expr },
+    For(Loop),
 }
 
-/// `[axes] = value`.
+/// `for t in range { body }`.
+pub struct Loop {
+    pub range: Range,
+    pub descends: bool,
+    pub body: Vec<Statement>,
+}
+
+/// `index in start..end`.
+#[derive(Clone)]
+pub struct Range {
+    pub index: Ident,
+    /// Those that are written.
+    pub bounds: Vec<Expr>,
+    pub has_start: bool,
+    pub is_inclusive: bool,
+}
+
+impl Range {
+    pub fn ends(&self) -> [Option<&Expr>; 2] {
+        [
+            self.bounds.first().filter(|_| self.has_start),
+            self.bounds.get(usize::from(self.has_start)),
+        ]
+    }
+}
+
+/// `[axes] = value`, or `[axes] = for t in .. { ..; value }`.
 pub struct Definition {
     pub axes: Vec<Axis>,
+    /// Those of the indices on the left.
+    pub ranges: Vec<Range>,
+    /// From the outermost. Each ends in the next, and the last in the value.
+    pub loops: Vec<Loop>,
     pub value: Expr,
+}
+
+impl Definition {
+    /// Its own expressions, and those of the statements in its loops.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        let bounds = self.ranges.iter().flat_map(|range| &range.bounds);
+        self.loops.iter().flat_map(Loop::expressions).chain(bounds).chain([&self.value]).collect()
+    }
+}
+
+impl Loop {
+    /// Its bounds, and all in its body.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        self.range.bounds.iter().chain(self.body.iter().flat_map(Statement::expressions)).collect()
+    }
+}
+
+impl Statement {
+    /// The outermost expressions in it.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::Let { definition, .. } => definition.expressions(),
+            Self::Write { target, value, .. } => target.positions.iter().chain([value]).collect(),
+            Self::For(inner) => inner.expressions(),
+        }
+    }
 }
 
 /// An index, or a merge of several, on the left of a definition.
@@ -134,7 +191,10 @@ pub enum Kind {
     Cast(Box<Expr>, Rust),
     /// The test and the two branches.
     If(Box<[Expr; 3]>),
+    /// The ranges of its indices come before its arguments.
     Along(Along, Vec<Ident>, Vec<Expr>),
+    /// An index where it is introduced.
+    In(Range),
 }
 
 /// A form written `name[indices](..)`.
@@ -164,6 +224,13 @@ impl Along {
         }
     }
 
+    /// Whether an index in its brackets may have a range.
+    pub fn takes_ranges(self) -> bool {
+        let is_softmax =
+            matches!(self, Self::Composite(Composite::Softmax | Composite::LogSoftmax));
+        is_softmax || self.removes(1)
+    }
+
     /// Whether its brackets are `[j -> k]`.
     pub fn replaces_index(self) -> bool {
         matches!(self, Self::Argtop | Self::Composite(Composite::Top))
@@ -182,6 +249,7 @@ impl Kind {
         match self {
             Self::Literal(..) | Self::Name(_) | Self::Scalar(_) => &[],
             Self::Access(access) => &access.positions,
+            Self::In(range) => &range.bounds,
             Self::Parenthesised(inner) | Self::Cast(inner, _) => std::slice::from_ref(inner),
             Self::If(parts) => &parts[..],
             Self::Split(all)
@@ -196,6 +264,7 @@ impl Kind {
         match self {
             Self::Literal(..) | Self::Name(_) | Self::Scalar(_) => &mut [],
             Self::Access(access) => &mut access.positions,
+            Self::In(range) => &mut range.bounds,
             Self::Parenthesised(inner) | Self::Cast(inner, _) => std::slice::from_mut(inner),
             Self::If(parts) => &mut parts[..],
             Self::Split(all)
@@ -228,6 +297,25 @@ impl Expr {
         }
     }
 
+    pub fn range(&self) -> Option<&Range> {
+        if let Kind::In(range) = &self.kind { Some(range) } else { None }
+    }
+
+    /// Whether `test` holds of it or of any part of it.
+    pub fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.kind.children().iter().any(|child| child.any(test))
+    }
+
+    /// Whether it depends on an index. `len` of it does not.
+    pub fn mentions(&self, index: &Ident) -> bool {
+        match &self.kind {
+            Kind::Name(name) => name == index,
+            Kind::Named(name, _) if name == "len" => false,
+            Kind::Along(_, bound, _) if bound.contains(index) => true,
+            kind => kind.children().iter().any(|child| child.mentions(index)),
+        }
+    }
+
     /// The names that it uses as indices.
     pub fn indices(&self) -> Vec<Ident> {
         let mut indices = Vec::new();
@@ -240,6 +328,7 @@ impl Expr {
         let named = match &self.kind {
             Kind::Name(name) if bracketed => std::slice::from_ref(name),
             Kind::Along(_, bound, _) => bound,
+            Kind::In(range) => std::slice::from_ref(&range.index),
             _ => &[],
         };
         for name in named {
@@ -248,7 +337,10 @@ impl Expr {
             }
         }
         for child in self.kind.children() {
-            child.collect_indices(bracketed || matches!(self.kind, Kind::Access(_)), indices);
+            child.collect_indices(
+                bracketed || matches!(self.kind, Kind::Access(_) | Kind::In(_)),
+                indices,
+            );
         }
     }
 
@@ -301,10 +393,22 @@ impl Display for Expr {
                 let [test, yes, no] = &**parts;
                 write!(f, "if {test} {{ {yes} }} else {{ {no} }}")
             }
+            Kind::In(range) => {
+                let [start, end] =
+                    range.ends().map(|own| own.map_or(String::new(), Self::to_string));
+                let equals = if range.is_inclusive { "=" } else { "" };
+                write!(f, "{} in {start}..{equals}{end}", range.index)
+            }
             Kind::Along(along, indices, arguments) => {
+                let (ranges, arguments): (Vec<_>, Vec<_>) =
+                    arguments.iter().partition(|own| own.range().is_some());
+                let binder = |index: &Ident| {
+                    let is_own = |own: &&&Self| own.range().is_some_and(|own| own.index == *index);
+                    ranges.iter().find(is_own).map_or(index.to_string(), |own| own.to_string())
+                };
                 let indices = match along.replaces_index() {
                     true => format!("{} -> {}", indices[0], indices[1]),
-                    false => list(indices),
+                    false => list(indices.iter().map(binder)),
                 };
                 write!(f, "{}[{indices}]({})", along.name(), list(arguments))
             }

@@ -3,8 +3,8 @@
 use nanoserde::{DeBin, SerBin};
 
 use crate::{
-    AffineId, Distribution, ElementType, Function, IndexId, NodeId, Reducer, Scan, SizeId, Sizes,
-    TensorId, TypeId,
+    AffineId, Bounds, Distribution, ElementType, Function, IndexId, Loop, NodeId, Reducer, Scan,
+    SizeId, Sizes, TensorId, TypeId,
 };
 
 /// One call of the macro.
@@ -24,8 +24,10 @@ pub struct Block {
     pub nodes: Vec<Node>,
     /// Every tensor, in program order. A write makes a new version of its target.
     pub tensors: Vec<Tensor>,
-    /// The runs of `tensors` that repeat, each before any that it encloses.
+    /// Each before any that it encloses.
     pub loops: Vec<Loop>,
+    /// For each tensor, the innermost loop that it is in. The tensors of a loop are consecutive.
+    pub nesting: Vec<Option<usize>>,
     /// The tensors that the block returns.
     pub results: Vec<TensorId>,
 }
@@ -59,8 +61,8 @@ impl Block {
 
     /// The first version of a tensor.
     pub fn origin(&self, mut id: TensorId) -> TensorId {
-        while let Tensor::Update(update) = self.tensor(id) {
-            id = update.base;
+        while let Some(base) = self.tensor(id).base() {
+            id = base;
         }
         id
     }
@@ -70,7 +72,7 @@ impl Block {
         match self.tensor(self.origin(id)) {
             Tensor::Operand(operand) => &self.operands[*operand].name,
             Tensor::Local { name, .. } => name,
-            Tensor::Update(_) => unreachable!("a first version updates nothing"),
+            _ => unreachable!("a first version updates nothing"),
         }
     }
 }
@@ -101,7 +103,7 @@ pub enum Type {
     Mixed(TypeId, TypeId),
 }
 
-/// An index of one statement.
+/// An index of one statement, or of a loop.
 #[derive(Clone, Debug, SerBin, DeBin)]
 pub struct Index {
     /// As the user spelled it.
@@ -111,45 +113,17 @@ pub struct Index {
     /// Which of those values are visited. Elsewhere a reducer takes no term, a write changes
     /// nothing and a local is 0.
     pub bounds: Bounds,
+    /// Whether it counts the steps of a loop, and so is one number in each statement.
+    pub is_step: bool,
+    /// The reducer that binds it, if that has no value over an empty range.
+    pub needs_a_term: Option<Reducer>,
 }
 
 impl Index {
     /// An index that visits all of `0..size`.
     pub fn new(name: String, size: SizeId) -> Self {
-        Self { name, size, bounds: Bounds::default() }
+        Self { name, size, bounds: Bounds::default(), is_step: false, needs_a_term: None }
     }
-}
-
-/// `start..end`, as functions of indices that are bound further left or further out.
-#[derive(Clone, Copy, Debug, Default, SerBin, DeBin)]
-pub struct Bounds {
-    /// 0 if absent.
-    pub start: Option<Coordinate>,
-    /// The index's size if absent.
-    pub end: Option<Coordinate>,
-}
-
-impl Bounds {
-    /// The bounds that are present.
-    pub fn iter(self) -> impl Iterator<Item = Coordinate> {
-        self.start.into_iter().chain(self.end)
-    }
-}
-
-/// Statements that run once for each value of an index, in order.
-///
-/// The state is the tensors that the body writes: in the body, a version from before the loop means
-/// whatever the last step left there. After the loop, the body's last version means the same.
-#[derive(Clone, Copy, Debug, SerBin, DeBin)]
-pub struct Loop {
-    /// It has one value throughout a step, and is bound in every statement of the body.
-    pub index: IndexId,
-    /// Whether it starts from the greatest value.
-    pub descends: bool,
-    /// The first tensor of the body.
-    pub first: TensorId,
-    /// The last.
-    pub last: TensorId,
 }
 
 /// `offset + Σ coefficient * index`.
@@ -231,6 +205,9 @@ pub enum Op {
     Random(Distribution, Vec<NodeId>),
     /// The `parts` end to end along an index.
     Cat { along: IndexId, parts: Vec<Part> },
+    /// `body` with `index`, which it binds, at the value of `at`; `fill` if its range lacks that.
+    /// It takes an index into a range, or out of one.
+    At { index: IndexId, at: IndexId, body: NodeId, fill: NodeId },
 }
 
 impl Op {
@@ -242,7 +219,16 @@ impl Op {
         )
     }
 
-    /// The nodes that it is computed from.
+    /// The indices that it binds and that may have ranges.
+    pub fn binders(&self) -> &[IndexId] {
+        match self {
+            Self::Reduce { over, .. } => over,
+            Self::At { index, .. } => std::slice::from_ref(index),
+            _ => &[],
+        }
+    }
+
+    /// The nodes that it is computed from, leaving out the bounds of its binders.
     pub fn children(&self) -> Vec<NodeId> {
         match self {
             Self::Literal(_) | Self::Index(_) | Self::Len(_) => Vec::new(),
@@ -256,6 +242,7 @@ impl Op {
             | Self::Scan { body, .. }
             | Self::Argtop { body, .. } => vec![*body],
             Self::Recurrence { factor, term, .. } => vec![*factor, *term],
+            Self::At { body, fill, .. } => vec![*body, *fill],
             Self::Read { positions, fill, .. } => {
                 positions.iter().filter_map(Position::gathered).chain(*fill).collect()
             }
@@ -285,20 +272,27 @@ pub struct Position {
 impl Position {
     /// The node that computes it, unless it is affine.
     pub fn gathered(&self) -> Option<NodeId> {
-        match self.coordinate {
-            Coordinate::Affine(_) => None,
-            Coordinate::Gathered(node) => Some(node),
-        }
+        self.coordinate.gathered()
     }
 }
 
 /// An integer on an axis.
-#[derive(Clone, Copy, Debug, SerBin, DeBin)]
+#[derive(Clone, Copy, Debug, PartialEq, SerBin, DeBin)]
 pub enum Coordinate {
     /// Checked against the axis with the sizes.
     Affine(AffineId),
     /// Checked against the axis element by element.
     Gathered(NodeId),
+}
+
+impl Coordinate {
+    /// The node that computes it, unless it is affine.
+    pub fn gathered(self) -> Option<NodeId> {
+        match self {
+            Self::Affine(_) => None,
+            Self::Gathered(node) => Some(node),
+        }
+    }
 }
 
 /// A way to continue an axis past its ends.
@@ -324,6 +318,8 @@ pub enum Tensor {
     Local { name: String, axes: Vec<Vec<IndexId>>, body: NodeId, step: bool, derived: bool },
     /// An earlier version after a write.
     Update(Update),
+    /// A tensor that a loop writes, as it stands at the start of each step, or else after the loop.
+    Carried { base: TensorId, is_entry: bool },
 }
 
 /// A write, applied once for every tuple of `indices`, in row-major order.

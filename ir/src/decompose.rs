@@ -112,7 +112,7 @@ impl Builder {
 
     /// The input, gathered at the positions that `argsort` or `argtop` gives.
     fn in_order(&mut self, composite: Composite, indices: &[IndexId], input: NodeId) -> NodeId {
-        let (axes, over) = (self.free_in(input), indices[0]);
+        let (axes, over) = (self.span_of(input), indices[0]);
         let body = self.step(composite, input);
         let order = match *indices {
             [over, along] => Op::Argtop { over, along, body },
@@ -130,7 +130,7 @@ impl Builder {
 
     /// Names `body` as a tensor over its free indices, and reads it back.
     fn step(&mut self, composite: Composite, body: NodeId) -> NodeId {
-        let (axes, name) = (unmerged(&self.free_in(body)), composite.name().to_owned());
+        let (axes, name) = (unmerged(&self.span_of(body)), composite.name().to_owned());
         let local = Tensor::Local { name, axes: axes.clone(), body, step: true, derived: false };
         let tensor = self.tensor(local);
         self.read_all(tensor, &axes, self.type_of(body))

@@ -11,6 +11,7 @@ mod analysis;
 mod autodiff;
 mod block;
 mod builder;
+mod control;
 mod decompose;
 mod element;
 mod function;
@@ -23,10 +24,11 @@ mod verify;
 
 pub use autodiff::{Gradients, NoDerivative, pullback};
 pub use block::{
-    Affine, Block, Bounds, Coordinate, Edge, Index, Literal, Loop, Node, Op, Operand, Part,
-    Position, Tensor, Type, Update,
+    Affine, Block, Coordinate, Edge, Index, Literal, Node, Op, Operand, Part, Position, Tensor,
+    Type, Update,
 };
-pub use builder::{Builder, SizeBuilder};
+pub use builder::{Builder, Copier, SizeBuilder, Tape};
+pub use control::{Bounds, Item, Loop};
 pub use decompose::Composite;
 pub use element::{Class, ElementType};
 pub use function::{Distribution, Function, Reducer, Scan};

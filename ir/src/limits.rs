@@ -18,3 +18,5 @@ pub const TOKENS: usize = 32_768;
 pub const CALL_ARGUMENTS: usize = 6;
 /// Scalar operations in one block, with those of its gradients.
 pub const OPERATIONS: usize = 200_000;
+/// Steps of one loop. It is the size of a loop's index that has no other.
+pub const STEPS: i128 = 1 << 56;

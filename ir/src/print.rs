@@ -7,8 +7,8 @@ use std::collections::HashSet;
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
-    Block, Coordinate, IndexId, Literal, NodeId, Op, Position, Size, SizeId, Tensor, TensorId,
-    Type, TypeId,
+    Block, Coordinate, IndexId, Item, Literal, Loop, NodeId, Op, Position, Size, SizeId, Tensor,
+    TensorId, Type, TypeId,
 };
 
 fn list(items: impl IntoIterator<Item = String>) -> String {
@@ -23,27 +23,34 @@ struct Printer<'a> {
 
 impl Display for Block {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (mut printer, mut indent) = (Printer { block: self, named: HashSet::new() }, 0);
-        for id in (0..self.tensors.len()).map(TensorId::new) {
-            for opened in self.loops.iter().filter(|each| each.first == id) {
-                let order = if opened.descends { ", descending" } else { "" };
-                writeln!(f, "{:indent$}for {}{order} {{", "", printer.binder(opened.index))?;
-                indent += 4;
-            }
-            for node in printer.name_shared_nodes(id) {
-                writeln!(f, "{:indent$}%{} = {}", "", node.get(), printer.operation(node))?;
-            }
-            writeln!(f, "{:indent$}{}", "", printer.statement(id))?;
-            for _ in self.loops.iter().filter(|each| each.last == id) {
-                indent -= 4;
-                writeln!(f, "{:indent$}}}", "")?;
-            }
-        }
+        let mut printer = Printer { block: self, named: HashSet::new() };
+        printer.items(f, &self.items(self.ids()), 0)?;
         writeln!(f, "return ({})", list(self.results.iter().map(|&id| printer.tensor(id))))
     }
 }
 
 impl Printer<'_> {
+    fn items(&mut self, f: &mut Formatter<'_>, items: &[Item], indent: usize) -> fmt::Result {
+        for item in items {
+            match item {
+                Item::Statement(id) => {
+                    for node in self.name_shared_nodes(*id) {
+                        writeln!(f, "{:indent$}%{} = {}", "", node.get(), self.operation(node))?;
+                    }
+                    writeln!(f, "{:indent$}{}", "", self.statement(*id))?;
+                }
+                Item::Loop(number, body) => {
+                    let Loop { index, descends, .. } = self.block.loops[*number];
+                    let order = if descends { ", descending" } else { "" };
+                    writeln!(f, "{:indent$}for {}{order} {{", "", self.binder(index))?;
+                    self.items(f, body, indent + 4)?;
+                    writeln!(f, "{:indent$}}}", "")?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The nodes that a statement uses twice and that are worth a name, in order.
     fn name_shared_nodes(&mut self, id: TensorId) -> Vec<NodeId> {
         let (mut open, mut seen) = (self.block.tensor(id).roots(), HashSet::new());
@@ -72,6 +79,10 @@ impl Printer<'_> {
                 });
                 format!("let {name}[{}] = {}", list(axes), self.node(*body))
             }
+            Tensor::Carried { base, is_entry } => {
+                let when = if *is_entry { "at this step" } else { "after the loop" };
+                format!("let {name} = {} {when}", self.tensor(*base))
+            }
             Tensor::Update(update) => format!(
                 "let {name} = for [{}] {}[{}] {}= {}",
                 self.binders(&update.indices),
@@ -98,9 +109,10 @@ impl Printer<'_> {
         let bounds = self.block.indices[id.get()].bounds;
         let [start, end] = [bounds.start, bounds.end]
             .map(|bound| bound.map_or(String::new(), |bound| self.coordinate(bound)));
-        match bounds.iter().next() {
-            Some(_) => format!("{} in {start}..{end}", self.index(id)),
-            None => self.index(id),
+        match (bounds.is_whole(), bounds.is_inclusive) {
+            (true, _) => self.index(id),
+            (_, true) => format!("{} in {start}..={end}", self.index(id)),
+            (_, false) => format!("{} in {start}..{end}", self.index(id)),
         }
     }
 
@@ -205,6 +217,10 @@ impl Printer<'_> {
                 format!("argtop[{over} -> {along}]({})", self.node(*body))
             }
             Op::Random(distribution, keys) => format!("{}({})", distribution.name(), nodes(keys)),
+            Op::At { index, at, body, fill } => {
+                let (index, at) = (self.binder(*index), self.index(*at));
+                format!("at[{index} = {at}]({})", nodes(&[*body, *fill]))
+            }
             Op::Cat { along, .. } => {
                 format!("cat[{}]({})", self.index(*along), nodes(&node.op.children()))
             }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::{
-    Block, Coordinate, IndexId, NodeId, Op, Position, Size, SizeId, Tensor, TensorId, Type,
+    Block, Coordinate, IndexId, Item, NodeId, Op, Position, Size, SizeId, Tensor, TensorId, Type,
 };
 
 type Result = std::result::Result<(), String>;
@@ -83,6 +83,7 @@ impl Block {
     fn addresses(&self, tensor: TensorId, positions: &[Position], nodes: usize) -> bool {
         let rank = self.tensors.get(tensor.get()).and_then(|first| match first {
             Tensor::Operand(operand) => Some(self.operands.get(*operand)?.rank),
+            Tensor::Carried { base, .. } if *base >= tensor => None,
             _ => Some(self.rank(tensor)),
         });
         rank == Some(positions.len()) && positions.iter().all(|at| self.has(at.coordinate, nodes))
@@ -104,6 +105,7 @@ impl Block {
             Op::Surrogate { like, .. } => like.is_none_or(|like| like < id),
             Op::Read { tensor, positions, .. } => self.addresses(*tensor, positions, id.get()),
             Op::Reduce { over, .. } => self.has_all(over) && over.iter().all(has_earlier_bounds),
+            Op::At { index, at, .. } => self.has_all(&[*index, *at]) && has_earlier_bounds(index),
             Op::Cat { along, parts } => {
                 parts.iter().all(|part| self.has_all(&[*along, part.index]))
             }
@@ -116,15 +118,23 @@ impl Block {
     }
 
     fn verify_loops(&self) -> Result {
-        self.loops.iter().enumerate().try_for_each(|(n, inner)| {
-            let nests = self.loops[..n].iter().all(|outer| {
-                outer.last < inner.first || outer.first <= inner.first && inner.last <= outer.last
-            });
-            let has_body = inner.first <= inner.last && inner.last.get() < self.tensors.len();
-            ensure(nests && has_body && self.has_all(&[inner.index]), || {
-                format!("loop {n} is neither after nor inside the ones before it")
-            })
-        })
+        for (n, own) in self.loops.iter().enumerate() {
+            let has_index = self.indices.get(own.index.get()).is_some_and(|index| index.is_step);
+            ensure(has_index && own.parent.is_none_or(|parent| parent < n), || {
+                format!("loop {n} lacks its index, or is in a later loop")
+            })?;
+        }
+        let exist = self.nesting.iter().flatten().all(|&n| n < self.loops.len());
+        ensure(exist && self.nesting.len() == self.tensors.len(), || {
+            "a tensor is in no known loop".to_owned()
+        })?;
+        let (mut open, mut seen) = (self.items(self.ids()), HashSet::new());
+        while let Some(item) = open.pop() {
+            let Item::Loop(n, body) = item else { continue };
+            ensure(seen.insert(n), || format!("the tensors of loop {n} are not consecutive"))?;
+            open.extend(body);
+        }
+        Ok(())
     }
 
     fn verify_statement(
@@ -137,6 +147,7 @@ impl Block {
         let is_complete = match tensor {
             Tensor::Operand(operand) => *operand < self.operands.len(),
             Tensor::Local { body, .. } => body.get() < self.nodes.len(),
+            Tensor::Carried { base, .. } => *base < id,
             Tensor::Update(update) => {
                 update.value.get() < self.nodes.len()
                     && self.addresses(update.base, &update.positions, self.nodes.len())
@@ -144,8 +155,9 @@ impl Block {
         };
         ensure(is_complete && self.has_all(&tensor.indices()), || "it lacks a part".to_owned())?;
 
-        let loops = self.loops.iter().filter(|each| (each.first..=each.last).contains(&id));
-        let (mut bound, mut used) = (Vec::new(), Vec::new());
+        let loops = self.loops_round(id).into_iter().map(|n| self.loops[n].index);
+        let (mut own, mut bound, mut used) = (tensor.indices(), Vec::new(), Vec::new());
+        own.sort_unstable();
         let mut require_bound = |used: &[IndexId], next: Option<IndexId>| {
             let loose = used.iter().find(|index| !bound.contains(*index));
             bound.extend(next);
@@ -153,8 +165,8 @@ impl Block {
                 Err(format!("index `{}` is not bound", self.indices[index.get()].name))
             })
         };
-        for index in loops.map(|each| each.index).chain(tensor.indices()) {
-            let bounds = self.indices[index.get()].bounds.iter();
+        for index in loops.chain(own) {
+            let bounds = self.bounds(index).iter();
             let outer: Vec<_> = bounds.flat_map(|bound| self.free_in(bound, free)).collect();
             require_bound(&outer, Some(index))?;
         }
@@ -170,9 +182,7 @@ impl Block {
                 format!("it reads tensor {}, which has been overwritten", input.get())
             })?;
         }
-        if let Tensor::Update(update) = tensor {
-            overwritten.insert(update.base);
-        }
+        overwritten.extend(tensor.base());
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Blocks made with the builder alone: how they print, and what the verifier makes of them.
 
 use indicial_ir::{
-    Block, Bounds, Builder, Composite, ElementType, Function, IndexId, Loop, NoDerivative, NodeId,
-    Op, Reducer, Tensor, TensorId, Update, pullback,
+    Block, Bounds, Builder, Composite, ElementType, Function, IndexId, NoDerivative, NodeId, Op,
+    Reducer, Tensor, TensorId, Update, pullback,
 };
 
 fn local(builder: &mut Builder, name: &str, axes: Vec<Vec<IndexId>>, body: NodeId) -> TensorId {
@@ -29,13 +29,15 @@ fn with_control_flow() -> Block {
     let (y, i, j) = (builder.block.results[0], IndexId::new(0), IndexId::new(1));
     let (zero, one, ty) = (builder.sizes.literal(0), builder.sizes.literal(1), Default::default());
     let end = Some(builder.affine_position(vec![(i, one)], one).coordinate);
-    builder.block.indices[j.get()].bounds = Bounds { start: None, end };
+    builder.block.indices[j.get()].bounds = Bounds { end, ..Bounds::default() };
     let t = builder.index("t", builder.size_of(i));
+    builder.block.indices[t.get()].is_step = true;
+    builder.open_loop(t, true);
     let positions = vec![builder.affine_position(vec![(t, one)], zero)];
     let (value, operator) = (builder.read_at(y, positions.clone(), ty), Some(Function::Mul));
     let update = Update { base: y, indices: vec![], positions, operator, value, derived: false };
     let last = builder.tensor(Tensor::Update(update));
-    builder.block.loops.push(Loop { index: t, descends: true, first: last, last });
+    builder.close_loop();
     builder.block.results = vec![last];
     builder.finish()
 }
@@ -53,7 +55,7 @@ for t, descending {
 return (y.2)
 ";
     assert_eq!(block.to_string(), text);
-    assert_eq!(pullback(&block, &[ElementType::F32], &[0]).unwrap_err(), NoDerivative::ControlFlow);
+    assert_eq!(pullback(&block, &[ElementType::F32], &[0]).unwrap().verify(), Ok(()));
 }
 
 #[test]
@@ -91,10 +93,10 @@ fn the_verifier_rejects_each_kind_of_fault() {
         ("size 0 refers to nothing", |block| block.operands[0].rank = 0),
         ("node 1 lacks an argument", |block| block.nodes[1].op = Op::Cast(NodeId::new(1))),
         ("node 1 lacks an argument", |block| block.nodes[1].op = Op::Map(Function::Add, vec![])),
-        ("index `t` is not bound", |block| block.loops.clear()),
+        ("index `t` is not bound", |block| block.nesting.fill(None)),
         ("index `j` is not bound", |block| block.nodes[2].op = Op::Cast(NodeId::new(1))),
         ("index `i` is not bound", |block| block.indices[0].bounds = block.indices[1].bounds),
-        ("loop 0 is neither", |block| block.loops[0].last = TensorId::new(9)),
+        ("loop 0 lacks its index", |block| block.loops[0].index = IndexId::new(0)),
         ("a result is not the last", |block| block.results[0] = TensorId::new(1)),
     ];
     for (message, seed) in faults {

@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use indicial::Gpu;
 use indicial_oracle::{
-    Verdict, compare, compare_drifting_sum, compare_gradient, compare_idiom, compare_pairwise,
-    compare_pullback, compare_reuse, compare_sum, on_smaller_machine, require_agreement,
-    sweep_memory,
+    Verdict, compare, compare_control, compare_control_gradient, compare_control_idiom,
+    compare_drifting_sum, compare_gradient, compare_idiom, compare_pairwise, compare_pullback,
+    compare_reuse, compare_sum, on_smaller_machine, require_agreement, sweep_memory,
 };
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
@@ -65,6 +65,30 @@ fn pairwise_programs_agree_when_planned_as_if_huge() {
 #[test]
 fn idioms_agree() {
     check_shrunk(compare_idiom, 700, 70_000..71_500, |seed| seed as u32 % 17);
+}
+
+#[test]
+fn ranges_and_loops_agree() {
+    check_shrunk(compare_control, 500, 80_000..82_000, |seed| seed as u32 % 2 * (seed as u32 % 17));
+}
+
+#[test]
+fn idioms_with_ranges_and_loops_agree() {
+    check_shrunk(compare_control_idiom, 900, 85_000..86_500, |seed| seed as u32 % 17);
+}
+
+/// These cross blocks of steps and of lanes.
+#[test]
+fn large_ranges_and_loops_agree() {
+    check_shrunk(compare_control_idiom, 6000, 87_000..87_080, |seed| seed as u32 % 5);
+    check(compare_control, 20_000, 88_000..88_040);
+}
+
+#[test]
+fn gradients_through_ranges_and_loops_match_central_differences() {
+    check_shrunk(compare_control_gradient, 150, 90_000..90_600, |seed| {
+        seed as u32 % 2 * (seed as u32 % 17)
+    });
 }
 
 #[test]

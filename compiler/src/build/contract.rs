@@ -113,8 +113,12 @@ impl Builder<'_> {
 
     /// If a factor is a `softmax` along a summed index, leaves its powers and returns their scale,
     /// which then costs one product for each sum and not for each term.
-    fn take_scale(&self, (node, term): &mut (NodeId, ExprId), summed: VarSet) -> Option<ExprId> {
-        let (block, exprs) = (&self.source.block, &self.graph.exprs);
+    pub(super) fn take_scale(
+        &mut self,
+        (node, term): &mut (NodeId, ExprId),
+        summed: VarSet,
+    ) -> Option<ExprId> {
+        let block = &self.source.block;
         let local = |node: NodeId| match block.node(node).op {
             Op::Read { tensor, .. } => match *block.tensor(tensor) {
                 Tensor::Local { body, step, .. } => Some((body, step)),
@@ -122,15 +126,30 @@ impl Builder<'_> {
             },
             _ => None,
         };
-        let Op::Cast(inner) = block.node(local(*node).map_or(*node, |local| local.0)).op else {
-            return None;
-        };
+        let mut written = local(*node).map_or(*node, |local| local.0);
+        if let Op::At { body, .. } = block.node(written).op {
+            written = body;
+        }
+        let Op::Cast(inner) = block.node(written).op else { return None };
         let Op::Map(Function::Mul, written) = &block.node(inner).op else { return None };
-        let Kind::Apply(Primitive::Function(Function::Mul), parts) = &exprs[*term].kind else {
+        // Outside a range the powers are 0 already.
+        let (range, product) = match &self.graph.exprs[*term].kind {
+            Kind::Apply(Primitive::Select, parts)
+                if self.graph.exprs.as_number(parts[2]) == Some(0.0) =>
+            {
+                (Some(parts[0]), parts[1])
+            }
+            _ => (None, *term),
+        };
+        let Kind::Apply(Primitive::Function(Function::Mul), parts) =
+            self.graph.exprs[product].kind.clone()
+        else {
             return None;
         };
-        let is_softmax = local(written[0]).is_some_and(|(_, is_step)| is_step);
-        (is_softmax && (exprs[parts[1]].vars & summed).is_empty()).then(|| {
+        let is_softmax = local(written[0]).is_some_and(|(_, is_step)| is_step)
+            && (self.graph.exprs[parts[1]].vars & summed).is_empty()
+            && range.is_none_or(|test| self.is_zero_unless(test, parts[0]));
+        is_softmax.then(|| {
             *term = parts[0];
             parts[1]
         })

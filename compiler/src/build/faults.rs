@@ -10,17 +10,62 @@ use indicial_ir::{
 use super::Builder;
 use crate::error::Result;
 use crate::graph::{
-    Action, Affine, Cause, ComputeType, ExprId, Fault, Home, Kind, Positions, Primitive, Reduction,
-    Sizes, Stage, Value, ValueId,
+    Action, Affine, Cause, ComputeType, Coordinate, ExprId, Fault, Home, Kind, Positions,
+    Primitive, Reduction, Sizes, Stage, Value, ValueId, VarSet,
 };
 
 impl Builder<'_> {
     fn may_fault(&self, node: NodeId) -> bool {
-        if self.divides_integers {
+        if self.is_under_data() {
+            true
+        } else if self.divides_integers {
             self.source.has_gather_or_division[node.get()]
         } else {
             self.source.has_gather[node.get()]
         }
+    }
+
+    /// Whether data bounds an index in scope, so that affine positions must be checked here too.
+    fn is_under_data(&self) -> bool {
+        let steps = self.surroundings.iter().flat_map(|own| &own.steps).map(|step| step.0);
+        let mut indices = steps.chain(self.scope.iter().map(|own| own.index));
+        self.source.has_control_flow
+            && indices.any(|index| self.source.block.bounds(index).gathered().next().is_some())
+    }
+
+    /// Checks the bounds of indices that have just entered. Gives `guard`, and that they are visited.
+    fn check_bounds(&mut self, indices: &[IndexId], mut guard: ExprId) -> Result<ExprId> {
+        let (block, mut ranged) = (&self.source.block, indices.to_vec());
+        ranged.retain(|&index| !block.bounds(index).is_whole());
+        ranged.sort_unstable();
+        for index in ranged {
+            let (bounds, size) = (block.bounds(index), self.bound.size(index));
+            let mut outer =
+                self.scope.iter().filter(|own| own.index < index || !indices.contains(&own.index));
+            if outer.any(|own| own.var.is_some_and(|var| self.ranges[var].is_empty())) {
+                break;
+            }
+            for (node, is_end) in [(bounds.start, false), (bounds.end, true)] {
+                let Some(node) = node.and_then(|own| own.gathered()) else { continue };
+                // Its own range, and any further in, do not bear on a bound.
+                let at =
+                    self.scope.iter().rposition(|own| own.index == index).expect("it has entered");
+                let own = self.scope.remove(at);
+                self.check_faults(node, guard)?;
+                self.scope.insert(at, own);
+                let outer = self.taken;
+                self.take_only(guard);
+                let (written, value) = (self.lower(node)?, self.bound_of(index, is_end)?);
+                self.taken = outer;
+                let inside = self.is_inside(value.as_slice(), &[size + 1]);
+                let is_bad = self.apply(Function::Not, &[inside]);
+                let index = block.indices[index.get()].name.clone();
+                self.add_check(guard, is_bad, written, Cause::Bound { index, size })?;
+            }
+            let visits = self.visits(&[index])?;
+            guard = self.guarded(guard, visits, true);
+        }
+        Ok(guard)
     }
 
     fn is_integer(&self, node: NodeId) -> bool {
@@ -44,10 +89,14 @@ impl Builder<'_> {
                 arguments.iter().try_for_each(|&argument| self.check_faults(argument, guard))?;
                 self.check_operator(*function, arguments[arguments.len() - 1], guard)
             }
-            Op::Reduce { over, body, .. } => self.check_along(over, *body, guard),
+            Op::Reduce { over, body, .. } => {
+                self.check_along(over, *body, guard)?;
+                self.check_terms(over, guard)
+            }
             Op::Scan { along: over, body, .. } | Op::Argtop { over, body, .. } => {
                 self.check_along(&[*over], *body, guard)
             }
+            Op::At { index, body, .. } => self.check_along(&[*index], *body, guard),
             Op::Cat { along, parts } => self.check_parts(*along, parts, guard),
             Op::Read { tensor, positions, fill } => match block.tensor(*tensor) {
                 Tensor::Local { body, step: true, .. } => {
@@ -55,10 +104,7 @@ impl Builder<'_> {
                     if let Some(order) = positions.iter().find_map(Position::gathered) {
                         return self.check_faults(order, guard);
                     }
-                    let mut at = positions
-                        .iter()
-                        .map(|position| self.coordinate(position))
-                        .collect::<Result<Positions>>()?;
+                    let mut at = self.coordinates(*tensor, positions)?;
                     at.push(guard);
                     if self.checked.insert((*tensor, at)) {
                         self.check_faults(*body, guard)
@@ -72,12 +118,30 @@ impl Builder<'_> {
         }
     }
 
-    pub(super) fn check_update(&mut self, update: &Update) -> Result<()> {
-        self.check_faults(update.value, self.taken)?;
+    pub(super) fn check_update(&mut self, update: &Update, guard: ExprId) -> Result<()> {
+        self.check_faults(update.value, guard)?;
         if let Some(operator) = update.operator {
-            self.check_operator(operator, update.value, self.taken)?;
+            self.check_operator(operator, update.value, guard)?;
         }
-        self.check_access(update.base, &update.positions, None, self.taken)
+        self.check_access(update.base, &update.positions, None, guard)
+    }
+
+    /// For a reducer that has no value over nothing.
+    fn check_terms(&mut self, over: &[IndexId], guard: ExprId) -> Result<()> {
+        let mut indices = over.iter().map(|index| &self.source.block.indices[index.get()]);
+        let Some((reducer, index)) = indices.find_map(|own| Some((own.needs_a_term?, own))) else {
+            return Ok(());
+        };
+        let (depth, vars) = (self.scope.len(), self.enter(over.iter().copied())?);
+        let mut count = self.graph.exprs.integer(0);
+        if !self.is_empty() {
+            let visits = self.visits(over)?;
+            count = self.visit_count(over, vars, visits)?;
+        }
+        self.leave(depth);
+        let is_bad = self.apply_to(Function::Lt, count, 1);
+        let cause = Cause::NoTerm { reducer: reducer.name(), index: index.name.clone() };
+        self.add_check(guard, is_bad, count, cause)
     }
 
     fn check_branches(
@@ -104,22 +168,36 @@ impl Builder<'_> {
     fn check_along(&mut self, indices: &[IndexId], body: NodeId, guard: ExprId) -> Result<()> {
         let depth = self.scope.len();
         self.enter(indices.iter().copied())?;
-        if !self.is_empty() {
-            self.check_faults(body, guard)?;
-        }
+        self.check_visited(indices, guard, |this, guard| this.check_faults(body, guard))?;
         self.leave(depth);
         Ok(())
     }
 
+    /// Checks the bounds of indices that have just entered, and has `check` do the rest where they
+    /// are visited.
+    pub(super) fn check_visited(
+        &mut self,
+        indices: &[IndexId],
+        guard: ExprId,
+        check: impl FnOnce(&mut Self, ExprId) -> Result<()>,
+    ) -> Result<()> {
+        let guard = self.check_bounds(indices, guard)?;
+        if self.is_empty() { Ok(()) } else { check(self, guard) }
+    }
+
     /// Each part is evaluated only where the guard holds on its own stretch of `along`.
     fn check_parts(&mut self, along: IndexId, parts: &[Part], guard: ExprId) -> Result<()> {
-        let (depth, outer, mut start) = (self.scope.len(), self.var_of(along), 0);
+        let (depth, outer) = (self.scope.len(), self.var_of(along));
+        let (mut start, visited) =
+            (-self.binding(along).start.offset, self.bound.visited(along).len());
         for part in parts {
             self.enter([part.index])?;
             if !self.is_empty() {
                 let within = self.index(part.index);
                 let position = self.apply_to(Function::Add, within, start);
                 let guard = outer.map_or(guard, |var| self.replace(guard, var, position));
+                let inside = self.is_inside(&[position], &[visited]);
+                let guard = self.guarded(guard, inside, true);
                 self.check_faults(part.body, guard)?;
             }
             self.leave(depth);
@@ -153,10 +231,16 @@ impl Builder<'_> {
     ) -> Result<()> {
         let shape = self.shape_of(tensor)?;
         for (axis, (position, &size)) in positions.iter().zip(&shape).enumerate() {
-            let Some(node) = position.gathered() else { continue };
-            self.check_faults(node, guard)?;
+            match position.gathered() {
+                Some(node) => self.check_faults(node, guard)?,
+                None if self.is_under_data() => {}
+                None => continue,
+            }
             if fill.is_none() && (position.edge.is_none() || size == 0) {
-                let value = self.lower_under(node, guard)?;
+                let value = match position.gathered() {
+                    Some(node) => self.lower_under(node, guard)?,
+                    None => self.coordinates(tensor, positions)?[axis],
+                };
                 let signed = self.signed(value);
                 let inside = self.is_inside(&[signed], &[size]);
                 let is_bad = self.apply(Function::Not, &[inside]);
@@ -173,7 +257,8 @@ impl Builder<'_> {
             }
         }
         if let Some(fill) = fill.filter(|&fill| self.may_fault(fill)) {
-            let at = self.positions(positions, &shape)?;
+            let coordinates = self.coordinates(tensor, positions)?;
+            let at = self.over_edges(&coordinates, positions, &shape);
             let inside = self.is_inside(&at, &shape);
             let guard = self.guarded(guard, inside, false);
             self.check_faults(fill, guard)?;
@@ -188,11 +273,11 @@ impl Builder<'_> {
         culprit: ExprId,
         cause: Cause,
     ) -> Result<()> {
-        let is_bad = self.apply(Function::And, &[guard, is_bad]);
-        if self.graph.exprs.as_number(is_bad) == Some(0.0) {
+        let (anywhere, is_bad) = (is_bad, self.apply(Function::And, &[guard, is_bad]));
+        let vars = self.graph.exprs[is_bad].vars | self.graph.exprs[culprit].vars;
+        if self.graph.exprs.as_number(is_bad) == Some(0.0) || self.volume(vars) == 0 {
             return Ok(());
         }
-        let vars = self.graph.exprs[is_bad].vars | self.graph.exprs[culprit].vars;
         self.require_countable(vars)?;
         let number = Affine::row_major(vars, &self.ranges);
         let choices = [
@@ -200,7 +285,17 @@ impl Builder<'_> {
             self.graph.exprs.affine(number.clone(), &self.ranges),
             self.graph.exprs.integer(i64::MAX),
         ];
-        let candidate = self.apply(Primitive::Select, &choices);
+        let mut candidate = self.apply(Primitive::Select, &choices);
+        let keys = self.graph.exprs.sparse_keys(guard);
+        if keys.is_some_and(|keys| (keys & self.graph.exprs[anywhere].vars).is_empty()) {
+            // One plain pass over a sparse matrix's entries usually shows that no row is at fault.
+            let one = self.graph.exprs.number(ComputeType::I32, 1.0);
+            let mark = self.or_zero(anywhere, one);
+            let most = self.reduce(Reduction::Max, self.graph.exprs[mark].vars, mark)?;
+            let flag = self.apply(Function::Eq, &[most, one]);
+            let flag = self.graph.store(&self.ranges, flag, self.statement);
+            candidate = self.apply(Primitive::Select, &[flag, candidate, choices[2]]);
+        }
         let first =
             self.graph.reduce(&self.ranges, Reduction::Min, vars, candidate, self.statement);
         let Some(first_value) = self
@@ -219,12 +314,7 @@ impl Builder<'_> {
         let culprit = if is_long { culprit } else { self.signed(culprit) };
         let culprit = self.graph.exprs.substitute(culprit, &there, &self.ranges);
         let culprit = self.graph.store(&self.ranges, culprit, self.statement);
-        let named = self.scope.iter().filter(|(_, var)| var.is_some_and(|var| vars.contains(var)));
-        let domain = named
-            .map(|&(index, _)| {
-                (self.source.block.indices[index.get()].name.clone(), self.bound.size(index))
-            })
-            .collect();
+        let domain = self.domain(vars);
         let fault = Fault {
             first: first_value,
             culprit: self.loaded(culprit).expect("a stored scalar is a load"),
@@ -245,6 +335,26 @@ impl Builder<'_> {
             statement: self.statement,
         });
         Ok(())
+    }
+
+    /// The open loops, and the indices of some variables.
+    fn domain(&mut self, vars: VarSet) -> Vec<Coordinate> {
+        let steps = self.surroundings.iter().flat_map(|own| &own.steps).map(|step| (step.0, 1, 0));
+        let named = self.scope.iter().filter_map(|own| {
+            let var = own.var.filter(|&var| vars.contains(var))?;
+            Some((own.index, self.ranges[var].len(), own.start.offset))
+        });
+        let each =
+            steps.chain(named).collect::<Vec<_>>().into_iter().map(|(index, count, offset)| {
+                let moved =
+                    self.combination([(index, 1)].into_iter(), 0, false).unwrap_or_default();
+                let index = &self.source.block.indices[index.get()];
+                let offset =
+                    if index.is_step || moved.shift.is_some() { moved.offset } else { offset };
+                let start = Affine { offset, shift: moved.shift, ..Affine::default() };
+                Coordinate { name: index.name.clone(), start, count }
+            });
+        each.collect()
     }
 
     fn loaded(&self, load: ExprId) -> Option<ValueId> {

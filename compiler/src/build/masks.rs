@@ -9,7 +9,7 @@ use indicial_ir::{Function, NodeId, Op};
 use super::Builder;
 use super::reduce::UNROLLED_POINTS;
 use crate::error::Result;
-use crate::graph::{ExprId, Primitive, Reduction, VarSet};
+use crate::graph::{Action, ExprId, Kind, Positions, Primitive, Reduction, VarSet};
 
 /// With fewer points, a GEMM does not repay looking for what is not finite.
 const LEAST_POINTS: usize = 1 << 9;
@@ -38,19 +38,87 @@ impl Builder<'_> {
         if !is_product(product) || self.calls_rust() {
             return Ok(None);
         }
-        let (test, other, mut factors) = (self.lower(test)?, self.lower(other)?, Vec::new());
-        self.factors(product, &mut factors)?;
-        let Some([masked, plain]) = self.two_matrices(summed, test, &factors) else {
-            return Ok(None);
-        };
+        let (test, other) = (self.lower(test)?, self.lower(other)?);
         if self.graph.exprs.as_number(other) != Some(0.0) {
             return Ok(None);
         }
         let exists = if product == yes { test } else { self.apply(Function::Not, &[test]) };
+        let mut factors = Vec::new();
+        self.factors(product, &mut factors)?;
+        self.padded_product(summed, exists, factors)
+    }
+
+    /// The sum of `node` over the points that are `visited`.
+    pub(super) fn sum_of_visits(
+        &mut self,
+        summed: VarSet,
+        visits: ExprId,
+        node: NodeId,
+    ) -> Result<ExprId> {
+        if self.graph.exprs.as_number(visits) == Some(1.0) {
+            return self.contract(summed, node);
+        }
+        let mut factors = Vec::new();
+        self.factors(node, &mut factors)?;
+        let scales: Vec<_> = match factors.len() {
+            1 => Vec::new(),
+            _ => factors.iter_mut().filter_map(|factor| self.take_scale(factor, summed)).collect(),
+        };
+        let is_dense = self.graph.exprs.sparse_keys(visits).is_none() && !self.calls_rust();
+        let padded = is_dense.then(|| self.padded_product(summed, visits, factors.clone()));
+        let sum = match padded.transpose()?.flatten() {
+            Some(sum) => sum,
+            None => {
+                let terms = factors.into_iter().map(|factor| factor.1);
+                let product = terms.reduce(|a, b| self.promoted(Function::Mul, a, b));
+                let term = self.or_zero(visits, product.expect("there is a factor"));
+                self.reduce(Reduction::Sum, summed, term)?
+            }
+        };
+        Ok(scales.into_iter().fold(sum, |sum, scale| self.promoted(Function::Mul, sum, scale)))
+    }
+
+    /// The sum of a product where its terms exist, if that can be a GEMM.
+    fn padded_product(
+        &mut self,
+        summed: VarSet,
+        exists: ExprId,
+        factors: Vec<(NodeId, ExprId)>,
+    ) -> Result<Option<ExprId>> {
+        let Some([masked, plain]) = self.two_matrices(summed, exists, &factors) else {
+            return Ok(None);
+        };
         let is_exact = self.graph.exprs[plain.1].ty.is_integer();
         let is_spoilt = if is_exact { None } else { self.may_spoil(plain.1)? };
-        let factors = vec![(masked.0, self.or_zero(exists, masked.1)), plain];
+        let padded = if self.is_zero_unless(exists, masked.1) {
+            masked.1
+        } else {
+            self.or_zero(exists, masked.1)
+        };
+        let factors = vec![(masked.0, padded), plain];
         self.sum_of_existing_terms(summed, factors, &Padding { exists, is_spoilt }).map(Some)
+    }
+
+    /// Whether `value` is the load of a local that has `test` for its range.
+    pub(super) fn is_zero_unless(&mut self, test: ExprId, value: ExprId) -> bool {
+        let Kind::Load(id, at) = self.graph.exprs[value].kind.clone() else { return false };
+        let (Some(stage), exprs) = (&self.graph.values[id.get()].stage, &mut self.graph.exprs)
+        else {
+            return false;
+        };
+        let Kind::Apply(Primitive::Select, parts) = exprs[stage.body].kind.clone() else {
+            return false;
+        };
+        let axes = (0..stage.extents.len()).map(|var| Some(at[exprs.axis_of(&stage.target, var)?]));
+        let Some(values) = axes.collect::<Option<Positions>>() else { return false };
+        stage.action == Action::Map
+            && values.iter().enumerate().all(|(var, &own)| {
+                exprs
+                    .as_affine(own)
+                    .is_some_and(|own| own.is_within(stage.extents[var], &self.ranges))
+            })
+            && exprs.as_number(parts[2]) == Some(0.0)
+            && exprs.substitute(parts[0], &values, &self.ranges) == test
     }
 
     /// The product of the factors that can take the `test`, and that of the rest, if they make a GEMM.
@@ -83,8 +151,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn or_zero(&mut self, test: ExprId, value: ExprId) -> ExprId {
-        let zero = self.graph.exprs.number(self.graph.exprs[value].ty, 0.0);
-        self.apply(Primitive::Select, &[test, value, zero])
+        self.or_else(test, value, 0.0)
     }
 
     /// The `factors` are 0 where a term does not exist.

@@ -10,22 +10,28 @@ mod masks;
 mod order;
 mod powers;
 mod random;
+mod ranges;
 mod read;
 mod reduce;
 mod scalar;
 mod scan;
 mod scatter;
+mod segment;
 mod statements;
+mod visits;
 mod windows;
+mod writes;
 
 use indicial_ir::{Class, ElementType, Function, IndexId, NodeId, Op, Tensor, TensorId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+pub(crate) use self::segment::{Surroundings, build_segment};
+pub(crate) use self::visits::check_visits;
 use crate::error::{Error, Result};
 use crate::graph::{
-    Action, Counting, ExprId, Graph, Home, Parameter, Positions, Primitive, Ranges, Sizes, Stage,
-    Value, ValueId, Var, VarSet,
+    Action, Affine, Counting, ExprId, Graph, Home, Parameter, Positions, Primitive, Range, Ranges,
+    Sizes, Stage, Value, ValueId, Var, VarSet,
 };
 use crate::{Bound, Source};
 
@@ -38,15 +44,17 @@ struct Builder<'a> {
     divides_integers: bool,
     adds_in_f64: bool,
     graph: Graph,
-    /// For each tensor so far.
+    /// For each tensor, once it has been built.
     tensors: Vec<Built>,
     /// Versions that a write has replaced.
     overwritten: SmallVec<[ValueId; 4]>,
     statement: TensorId,
     /// The ranges of the variables in scope.
     ranges: Ranges,
-    /// The indices in scope, innermost last, each with its variable unless it has one value.
-    scope: SmallVec<[(IndexId, Option<Var>); 8]>,
+    /// The indices in scope, innermost last.
+    scope: SmallVec<[Binding; 8]>,
+    /// If the statements are a part of a block with loops.
+    surroundings: Option<&'a Surroundings>,
     /// Where the branch being built is taken, if the block calls Rust functions.
     taken: ExprId,
     /// The shared nodes that have been lowered in this scope, and under which branch.
@@ -57,7 +65,15 @@ struct Builder<'a> {
     contracted: FxHashSet<Vec<NodeId>>,
 }
 
-#[derive(Clone, Copy)]
+/// An index is `start`, plus its variable unless it has one value.
+#[derive(Clone)]
+struct Binding {
+    index: IndexId,
+    var: Option<Var>,
+    start: Affine,
+}
+
+#[derive(Clone, Copy, Default)]
 struct Built {
     value: ValueId,
     /// The value has an axis for each index on the left, and readers may inline its body.
@@ -65,94 +81,119 @@ struct Built {
     is_worth_inlining: bool,
 }
 
-/// `adds_in_f64` if the device adds into `f64` elements about as fast as into `f32` ones.
+/// The block has no loops. `adds_in_f64` if the device adds into `f64` elements about as fast as
+/// into `f32` ones.
 pub fn build(bound: &Bound<'_>, adds_in_f64: bool) -> Result<Graph> {
-    let (source, block) = (bound.source, bound.block);
-    if block.has_control_flow() {
-        return Err(Error::new("the compiler does not take ranges or loops"));
-    }
-    let mut graph = Graph::default();
-    graph.values.reserve(2 * block.tensors.len() + 4);
-    graph.counting = bound.count.map(|count| {
-        let (base, slack) = (count.least as i64, count.most - count.least);
-        let parameter = graph.parameter(Parameter { size: count.size, base, most: slack as i64 });
-        Counting { parameter, slack, axes: FxHashMap::default(), is_baked: false }
-    });
-    graph.operand_strides = vec![Default::default(); block.operands.len()];
-    let mut builder = Builder {
-        source,
-        divides_integers: source
-            .divisions
-            .iter()
-            .any(|&node| Class::Integer.contains(bound.element(node))),
-        adds_in_f64,
-        bound,
-        taken: graph.exprs.truth(true),
-        graph,
-        tensors: Vec::with_capacity(block.tensors.len()),
-        overwritten: SmallVec::new(),
-        statement: TensorId::default(),
-        ranges: Ranges::new(),
-        scope: SmallVec::new(),
-        lowered: FxHashMap::default(),
-        checked: FxHashSet::default(),
-        contracted: FxHashSet::default(),
-    };
-    for (number, tensor) in block.tensors.iter().enumerate() {
-        builder.statement = TensorId::new(number);
-        let built = match tensor {
-            Tensor::Operand(operand) => builder.operand(*operand),
-            Tensor::Local { axes, body, step, derived, .. } => {
-                builder.local(axes, *body, !step && !derived)?
-            }
-            Tensor::Update(update) => builder.update(update)?,
-        };
-        builder.leave(0);
-        builder.tensors.push(built);
-    }
-    for &result in &block.results {
+    assert!(bound.block.loops.is_empty(), "a block with loops is built a segment at a time");
+    check_visits(bound)?;
+    let mut builder = Builder::new(bound, adds_in_f64, None);
+    bound.block.ids().try_for_each(|id| builder.statement(id))?;
+    for &result in &bound.block.results {
         builder.result(result);
     }
     builder.graph.order_live_stages();
     Ok(builder.graph)
 }
 
-impl Builder<'_> {
-    /// Brings indices into scope, and returns their variables.
-    fn enter(&mut self, indices: impl IntoIterator<Item = IndexId>) -> Result<VarSet> {
-        let mut vars = VarSet::EMPTY;
-        self.lowered.clear();
-        for index in indices {
-            let range = self.bound.range(index);
-            let var = (range.end != 1).then_some(self.ranges.len());
-            if let Some(var) = var {
-                if var == VarSet::CAPACITY {
-                    return Err(self.overflow());
-                }
-                self.ranges.push(range);
-                vars.insert(var);
-            }
-            self.scope.push((index, var));
+impl<'a> Builder<'a> {
+    fn new(
+        bound: &'a Bound<'a>,
+        adds_in_f64: bool,
+        surroundings: Option<&'a Surroundings>,
+    ) -> Self {
+        let (source, block, mut graph) = (bound.source, bound.block, Graph::default());
+        graph.values.reserve(2 * block.tensors.len() + 4);
+        graph.counting = bound.count.map(|count| {
+            let (base, slack) = (count.least as i64, count.most - count.least);
+            let parameter =
+                graph.parameter(Parameter { size: count.size, base, most: slack as i64 });
+            Counting { parameter, slack, axes: FxHashMap::default(), is_baked: false }
+        });
+        graph.operand_strides = vec![Default::default(); bound.signature.operands.len()];
+        Self {
+            source,
+            divides_integers: source
+                .divisions
+                .iter()
+                .any(|&node| Class::Integer.contains(bound.element(node))),
+            adds_in_f64,
+            bound,
+            taken: graph.exprs.truth(true),
+            graph,
+            tensors: vec![Built::default(); block.tensors.len()],
+            overwritten: SmallVec::new(),
+            statement: TensorId::default(),
+            ranges: Ranges::new(),
+            scope: SmallVec::new(),
+            surroundings,
+            lowered: FxHashMap::default(),
+            checked: FxHashSet::default(),
+            contracted: FxHashSet::default(),
         }
-        Ok(vars)
+    }
+
+    fn statement(&mut self, id: TensorId) -> Result<()> {
+        self.statement = id;
+        self.tensors[id.get()] = match self.source.block.tensor(id) {
+            Tensor::Operand(operand) => self.operand(*operand, id),
+            Tensor::Local { axes, body, step, derived, .. } => {
+                self.local(axes, *body, !step && !derived)?
+            }
+            Tensor::Update(update) => self.update(update)?,
+            Tensor::Carried { base, .. } => self.tensors[base.get()],
+        };
+        self.leave(0);
+        self.taken = self.graph.exprs.truth(true);
+        Ok(())
+    }
+
+    /// Brings indices into scope, and returns their variables. Those run only between the bounds
+    /// that are constant; [`Self::visits`] tests the rest.
+    fn enter(&mut self, indices: impl IntoIterator<Item = IndexId>) -> Result<VarSet> {
+        indices.into_iter().try_fold(VarSet::EMPTY, |vars, index| {
+            let range = self.bound.visited(index);
+            let start = Affine::constant(range.start as i64);
+            Ok(vars | self.bind(index, Range { start: 0, end: range.len(), ..range }, start)?)
+        })
+    }
+
+    fn bind(&mut self, index: IndexId, range: Range, start: Affine) -> Result<VarSet> {
+        let var = (range.end != 1).then_some(self.ranges.len());
+        if var == Some(VarSet::CAPACITY) {
+            return Err(self.overflow());
+        }
+        self.lowered.clear();
+        self.ranges.extend(var.map(|_| range));
+        self.scope.push(Binding { index, var, start });
+        Ok(var.into_iter().collect())
     }
 
     /// Keeps only the first `depth` indices in scope.
     fn leave(&mut self, depth: usize) {
         self.lowered.clear();
         self.scope.truncate(depth);
-        self.ranges.truncate(self.scope.iter().filter(|(_, var)| var.is_some()).count());
+        self.ranges.truncate(self.scope.iter().filter(|own| own.var.is_some()).count());
+    }
+
+    fn binding(&self, index: IndexId) -> &Binding {
+        self.scope.iter().rfind(|own| own.index == index).expect("the index is in scope")
     }
 
     fn var_of(&self, index: IndexId) -> Option<Var> {
-        self.scope.iter().rev().find(|(bound, _)| *bound == index).expect("the index is in scope").1
+        self.binding(index).var
     }
 
+    /// The value of an index, which for a tiled one counts from the start of its tile.
     fn index(&mut self, index: IndexId) -> ExprId {
-        match self.var_of(index) {
-            Some(var) => self.graph.exprs.var(var, &self.ranges),
-            None => self.graph.exprs.integer(0),
-        }
+        let value = self.affine_of(index);
+        self.graph.exprs.affine(value, &self.ranges)
+    }
+
+    fn affine_of(&self, index: IndexId) -> Affine {
+        let Binding { var, start, .. } = self.binding(index);
+        let mut value = start.clone();
+        value.terms.extend(var.map(|var| (var, 1)));
+        value
     }
 
     fn apply(&mut self, primitive: impl Into<Primitive>, arguments: &[ExprId]) -> ExprId {
@@ -209,7 +250,7 @@ impl Builder<'_> {
 
     fn overflow(&self) -> Error {
         let what = format!("the loop for {}", self.source.label(self.statement));
-        self.bound.overflow(what, self.scope.iter().map(|(index, _)| *index))
+        self.bound.overflow(what, self.scope.iter().map(|own| own.index))
     }
 
     /// What is inside a cast that keeps the value in its compute type, as from a half to `f32`.

@@ -6,7 +6,6 @@ use indicial_ir::{
 };
 
 use super::Builder;
-use crate::Error;
 use crate::error::Result;
 use crate::graph::AFFINE_LIMIT;
 use crate::graph::{
@@ -24,34 +23,13 @@ impl Builder<'_> {
         }
     }
 
-    fn affine(&mut self, id: AffineId) -> Result<ExprId> {
-        let written = &self.source.block.affines[id.get()];
-        let value = |size| i64::try_from(self.bound.value(size)).ok();
-        let mut terms = written
-            .terms
-            .iter()
-            .filter_map(|&(index, coefficient)| Some((self.var_of(index)?, coefficient)));
-        let offset = self.bound.offset(id);
-        let sum = offset.map_or(value(written.offset), |_| Some(0)).and_then(|offset| {
-            terms.try_fold(Affine::constant(offset), |sum, (var, coefficient)| {
-                sum.plus(value(coefficient)?, &Affine::var(var))
-            })
-        });
-        let is_countable =
-            |(least, greatest): (i128, i128)| -AFFINE_LIMIT < least && greatest < AFFINE_LIMIT;
-        match sum.filter(|sum| is_countable(sum.interval(&self.ranges))) {
-            Some(sum) => {
-                let sum = offset.map_or(Ok(sum.clone()), |offset| self.shifted(sum, offset))?;
-                Ok(self.graph.exprs.affine(sum, &self.ranges))
-            }
-            None => {
-                let (label, offset) =
-                    (self.source.label(self.statement), self.bound.value(written.offset));
-                Err(Error::new(format_args!(
-                    "a position in {label} overflows: its offset is {offset}"
-                )))
-            }
-        }
+    fn affine(&mut self, id: AffineId, is_in_tile: bool) -> Result<ExprId> {
+        let (parameter, written) =
+            (self.bound.offset(id), self.source.block.affines[id.get()].offset);
+        let offset = if parameter.is_some() { 0 } else { self.bound.value(written) };
+        let sum = self.written_affine(id, offset, is_in_tile)?;
+        let sum = parameter.map_or(Ok(sum.clone()), |offset| self.shifted(sum, offset))?;
+        Ok(self.graph.exprs.affine(sum, &self.ranges))
     }
 
     /// `terms` plus an offset that may put them anywhere on their axis.
@@ -66,12 +44,17 @@ impl Builder<'_> {
         })
     }
 
-    /// The integer as written, in its own compute type.
-    pub(super) fn coordinate(&mut self, position: &Position) -> Result<ExprId> {
-        match position.coordinate {
-            Coordinate::Affine(affine) => self.affine(affine),
+    /// The integers as written, each in its own compute type.
+    pub(super) fn coordinates(
+        &mut self,
+        tensor: TensorId,
+        positions: &[Position],
+    ) -> Result<Positions> {
+        let each = positions.iter().enumerate().map(|(axis, position)| match position.coordinate {
+            Coordinate::Affine(affine) => self.affine(affine, self.is_tiled(tensor, axis)),
             Coordinate::Gathered(node) => self.lower(node),
-        }
+        });
+        each.collect()
     }
 
     /// As an `I64`; an unsigned value beyond that is outside every axis either way.
@@ -84,30 +67,18 @@ impl Builder<'_> {
         self.apply(Primitive::Convert(ComputeType::I64), &[bounded])
     }
 
-    /// The position after its edge form.
-    pub(super) fn position(&mut self, position: &Position, length: usize) -> Result<ExprId> {
-        let coordinate = self.coordinate(position)?;
-        Ok(self.over_edge(coordinate, position.edge, length))
-    }
-
-    pub(super) fn positions(
+    /// The `coordinates` of some `positions`, after their edge forms.
+    pub(super) fn over_edges(
         &mut self,
+        coordinates: &[ExprId],
         positions: &[Position],
         shape: &[usize],
-    ) -> Result<Positions> {
-        positions
-            .iter()
-            .zip(shape)
-            .map(|(position, &length)| self.position(position, length))
-            .collect()
+    ) -> Positions {
+        let each = coordinates.iter().zip(positions).zip(shape);
+        each.map(|((&at, position), &length)| self.over_edge(at, position.edge, length)).collect()
     }
 
-    pub(super) fn over_edge(
-        &mut self,
-        coordinate: ExprId,
-        edge: Option<Edge>,
-        length: usize,
-    ) -> ExprId {
+    fn over_edge(&mut self, coordinate: ExprId, edge: Option<Edge>, length: usize) -> ExprId {
         let last = length as i64 - 1;
         match edge {
             Some(_) if length <= 1 => self.graph.exprs.integer(0),
@@ -174,10 +145,7 @@ impl Builder<'_> {
         positions: &[Position],
         fill: Option<NodeId>,
     ) -> Result<ExprId> {
-        let coordinates = positions
-            .iter()
-            .map(|position| self.coordinate(position))
-            .collect::<Result<Positions>>()?;
+        let coordinates = self.coordinates(tensor, positions)?;
         let fill = fill.map(|fill| self.lower(fill)).transpose()?;
         let is_extended =
             fill.is_some() || positions.iter().any(|position| position.edge.is_some());
@@ -214,7 +182,8 @@ impl Builder<'_> {
     ) -> Option<Vec<(i64, usize)>> {
         let exprs = &self.graph.exprs;
         let spans = coordinates.iter().map(|&coordinate| {
-            let (least, greatest) = exprs.as_affine(coordinate)?.interval(&self.ranges);
+            let affine = exprs.as_affine(coordinate).filter(|own| own.shift.is_none())?;
+            let (least, greatest) = affine.interval(&self.ranges);
             Some((least as i64, (greatest - least + 1) as usize))
         });
         let hull: Vec<_> = spans.collect::<Option<_>>()?;
@@ -235,10 +204,7 @@ impl Builder<'_> {
         fill: Option<ExprId>,
     ) -> Result<ExprId> {
         let shape = self.shape_of(tensor)?;
-        let at = coordinates.iter().zip(positions).zip(&shape).map(
-            |((&coordinate, position), &length)| self.over_edge(coordinate, position.edge, length),
-        );
-        let at: Positions = at.collect();
+        let at = self.over_edges(coordinates, positions, &shape);
         let Some(fill) = fill else { return Ok(self.element(tensor, at, &shape)) };
         let inside = self.is_inside(&at, &shape);
         let element = self.element(tensor, at, &shape);
@@ -307,7 +273,10 @@ impl Builder<'_> {
     ) -> crate::graph::ValueId {
         let split = self.tensors[tensor.get()].value;
         let outer = (std::mem::take(&mut self.ranges), std::mem::take(&mut self.scope));
-        self.enter(axes.iter().flatten().copied()).expect("the local was built over these indices");
+        for &index in axes.iter().flatten() {
+            let whole = self.bind(index, self.bound.range(index), Affine::default());
+            whole.expect("the local was built over these indices");
+        }
         let Stage { body, target, .. } = self.graph.stage(split).clone();
         let body = if from_stored { self.graph.load(split, target) } else { body };
         let target = axes.iter().map(|axis| self.merged(axis)).collect();

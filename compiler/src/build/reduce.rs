@@ -19,25 +19,32 @@ impl Builder<'_> {
     ) -> Result<ExprId> {
         self.require_class(node, reducer.class(), reducer.name())?;
         let (depth, element) = (self.scope.len(), self.bound.element(node));
-        let (vars, ty) = (self.enter(over.iter().copied())?, ComputeType::of(element));
-        let reduction = Reduction::of(reducer);
+        let ((vars, visits), ty) = (self.enter_reduced(over, node)?, ComputeType::of(element));
+        let (reduction, outer) = (Reduction::of(reducer), self.taken);
+        self.take_only(visits);
         let mut value = if self.is_empty() {
             self.graph.exprs.number(
                 if reducer.is_search() { ComputeType::I64 } else { ty },
                 reduction.identity(ty),
             )
         } else if reduction == Reduction::Sum {
-            self.contract(vars, node)?
+            self.sum_of_visits(vars, visits, node)?
         } else {
             let body = self.lower(node)?;
-            if reducer.is_search() {
-                self.search(reduction, vars, body)?
-            } else {
-                self.reduce(reduction, vars, body)?
+            let body = self.or_else(visits, body, reduction.identity(ty));
+            match reducer.is_search() {
+                true => self.search_in_range(reduction, over[0], vars, body)?,
+                false => self.reduce(reduction, vars, body)?,
             }
         };
+        self.taken = outer;
         if reducer == Reducer::Mean {
-            let count = self.points(vars, ty);
+            let count = if self.is_empty() || self.graph.exprs.as_number(visits) == Some(1.0) {
+                self.points(vars, ty)
+            } else {
+                let count = self.visit_count(over, vars, visits)?;
+                self.apply(Primitive::Convert(ty), &[count])
+            };
             value = self.apply(Function::Div, &[value, count]);
         }
         self.leave(depth);
@@ -76,6 +83,25 @@ impl Builder<'_> {
             return Ok(self.graph.reduce(&self.ranges, reduction, vars, body, self.statement));
         }
         Ok(self.graph.exprs.unrolled(reduction, vars, body, &self.ranges))
+    }
+
+    /// The first value of `index` that has the `extreme`.
+    fn search_in_range(
+        &mut self,
+        extreme: Reduction,
+        index: IndexId,
+        vars: VarSet,
+        body: ExprId,
+    ) -> Result<ExprId> {
+        let found = self.search(extreme, vars, body)?;
+        if self.source.block.bounds(index).start.is_none() {
+            return Ok(found);
+        }
+        let offset = self.graph.exprs.affine(self.binding(index).start.clone(), &self.ranges);
+        let found = self.apply(Function::Add, &[found, offset]);
+        // If no term is better than the identity, one from before the range has been found.
+        let [first, _] = self.ends_of(index)?;
+        Ok(self.apply(Function::Max, &[found, first]))
     }
 
     /// The first position of the `extreme`, which is `Max` or `Min`.

@@ -24,8 +24,8 @@ impl Builder<'_> {
         let element = self.bound.element(node);
         let value = match &self.source.block.node(node).op {
             Op::Literal(literal) => self.literal(*literal, element),
-            Op::Index(index) => self.index(*index),
-            Op::Len(index) => self.graph.length(self.bound.range(*index)),
+            Op::Index(index) => self.value_of(*index),
+            Op::Len(index) => self.graph.length(self.bound.whole_range(*index)),
             Op::Map(function, arguments) => self.map(*function, arguments, element)?,
             Op::Select { test, yes, no } => {
                 let test = self.lower(*test)?;
@@ -46,6 +46,7 @@ impl Builder<'_> {
             Op::Argtop { over, along, body } => self.argtop(*over, *along, *body)?,
             Op::Random(distribution, keys) => self.random(*distribution, keys, element)?,
             Op::Cat { along, parts } => self.cat(*along, parts, element)?,
+            Op::At { .. } => self.at(node)?,
         };
         assert!(
             self.graph.exprs[value].ty == ComputeType::of(element),

@@ -254,7 +254,7 @@ impl Builder<'_> {
     }
 
     /// Runs `build` with other variables in scope.
-    fn over<R>(&mut self, ranges: Ranges, build: impl FnOnce(&mut Self) -> R) -> R {
+    pub(super) fn over<R>(&mut self, ranges: Ranges, build: impl FnOnce(&mut Self) -> R) -> R {
         let outer = std::mem::replace(&mut self.ranges, ranges);
         let built = build(self);
         self.ranges = outer;

@@ -1,33 +1,36 @@
-//! Operands, locals, writes and results to values.
+//! Operands, locals and results to values.
 
-use indicial_ir::{Class, Function, IndexId, NodeId, Op, Tensor, TensorId, Update};
+use indicial_ir::{IndexId, NodeId, Op, Tensor, TensorId};
 
-use super::scatter::Scatter;
 use super::{Builder, Built, REPEATED_COST};
+use crate::Source;
 use crate::error::Result;
 use crate::graph::{
-    Action, ComputeType, ExprId, Graph, Home, Kind, Positions, Primitive, Stage, Value, ValueId,
-    VarSet, ranges_of,
+    Action, ComputeType, ExprId, Home, Kind, Positions, Primitive, Stage, Value, ValueId, VarSet,
+    ranges_of,
 };
-use crate::{Source, element_count};
 
 /// A local with one reader is inlined up to this cost, which bounds the depth of expressions.
 const INLINED_COST: u32 = 256;
 
 impl Builder<'_> {
-    pub(super) fn operand(&mut self, operand: usize) -> Built {
+    /// `statement` is the tensor's first version.
+    pub(super) fn operand(&mut self, operand: usize, statement: TensorId) -> Built {
         let input = &self.bound.signature.operands[operand];
         assert!(
-            input.is_writable || !self.source.is_updated[self.statement.get()],
+            input.is_writable || !self.source.is_updated[statement.get()],
             "a written operand is borrowed mutably"
         );
-        if let Some(earlier) = input.same_as.map(Home::Operand) {
-            let is_earlier = |built: &&Built| self.graph.value(built.value).home == earlier;
-            return *self.tensors.iter().find(is_earlier).expect("operands are built in order");
+        let operand = input.same_as.unwrap_or(operand);
+        if input.same_as.is_some() || self.surroundings.is_some() {
+            let home = Home::Operand(operand);
+            if let Some(value) = self.graph.ids().find(|&id| self.graph.value(id).home == home) {
+                return Built { value, ..Built::default() };
+            }
         }
         let (shape, strides) = self.bound.layout(operand);
         self.graph.operand_strides[operand] = strides;
-        let (element, home, statement) = (input.element, Home::Operand(operand), self.statement);
+        let (element, home) = (input.element, Home::Operand(operand));
         let built = self.stored(Value { shape, element, home, stage: None, statement });
         if let Some(counting) = &mut self.graph.counting {
             let axes = (self.bound.counted_axes(operand), self.bound.has_scaled_strides(operand));
@@ -44,17 +47,26 @@ impl Builder<'_> {
     ) -> Result<Built> {
         let (statement, element) = (self.statement, self.bound.element(node));
         let shape = self.bound.shape(Label(self.source, statement), axes)?;
-        let vars = self.enter(axes.iter().flatten().copied())?;
+        let indices = axes.concat();
+        let (vars, always) = (self.enter(indices.iter().copied())?, self.taken);
+        self.require_countable(vars)?;
+        if may_fault {
+            self.check_visited(&indices, always, |this, guard| this.check_faults(node, guard))?;
+        }
         let body = if self.is_empty() {
             self.graph.exprs.number(ComputeType::of(element), 0.0)
         } else {
-            self.require_countable(vars)?;
-            if may_fault {
-                self.check_faults(node, self.taken)?;
-            }
-            self.lower(node)?
+            let visits = self.visits(&indices)?;
+            self.take_only(visits);
+            let body = self.lower(node)?;
+            self.or_zero(visits, body)
         };
-        if let Some(renamed) = self.renamed(axes, node, body, &shape) {
+        let body = self.over_whole_axes(body)?;
+        if let Some(home) = self.home_of(statement) {
+            let base = self.operand(home, statement).value;
+            let target = axes.iter().map(|axis| self.merged(axis)).collect();
+            return Ok(Built { value: self.written(base, None, body, target), ..Built::default() });
+        } else if let Some(renamed) = self.renamed(axes, node, body, &shape) {
             return Ok(renamed);
         }
         if self.is_fixed() {
@@ -114,72 +126,6 @@ impl Builder<'_> {
     fn is_fixed(&self) -> bool {
         self.source.is_updated[self.statement.get()]
             || self.source.block.results.contains(&self.statement)
-    }
-
-    pub(super) fn update(&mut self, update: &Update) -> Result<Built> {
-        let (base, statement) = (self.tensors[update.base.get()], self.statement);
-        let vars = self.enter(update.indices.iter().copied())?;
-        if self.is_empty() {
-            return Ok(base);
-        }
-        self.require_countable(vars)?;
-        let Value { shape, element, .. } = self.graph.value(base.value).clone();
-        let given = self.bound.element(update.value);
-        assert!(given == element || given == element.real(), "a write keeps its target's type");
-        if let Some(operator) = update.operator {
-            self.require_class(update.value, operator.class(), operator.name())?;
-        }
-        if !update.derived {
-            self.check_update(update)?;
-        }
-        if element_count(&shape) == Some(0) {
-            // Its checks fail, or every position is outside, so it never writes.
-            return Ok(base);
-        }
-        let coordinates = update.positions.iter().map(|position| self.coordinate(position));
-        let mut coordinates = coordinates.collect::<Result<Positions>>()?;
-        let (mut target, mut body) = match update.operator {
-            Some(Function::Add) if update.derived => {
-                self.gradient_sum(update, &mut coordinates, &shape)?
-            }
-            _ => (self.positions(&update.positions, &shape)?, self.lower(update.value)?),
-        };
-        if self.is_empty() {
-            return Ok(base);
-        }
-        let vars = self.all_vars();
-        body = self.apply(Primitive::Convert(ComputeType::of(element)), &[body]);
-
-        // A right side is read as it stood before, so only the element being written is safe.
-        let is_injective = self.graph.independent_vars(&target, &self.ranges) == vars;
-        if update.derived && is_injective && self.replaces_zeros(update, base.value, &target) {
-            return Ok(self.stored(self.temporary(shape, element, body, target)));
-        }
-        let clashes = |graph: &Graph, root: ExprId, target: &Positions| {
-            graph
-                .loads(&[root])
-                .any(|(value, at)| value == base.value && !(is_injective && at == target))
-        };
-        if clashes(&self.graph, body, &target) {
-            body = self.graph.store_as(&self.ranges, body, element, statement);
-        }
-        for position in &mut target {
-            if clashes(&self.graph, *position, &Positions::new()) {
-                *position = self.graph.store(&self.ranges, *position, statement);
-            }
-        }
-        self.overwritten.push(base.value);
-        let value = match update.operator {
-            Some(operator)
-                if !is_injective && operator.mixes() && Class::Fractional.contains(element) =>
-            {
-                let duplicates = self.most_duplicates(&coordinates, &update.positions, &shape);
-                let (base, flag) = (base.value, None);
-                self.accumulate(&Scatter { base, operator, target, body, duplicates, flag })?
-            }
-            operator => self.written(base.value, operator.map(Primitive::from), body, target),
-        };
-        Ok(Built { value, is_formula: false, is_worth_inlining: false })
     }
 
     /// The version of `base` after a write at every point in scope.

@@ -43,10 +43,16 @@ impl Builder<'_> {
     pub(super) fn gradient_sum(
         &mut self,
         update: &Update,
+        visits: ExprId,
         coordinates: &mut Positions,
         shape: &[usize],
     ) -> Result<(Positions, ExprId)> {
-        let windows = (0..shape.len()).filter_map(|axis| {
+        let exprs = &self.graph.exprs;
+        let absent =
+            coordinates.iter().fold(self.all_vars(), |vars, &at| vars.without(exprs[at].vars));
+        let is_plain = !self.source.has_control_flow
+            || absent.is_empty() && exprs.as_number(visits) == Some(1.0);
+        let windows = (0..shape.len()).filter(|_| is_plain).filter_map(|axis| {
             self.window(
                 axis,
                 coordinates,
@@ -54,29 +60,63 @@ impl Builder<'_> {
             )
         });
         let windows: Vec<_> = windows.collect();
-        let body = if windows.is_empty() {
-            self.lower(update.value)?
-        } else {
-            self.solve(update.value, windows, coordinates)?
+        let body = match is_plain {
+            false => self.sum_for_each_position(update.value, visits, absent, coordinates)?,
+            true if windows.is_empty() => self.lower(update.value)?,
+            true => self.solve(update.value, windows, coordinates)?,
         };
 
-        let target = coordinates.iter().zip(&update.positions).zip(shape);
-        let mut target: Positions = target
-            .map(|((&coordinate, position), &length)| {
-                self.over_edge(coordinate, position.edge, length)
-            })
-            .collect();
+        let mut target = self.over_edges(coordinates, &update.positions, shape);
         let plain = (0..shape.len()).filter(|&axis| update.positions[axis].edge.is_none());
         let (at, lengths): (Positions, Sizes) =
             plain.map(|axis| (target[axis], shape[axis])).unzip();
         let inside = self.is_inside(&at, &lengths);
-        // A tuple outside adds 0 to the nearest element, so its position is no longer one to one.
-        for (position, &length) in target.iter_mut().zip(shape) {
-            if self.graph.exprs.as_affine(*position).is_some() {
-                *position = self.graph.exprs.clamped(*position, length, &self.ranges);
-            }
-        }
+        // A tuple outside adds 0 to the nearest element.
+        self.clamp_affine(&mut target, shape);
         Ok((target, self.or_zero(inside, body)))
+    }
+
+    /// If `value` is a sum, brings its indices into scope. Gives their variables and its term.
+    fn enter_sum(&mut self, value: NodeId) -> Result<(VarSet, NodeId)> {
+        let (block, inner) = (&self.source.block, self.without_widening(value));
+        match &block.node(inner).op {
+            Op::Reduce { reducer: Reducer::Sum, over, body }
+                if over
+                    .iter()
+                    .all(|&own| self.bound.size(own) > 0 && block.bounds(own).is_whole()) =>
+            {
+                Ok((self.enter(over.iter().copied())?, *body))
+            }
+            _ => Ok((VarSet::EMPTY, inner)),
+        }
+    }
+
+    /// Sums over the variables that are `absent` from the positions, as those of a loop or of a
+    /// bound may be, and takes them out of scope. The terms of sparse rows stay apart.
+    fn sum_for_each_position(
+        &mut self,
+        value: NodeId,
+        visits: ExprId,
+        absent: VarSet,
+        coordinates: &mut Positions,
+    ) -> Result<ExprId> {
+        let kept = self.all_vars().without(absent);
+        let (summed, term) = self.enter_sum(value)?;
+        if self.graph.exprs.sparse_keys(visits).is_some() {
+            let term = self.lower(term)?;
+            return Ok(self.or_zero(visits, term));
+        }
+        let sum = self.sum_of_visits(summed | absent, visits, term)?;
+        let sum = self.narrow(sum, self.bound.element(value));
+        let mut values: Positions = smallvec::smallvec![sum; self.ranges.len()];
+        self.ranges = kept.iter().map(|var| self.ranges[var]).collect();
+        for (new, old) in kept.iter().enumerate() {
+            values[old] = self.graph.exprs.var(new, &self.ranges);
+        }
+        for coordinate in coordinates.iter_mut() {
+            *coordinate = self.graph.exprs.substitute(*coordinate, &values, &self.ranges);
+        }
+        Ok(self.graph.exprs.substitute(sum, &values, &self.ranges))
     }
 
     /// Whether `base` is all zeros and a sum puts one term on each, given that its points all
@@ -156,14 +196,7 @@ impl Builder<'_> {
         coordinates: &mut Positions,
     ) -> Result<ExprId> {
         let (outer, element) = (self.ranges.len(), self.bound.element(value));
-        let mut product = self.without_widening(value);
-        let (mut summed, mut factors) = (VarSet::EMPTY, Vec::new());
-        if let Op::Reduce { reducer: Reducer::Sum, over, body } =
-            &self.source.block.node(product).op
-            && over.iter().all(|&index| self.bound.size(index) > 0)
-        {
-            (summed, product) = (self.enter(over.iter().copied())?, *body);
-        }
+        let ((mut summed, product), mut factors) = (self.enter_sum(value)?, Vec::new());
         self.factors(product, &mut factors)?;
         self.rely_on_lengths(self.all_vars());
         let mut kept: VarSet = (0..outer).collect();

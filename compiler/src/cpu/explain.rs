@@ -45,6 +45,10 @@ impl Scheduled {
             }
             plan.add(named.value, 1, &text);
         }
+        if let (Some(recurrence), [kernel]) = (&self.recurrence, &program.kernels[..]) {
+            let executor = executors.map(|own| executor(&kernel.steps[0], own));
+            plan.add_recurrence(recurrence, &executor.unwrap_or_default());
+        }
         for excess in &schedule.excess {
             let value = graph.value(excess.value);
             let part = match schedule.allocation.placements[excess.value.get()] {

@@ -1,6 +1,6 @@
 //! From a block to a program for a CPU. No rule here knows a workload by its name or its size.
 //!
-//! [`compile`] lists the passes. Those in `rewrite` change the graph, those in `schedule` only make
+//! `passes` lists what [`compile`] does. The passes in `rewrite` change the graph, those in `schedule` only make
 //! decisions, and `lower` writes the [`program`] that follows from them. Every decision about speed
 //! comes from `cost`, and `verify` checks what the executors' `unsafe` code relies on.
 
@@ -23,8 +23,9 @@ use self::rewrite::LaidOut;
 pub use self::schedule::Scheduled;
 pub use self::target::Target;
 pub use self::verify::{Fault, Violation};
+use crate::control::{Cores, Machine, Segment};
 use crate::error::{Error, Result};
-use crate::graph::Graph;
+use crate::graph::{Graph, Recurrence};
 use crate::{Bound, build};
 
 /// What a pass gives.
@@ -42,11 +43,50 @@ pub fn compile(
     target: &Target,
     show: &mut Observer<'_>,
 ) -> Result<(Program, Scheduled)> {
-    let graph = shown(show, "build", build(bound, true)?);
+    passes(bound, (build(bound, true)?, None), target, show)
+}
+
+/// For [`control::compile`](crate::control::compile).
+pub fn machine(target: &Target) -> Machine {
+    let cores = Cores {
+        count: target.threads,
+        cache_bytes: target.l2_bytes,
+        step_points: target.stage_points,
+    };
+    let scratch_bytes = target.scratch_budget.saturating_mul(target.threads);
+    Machine { adds_in_f64: true, scratch_bytes, cores: Some(cores) }
+}
+
+/// Compiles a part of a block with loops.
+pub fn compile_segment(
+    bound: &Bound<'_>,
+    segment: Segment,
+    target: &Target,
+    show: &mut Observer<'_>,
+) -> Result<(Program, Scheduled)> {
+    let threads = if segment.is_tiled { 1 } else { target.threads };
+    // Between the steps of a loop, the other threads stay awake.
+    let wake_cycles = target.wake_cycles.div_ceil(if segment.is_repeated { 2 } else { 1 });
+    passes(
+        bound,
+        (segment.graph, segment.recurrence),
+        &Target { threads, wake_cycles, ..*target },
+        show,
+    )
+}
+
+fn passes(
+    bound: &Bound<'_>,
+    (graph, recurrence): (Graph, Option<Recurrence>),
+    target: &Target,
+    show: &mut Observer<'_>,
+) -> Result<(Program, Scheduled)> {
+    let graph = shown(show, "build", graph);
     require_general(&graph, target)?;
     let graph = shown(show, "group_rows", rewrite::group_rows(graph, target));
     let graph = shown(show, "use_symmetry", rewrite::use_symmetry(graph, target));
     let graph = shown(show, "unroll_windows", rewrite::unroll_windows(graph, target));
+    let graph = shown(show, "write_in_bands", rewrite::write_in_bands(graph, target));
     let graph = shown(show, "split_quotients", rewrite::split_quotients(graph, target));
     let graph = shown(show, "share_scatters", rewrite::share_scatters(graph, target));
     let graph = shown(show, "share_transposes", rewrite::share_transposes(graph, target));
@@ -55,7 +95,8 @@ pub fn compile(
     let graph = shown(show, "hoist_invariants", rewrite::hoist_invariants(graph, target));
     let laid_out = shown(show, "lay_out", rewrite::lay_out(graph, target));
     require_general(&laid_out.graph, target)?;
-    let mut scheduled = shown(show, "schedule", schedule::schedule(laid_out, target));
+    let mut scheduled =
+        Scheduled { recurrence, ..shown(show, "schedule", schedule::schedule(laid_out, target)) };
     let program = shown(show, "lower", lower::lower(&mut scheduled, bound)?);
     Ok((program, scheduled))
 }

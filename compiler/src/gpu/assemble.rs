@@ -6,10 +6,14 @@ use super::kernel;
 use super::plan::{Form, Group, Planner};
 use super::program::{Place, Program, Step};
 use crate::error::Result;
-use crate::graph::{Home, ValueId};
+use crate::graph::{Home, Recurrence, ValueId};
 
 impl Planner<'_> {
-    pub fn assemble(&mut self, groups: &[Group]) -> Result<Program> {
+    pub fn assemble(
+        &mut self,
+        groups: &[Group],
+        recurrence: Option<&Recurrence>,
+    ) -> Result<Program> {
         // The kernels rely on these sizes.
         let results = self.graph.results.clone();
         let buffers = results.iter().map(|&result| self.bytes(result)).collect::<Result<_>>()?;
@@ -24,7 +28,10 @@ impl Planner<'_> {
             }
             _ => kernel::steps(self, group),
         });
-        let steps = steps.collect::<Result<_>>()?;
+        let mut steps: Vec<_> = steps.collect::<Result<_>>()?;
+        if let Some(recurrence) = recurrence {
+            steps.push(vec![kernel::recurrence::step(self, recurrence)?]);
+        }
         let results = results
             .iter()
             .map(|&id| (self.graph.value(id).element, self.graph.value(id).shape.clone()));

@@ -24,6 +24,9 @@ impl Compilation {
             }
             plan.add(group.root, launches.len(), &details);
         }
+        self.recurrence
+            .iter()
+            .for_each(|recurrence| plan.add_recurrence(recurrence, &format!("on {device}")));
         plan.finish(program.buffers[program.results.len()..].iter().sum())
     }
 }

@@ -22,7 +22,7 @@ pub use self::plan::Layout;
 use self::plan::{Group, Planner};
 use self::program::Program;
 use crate::error::Result;
-use crate::graph::Graph;
+use crate::graph::{Graph, Recurrence};
 
 /// The device, and how the operands lie on it.
 #[derive(Clone, Copy)]
@@ -37,11 +37,12 @@ pub struct Compilation {
     pub program: Program,
     graph: Graph,
     groups: Vec<Group>,
+    recurrence: Option<Recurrence>,
 }
 
 /// `label` names a statement in an error. `show` is given the graph after each pass that changes it.
 pub fn compile(
-    mut graph: Graph,
+    (mut graph, recurrence): (Graph, Option<Recurrence>),
     Target { limits, allows_tf32, operands }: Target<'_>,
     label: &dyn Fn(TensorId) -> String,
     show: &mut dyn FnMut(&'static str, &Graph),
@@ -52,6 +53,6 @@ pub fn compile(
     planner.split();
     show("split", planner.graph);
     let groups = planner.fuse();
-    let program = planner.assemble(&groups)?;
-    Ok(Compilation { program, graph, groups })
+    let program = planner.assemble(&groups, recurrence.as_ref())?;
+    Ok(Compilation { program, graph, groups, recurrence })
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Affine, ExprId, Exprs, Var, VarSet};
+use super::{Affine, ExprId, Exprs, Range, Var, VarSet};
 
 /// For each axis or each variable. The CPU counts them in bytes, and a GPU in elements.
 pub type Strides = SmallVec<[i64; 6]>;
@@ -35,6 +35,17 @@ pub struct AccessPattern {
     pub gathered: VarSet,
     /// The stride between neighbouring elements.
     pub unit: i64,
+}
+
+impl Exprs {
+    /// Whether two accesses to a tensor of this `shape` share no element, because on some axis they
+    /// are at different fixed positions.
+    pub fn are_apart(&self, a: &[ExprId], b: &[ExprId], shape: &[usize], ranges: &[Range]) -> bool {
+        a.iter().zip(b).zip(shape).any(|((&a, &b), &length)| {
+            let [Some(a), Some(b)] = [a, b].map(|own| self.as_affine(own)) else { return false };
+            a.is_apart_from(b) && a.is_within(length, ranges) && b.is_within(length, ranges)
+        })
+    }
 }
 
 impl AccessPattern {

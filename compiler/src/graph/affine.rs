@@ -44,6 +44,17 @@ impl Affine {
         self.offset.wrapping_add(shift)
     }
 
+    /// Its value at a point, if it has no shift.
+    #[inline]
+    pub fn at(&self, point: &[i64]) -> i64 {
+        self.terms.iter().fold(self.offset, |sum, &(var, step)| sum + step * point[var])
+    }
+
+    /// The function that is at least 0 just where this one is not.
+    pub fn opposite(&self) -> Option<Self> {
+        Self::constant(-1).plus(-1, self)
+    }
+
     /// The row-major number of a point of these variables.
     pub fn row_major(vars: VarSet, ranges: &[Range]) -> Self {
         let mut number = Self::default();
@@ -110,6 +121,14 @@ impl Affine {
         least >= 0 && greatest < length as i128
     }
 
+    /// Whether neither has a variable, and they differ in every call.
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        self.terms.is_empty()
+            && other.terms.is_empty()
+            && self.shift == other.shift
+            && self.offset != other.offset
+    }
+
     /// Whether different points of the box certainly give different values.
     pub fn is_injective(&self, ranges: &[Range]) -> bool {
         let mut steps: SmallVec<[_; 4]> = self
@@ -133,6 +152,8 @@ impl Affine {
             // How many values, from the end that makes it greatest, can keep it at 0 or above.
             let count = if greatest < 0 {
                 0
+            } else if coefficient.unsigned_abs() == 1 {
+                (greatest + 1).min(range.len() as i128) as usize
             } else {
                 (greatest / i128::from(coefficient).abs() + 1).min(range.len() as i128) as usize
             };

@@ -34,6 +34,29 @@ impl Graph {
         (parameter.most > 0).then_some(Shift { parameter: number, step: 1, most: parameter.most })
     }
 
+    /// A function of counters, which have these ranges, as a parameter.
+    pub fn stepped(&mut self, function: &Affine, counters: &[Range]) -> Affine {
+        let (mut own, step) = match function.terms[..] {
+            [(counter, step)] => (Affine::var(counter), step),
+            _ => (Affine { offset: 0, ..function.clone() }, 1),
+        };
+        let (least, greatest) = own.interval(counters);
+        own.offset = -least as i64;
+        let constant =
+            Affine::constant(function.offset.wrapping_sub(own.offset.wrapping_mul(step)));
+        if least == greatest {
+            return constant;
+        }
+        let parameter = self.steps.iter().position(|known| *known == own).unwrap_or_else(|| {
+            self.steps.push(own);
+            self.steps.len() - 1
+        });
+        Affine {
+            shift: Some(Shift { parameter, step, most: (greatest - least) as i64 }),
+            ..constant
+        }
+    }
+
     pub fn parameter(&mut self, parameter: Parameter) -> usize {
         self.parameters.iter().position(|known| *known == parameter).unwrap_or_else(|| {
             self.parameters.push(parameter);

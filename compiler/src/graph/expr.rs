@@ -37,6 +37,9 @@ pub enum Primitive {
     Threefry,
     /// The cosine of at most one whole turn, given in turns.
     CosOfTurns,
+    /// `a >= b`, where `a` is affine and `b` is loaded from one of [`Graph::tables`](super::Graph::tables).
+    /// It is a [`Condition`](super::Condition), and so may be used to skip work.
+    Reaches,
 }
 
 impl From<Function> for Primitive {
@@ -50,6 +53,7 @@ impl Primitive {
     pub fn result(self, ty: ComputeType) -> ComputeType {
         match self {
             Self::Function(function) if function.is_test() => ComputeType::Bool,
+            Self::Reaches => ComputeType::Bool,
             Self::Function(Function::Re | Function::Im) => ty.real(),
             Self::Function(Function::Complex) => {
                 if ty == ComputeType::F32 {
@@ -73,7 +77,7 @@ impl Primitive {
     }
 
     /// Roughly, in vector additions.
-    fn cost(self) -> u32 {
+    pub(crate) fn cost(self) -> u32 {
         use Function::*;
         match self {
             Self::Threefry => 64,
@@ -185,7 +189,7 @@ impl Exprs {
             };
             let (has_load, has_condition) = (
                 matches!(kind, Kind::Load(..) | Kind::Call(..)),
-                matches!(kind, Kind::NonNegative(_)),
+                matches!(kind, Kind::NonNegative(_) | Kind::Apply(Primitive::Reaches, _)),
             );
             let bounds = bounds::of_word(kind, ty, &self.held, |id| self.all[id.0 as usize].bounds);
             let mut expr =
@@ -346,6 +350,22 @@ impl Exprs {
             Kind::Call(callee, _) => self.intern(Kind::Call(callee, children), ty),
             _ => id,
         }
+    }
+
+    /// `root`, rebuilt from its leaves with whatever `replace` gives in place of each part.
+    pub fn rebuilt(
+        &mut self,
+        root: ExprId,
+        ranges: &[Range],
+        mut replace: impl FnMut(&mut Self, ExprId) -> Option<ExprId>,
+    ) -> ExprId {
+        let mut done = FxHashMap::default();
+        for old in self.reachable(&[root]) {
+            let children = self[old].kind.children().iter().map(|child| done[child]).collect();
+            let new = self.with_children(old, children, ranges);
+            done.insert(old, replace(self, new).unwrap_or(new));
+        }
+        done[&root]
     }
 
     /// `root` with each variable replaced by its entry in `values`, which have these `ranges`.

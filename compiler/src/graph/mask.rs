@@ -3,47 +3,50 @@
 use indicial_ir::Function;
 use smallvec::SmallVec;
 
-use super::{Affine, ExprId, Exprs, Kind, Primitive};
+use super::{Condition, ExprId, Exprs, Kind, Primitive, Scalar};
 
-/// A value is `fill` wherever `condition`, over its axes, is negative.
+/// A value is `fill` wherever `condition`, over its axes, fails.
 #[derive(Clone)]
 pub struct Mask {
-    pub condition: Affine,
+    pub condition: Condition,
     pub fill: f64,
 }
 
 impl Exprs {
-    /// The conditions on several variables in `body`; those on one are handled by splitting.
+    /// The conditions in `body` that [`Condition::moves`].
     pub fn conditions<M: IntoIterator<Item = Mask>>(
         &self,
         body: ExprId,
         masks_of_load: impl Fn(ExprId) -> M,
-    ) -> SmallVec<[Affine; 2]> {
-        let mut all = SmallVec::new();
+    ) -> SmallVec<[Condition; 2]> {
+        let mut all = SmallVec::<[_; 2]>::new();
         for id in self.reachable(&[body]) {
-            match &self[id].kind {
-                Kind::NonNegative(test) if test.terms.len() > 1 => all.extend(
-                    [Some(test.clone()), Affine::constant(-1).plus(-1, test)].into_iter().flatten(),
-                ),
-                _ => all.extend(masks_of_load(id).into_iter().map(|mask| mask.condition)),
+            match self.as_condition(id).filter(Condition::moves) {
+                Some(test) if all.contains(&test) => {}
+                Some(test) => {
+                    all.extend([Some(test.clone()), test.opposite()].into_iter().flatten())
+                }
+                None => {
+                    let masks = masks_of_load(id).into_iter().map(|mask| mask.condition);
+                    masks.for_each(|own| all.extend((!all.contains(&own)).then_some(own)));
+                }
             }
         }
         all.truncate(8);
         all
     }
 
-    /// The value of `body` wherever `condition` is negative, if that is a constant. The language
+    /// The value of `body` wherever `condition` fails, if that is a constant. The language
     /// lets a term that is masked to 0 or `-INF` hide whatever it is combined with.
     pub fn outside<M: IntoIterator<Item = Mask>>(
         &self,
         body: ExprId,
         is_search: bool,
-        condition: &Affine,
+        condition: &Condition,
         masks_of_load: impl Fn(ExprId) -> M,
     ) -> Option<f64> {
         use Function::{Add, And, Complex, Div, Exp, Mul, Not, Or, Sub};
-        let (listing, opposite) =
-            (self.reachable(&[body]), Affine::constant(-1).plus(-1, condition)?);
+        let (listing, opposite) = (self.reachable(&[body]), condition.opposite()?);
         // Each value, with whether the mask is what makes it so.
         let mut values: SmallVec<[Option<(f64, bool)>; 32]> = SmallVec::new();
         for &id in &listing {
@@ -53,16 +56,25 @@ impl Exprs {
             let is_masked_to =
                 |argument: usize, wanted: f64| arguments[argument] == Some((wanted, true));
             let masked = match &self[id].kind {
-                Kind::NonNegative(test) => {
-                    (test == condition).then_some(0.0).or((*test == opposite).then_some(1.0))
+                Kind::NonNegative(_) | Kind::Apply(Primitive::Reaches, _) => {
+                    self.as_condition(id).and_then(|test| {
+                        (test == *condition).then_some(0.0).or((test == opposite).then_some(1.0))
+                    })
                 }
                 Kind::Load(..) => masks_of_load(id)
                     .into_iter()
                     .find(|mask| mask.condition == *condition)
                     .map(|mask| mask.fill),
-                Kind::Apply(Primitive::Select, _) => arguments[0]
-                    .and_then(|(test, _)| arguments[if test != 0.0 { 1 } else { 2 }])
-                    .map(|value| value.0),
+                Kind::Apply(Primitive::Select, parts) => match (&arguments[..], arguments[0]) {
+                    (_, Some((test, _))) => {
+                        let taken = if test != 0.0 { 1 } else { 2 };
+                        arguments[taken].map(|value| value.0).or(self.as_extreme(parts[taken]))
+                    }
+                    ([_, Some(yes), no], _) if yes.1 => Some(yes.0).filter(|&yes| {
+                        no.map(|own| own.0).or(self.as_extreme(parts[2])) == Some(yes)
+                    }),
+                    _ => None,
+                },
                 Kind::Apply(Primitive::Convert(_) | Primitive::Narrow(_), _) => {
                     [0.0, f64::NEG_INFINITY].into_iter().find(|&fill| {
                         is_masked_to(0, fill) && (fill == 0.0 || self[id].ty.is_float())
@@ -94,5 +106,17 @@ impl Exprs {
             );
         }
         values.pop().flatten().filter(|value| value.1).map(|value| value.0)
+    }
+
+    /// An infinity, for a constant that is the least or the greatest integer of 64 bits.
+    fn as_extreme(&self, id: ExprId) -> Option<f64> {
+        let (whole, (least, most)) = (self.as_whole(id)?, self[id].ty.element().integer_range()?);
+        (whole == least || whole == most).then(|| f64::INFINITY.copysign(whole as f64))
+    }
+
+    /// Whether a masked `fill` is this `number`, once that has the type of `like`.
+    pub fn is_number(&self, fill: f64, number: f64, like: ExprId) -> bool {
+        let ty = self[like].ty;
+        fill == number || ty.is_integer() && Scalar::number(ty, fill) == Scalar::number(ty, number)
     }
 }

@@ -7,12 +7,14 @@
 mod access;
 mod affine;
 mod bounds;
+mod condition;
 mod count;
 mod dataflow;
 mod expr;
 mod fault;
 mod mask;
 mod print;
+mod recurrence;
 mod reduction;
 mod simplify;
 mod stages;
@@ -27,11 +29,13 @@ use smallvec::SmallVec;
 
 pub use self::access::{AccessPattern, Strides, dense, row_major};
 pub use self::affine::{Affine, Shift};
+pub use self::condition::{Condition, Table};
 pub use self::count::{Counting, Parameter};
 pub use self::dataflow::Dataflow;
 pub use self::expr::{ExprId, Exprs, Kind, Primitive};
-pub use self::fault::{Cause, Fault};
+pub use self::fault::{Cause, Coordinate, Fault};
 pub use self::mask::Mask;
+pub use self::recurrence::{Carried, Recurrence, Write};
 pub use self::reduction::{Reduction, Scan};
 pub(crate) use self::simplify::AFFINE_LIMIT;
 pub use self::stages::rewrite;
@@ -42,7 +46,7 @@ pub type Sizes = SmallVec<[usize; 6]>;
 pub type Positions = SmallVec<[ExprId; 6]>;
 
 /// An entry of [`Graph::values`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ValueId(u32);
 
 impl std::fmt::Display for ValueId {
@@ -126,8 +130,15 @@ pub struct Graph {
     pub operand_strides: Vec<Strides>,
     pub parameters: Vec<Parameter>,
     pub counting: Option<Counting>,
+    /// In a loop, the parameters are these instead: each a function of the loops' counters.
+    pub steps: Vec<Affine>,
+    /// The values that hold bounds, which are whole and stay to the end.
+    pub tables: FxHashSet<ValueId>,
     /// The values that hold each thread's part of a reduction, which fusing would undo.
     pub partials: FxHashSet<ValueId>,
+    /// The values that their reader writes over their own input. Each value of their first variable
+    /// reads nothing that the reader writes for another.
+    pub bands: FxHashSet<ValueId>,
     pub results: Vec<ValueId>,
     pub faults: Vec<Fault>,
     pub contractions: Vec<Contraction>,

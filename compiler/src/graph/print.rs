@@ -38,6 +38,7 @@ impl Display for Primitive {
             Self::AddCompensated => f.write_str("add_compensated"),
             Self::Compose => f.write_str("compose"),
             Self::Threefry => f.write_str("threefry"),
+            Self::Reaches => f.write_str("reaches"),
             Self::CosOfTurns => f.write_str("cos_of_turns"),
         }
     }

@@ -25,7 +25,7 @@ impl Exprs {
         self.intern(Kind::Affine(Affine { offset, ..affine }), ComputeType::I64)
     }
 
-    fn non_negative(&mut self, affine: Affine, ranges: &[Range]) -> ExprId {
+    pub fn non_negative(&mut self, affine: Affine, ranges: &[Range]) -> ExprId {
         match affine.interval(ranges) {
             (0.., _) => self.truth(true),
             (_, ..0) => self.truth(false),
@@ -172,9 +172,9 @@ impl Exprs {
     ) -> Option<ExprId> {
         match (function, arguments) {
             (Function::Not, &[value]) => match &self[value].kind {
-                Kind::NonNegative(affine) => Affine::constant(-1)
-                    .plus(-1, affine)
-                    .map(|opposite| self.non_negative(opposite, ranges)),
+                Kind::NonNegative(affine) => {
+                    affine.opposite().map(|opposite| self.non_negative(opposite, ranges))
+                }
                 _ => self.as_number(value).map(|value| self.truth(value == 0.0)),
             },
             (Function::And | Function::Or, &[a, b]) => {

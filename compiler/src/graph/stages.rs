@@ -82,6 +82,9 @@ impl Graph {
         let zero = self.exprs.as_number(otherwise).filter(|&number| number == 0.0);
         let is_idle = match (stage.action, &self.exprs[otherwise].kind) {
             (Action::Reduce(Reduction::Sum), _) => zero.is_some(),
+            (Action::Reduce(Reduction::Min), _) => {
+                self.exprs.as_integer(otherwise) == Some(i64::MAX)
+            }
             (Action::Update(base, None), Kind::Load(value, at)) => {
                 *value == base && *at == stage.target
             }

@@ -30,7 +30,7 @@ pub fn attempt(checked: &Checked, arguments: &Ident) -> Option<TokenStream> {
     let is_dynamic = block.sizes.steps.iter().any(|step| matches!(step, Size::Value(_)));
     let is_large =
         block.nodes.len() > MOST_NODES || !(1..=MOST_OPERANDS).contains(&block.operands.len());
-    if is_dynamic || is_large || !block.results.is_empty() {
+    if is_dynamic || is_large || !block.results.is_empty() || block.has_control_flow() {
         return None;
     }
     let p = private(Span::mixed_site());
@@ -145,7 +145,7 @@ impl Loops<'_> {
             {
                 self.fill(&name, &axes.concat(), *body, conditions)
             }
-            Tensor::Local { .. } => None,
+            Tensor::Local { .. } | Tensor::Carried { .. } => None,
             Tensor::Update(update) => {
                 let (base, values) = (var("tensor", update.base.get()), var("values", 0));
                 let fill = self.fill(&values, &update.indices, update.value, conditions)?;

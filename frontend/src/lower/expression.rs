@@ -43,6 +43,7 @@ impl Lowering {
             Kind::Call(callee, arguments) => self.call(callee, arguments)?,
             Kind::Cast(inner, target) => self.cast(inner, target)?,
             Kind::If(parts) => self.conditional(parts)?,
+            Kind::In(_) => unreachable!("what introduces the index takes its range"),
             Kind::Along(along, indices, arguments) => {
                 self.along(*along, indices, arguments, span)?
             }
@@ -98,7 +99,7 @@ impl Lowering {
     fn name(&mut self, name: &Ident) -> Result<Built> {
         if self.scope.names.contains(name) {
             let index = self.index(name);
-            return Ok(self.build_fixed(Op::Index(index), ElementType::I64));
+            return Ok(self.build_fixed(Op::Index(self.scope.visited(index)), ElementType::I64));
         }
         if let Some(variable) = self.local(name).map(|local| local.variable.clone()) {
             if !variable.axes.is_empty() {

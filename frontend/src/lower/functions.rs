@@ -114,6 +114,7 @@ impl Lowering {
         match (text.as_str(), arguments) {
             ("len", _) => {
                 let index = self.length_argument(name, arguments)?;
+                self.measure_later(index, name.span());
                 Ok(self.build_fixed(Op::Len(index), ElementType::I64))
             }
             ("pad", [read, fill]) => match &read.bare().kind {

@@ -19,6 +19,8 @@ pub struct Gradients {
     scalars: HashMap<String, Variable>,
     /// For a loss and a version of a variable.
     derived: HashMap<(TensorId, TensorId), TensorId>,
+    /// The same pairs where the loss is in a loop that has not ended, each with its variable.
+    in_loops: Vec<(TensorId, TensorId, Rust)>,
 }
 
 /// The gradients that an expression reads directly.
@@ -33,21 +35,13 @@ impl Gradients {
     /// Knowing every `grad` beforehand lets those of one loss share a pass.
     pub fn foresee(&mut self, program: &Program) {
         let mut all = Vec::new();
-        for statement in &program.statements {
-            match statement {
-                Statement::Let { definition, .. } => gradients_in(&definition.value, &mut all),
-                Statement::Write { target, value, .. } => {
-                    target
-                        .positions
-                        .iter()
-                        .chain([value])
-                        .for_each(|expr| gradients_in(expr, &mut all));
-                }
-            }
-        }
+        let expressions = program.statements.iter().flat_map(Statement::expressions);
+        expressions.for_each(|expr| gradients_in(expr, &mut all));
         match &program.tail {
             Tail::Nothing => {}
-            Tail::Definition(definition) => gradients_in(&definition.value, &mut all),
+            Tail::Definition(definition) => {
+                definition.expressions().into_iter().for_each(|expr| gradients_in(expr, &mut all))
+            }
             Tail::One(whole) => all.extend(whole.gradient.as_deref()),
             Tail::Tuple(wholes) => {
                 all.extend(wholes.iter().filter_map(|whole| whole.gradient.as_deref()))
@@ -127,6 +121,9 @@ impl Lowering {
             self.require_class(loss.ty, Class::Float, "`grad`", &name.to_string(), name.span)?;
         }
 
+        if self.ir.block.nesting[loss.tensor.get()].is_some() {
+            self.gradients.in_loops.push((loss.tensor, version, written.clone()));
+        }
         if !self.gradients.derived.contains_key(&(loss.tensor, version)) {
             let foreseen =
                 self.gradients.foreseen.iter().filter(|(loss, _)| *loss == name.to_string());
@@ -170,13 +167,48 @@ impl Lowering {
                 );
                 Error::new(callee.span, message)
             }
-            NoDerivative::ControlFlow => {
-                Error::new(span, "`grad` does not pass through a range or a loop")
+            NoDerivative::Unbounded(index) => {
+                let name = &self.ir.block.indices[index.get()].name;
+                let message = format!(
+                    "this gradient must store each step of the loop over `{name}`, and only data \
+                     says how many there are; give the most in the header, `<{name} = {{n}}>`"
+                );
+                Error::new(span, message)
             }
             NoDerivative::TooLarge => {
                 too_many(span, "a block and its gradients", limits::OPERATIONS, "operations")
             }
         }
+    }
+
+    /// A loss inside a loop is differentiated within its step. That is its whole gradient only if
+    /// the variable bears on no other state, or does so as a step of training.
+    pub(super) fn refuse_gradients_across_steps(&mut self) -> Result<()> {
+        let block = &self.ir.block;
+        for (loss, version, written) in std::mem::take(&mut self.gradients.in_loops) {
+            let (mut open, mut seen) = (vec![(loss, None)], HashSet::new());
+            while let Some((tensor, state)) = open.pop() {
+                if let Some(state) = state.filter(|_| block.origin(tensor) == block.origin(version))
+                {
+                    let message = format!(
+                        "the loss depends on `{written}` through what earlier steps left in `{}`, \
+                         and a `grad` inside a loop stays in its step; take it after the loop, \
+                         or read that through `detach`",
+                        block.name(state)
+                    );
+                    return Err(Error::new(written.span, message));
+                } else if tensor == version || block.tensor(tensor).is_derived() {
+                    continue;
+                }
+                let is_entry = block.carried_from(tensor).is_some()
+                    && block.nesting[tensor.get()]
+                        .is_some_and(|own| block.loops_round(loss).contains(&own));
+                let state = state.or(is_entry.then_some(tensor));
+                let inputs = block.smooth_inputs(tensor).into_iter().map(|input| (input, state));
+                open.extend(inputs.filter(|&(input, state)| seen.insert((input, state.is_some()))));
+            }
+        }
+        Ok(())
     }
 
     /// An operand of the loss whose path starts or ends with `written`, as `p.w` does with `p`.
@@ -213,16 +245,22 @@ impl Lowering {
             .map(|local| &local.variable)
             .or(operand)
             .or(self.gradients.scalars.get(&spelling))?;
+        let round = block.loops_round(loss);
         let earliest = |through_gradients: bool| {
             let (mut open, mut seen, mut versions) =
                 (vec![loss], HashSet::from([loss]), Vec::new());
             while let Some(tensor) = open.pop() {
                 if block.origin(tensor) == block.origin(variable.tensor) {
-                    versions.push(tensor);
+                    // A loop that has ended is part of the formula, from the version that it took.
+                    let is_outside = |own: &TensorId| {
+                        block.nesting[own.get()].is_none_or(|own| round.contains(&own))
+                    };
+                    let mut earlier =
+                        std::iter::successors(Some(tensor), |&own| block.tensor(own).base());
+                    versions.extend(earlier.find(is_outside));
                 } else if through_gradients || !block.tensor(tensor).is_derived() {
-                    open.extend(
-                        block.inputs(tensor).into_iter().filter(|&input| seen.insert(input)),
-                    );
+                    let inputs = block.inputs(tensor).into_iter().chain(block.carried_from(tensor));
+                    open.extend(inputs.filter(|&input| seen.insert(input)));
                 }
             }
             versions.into_iter().min()

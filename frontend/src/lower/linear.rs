@@ -17,7 +17,7 @@ pub enum Constant {
 }
 
 impl Constant {
-    fn op(op: SizeOp, a: Self, b: Self) -> Self {
+    pub fn op(op: SizeOp, a: Self, b: Self) -> Self {
         Self::Op(op, [a, b].into())
     }
 
@@ -50,7 +50,7 @@ pub struct Linear {
 }
 
 impl Linear {
-    fn constant(offset: Constant) -> Self {
+    pub fn constant(offset: Constant) -> Self {
         Self { terms: Vec::new(), offset, summands: 0, fixed_part: None }
     }
 
@@ -115,7 +115,7 @@ pub fn is_affine(expr: &Expr) -> bool {
 }
 
 impl Lowering {
-    fn number(&mut self, value: i128) -> Constant {
+    pub(super) fn number(&mut self, value: i128) -> Constant {
         Constant::Size(self.ir.sizes.literal(value))
     }
 
@@ -153,6 +153,7 @@ impl Lowering {
             Kind::Name(name) => Linear::of_index(self.index(name), one, zero),
             Kind::Named(name, arguments) => {
                 let index = self.length_argument(name, arguments)?;
+                self.measure(index, name.span());
                 if name == "len" {
                     return Ok(Linear::constant(Constant::Len(index)));
                 }
@@ -195,6 +196,7 @@ impl Lowering {
                     return Err(Error::new(part.span, message));
                 }
             };
+            self.measure(index, part.span);
             whole = whole.scaled(&Constant::Len(index)).plus(own);
         }
         Ok(Linear { summands: 1, ..whole })

@@ -8,7 +8,7 @@ use indicial_ir::{
 };
 use syn::{Error, Result};
 
-use super::linear::{Constant, is_affine};
+use super::linear::{Constant, Linear, is_affine};
 use super::scope::{Form, Met, Usage};
 use super::typing::{Typing, Value};
 use super::{Lowering, Variable};
@@ -89,10 +89,7 @@ impl Lowering {
                 so that the axis gives its extent";
             return Err(Error::new(written.span, message));
         }
-        // The coefficients are filled in when the statement closes.
-        let terms = linear.terms.iter().map(|term| (term.0, SizeId::default())).collect();
-        self.ir.block.affines.push(Affine { terms, ..Affine::default() });
-        let affine = AffineId::new(self.ir.block.affines.len() - 1);
+        let affine = self.affine_for(&linear);
         let (is_extended, has_edge) =
             (edge.is_some() || purpose == Purpose::PaddedRead, edge.is_some());
         self.scope.usages.push(Usage {
@@ -102,13 +99,21 @@ impl Lowering {
             axis,
             is_extended,
             has_edge,
+            is_in_bound: self.scope.is_in_bound,
             text: expr.to_string(),
         });
         Ok(Position { coordinate: Coordinate::Affine(affine), edge })
     }
 
+    /// Its coefficients are filled in when the statement closes.
+    pub(super) fn affine_for(&mut self, linear: &Linear) -> AffineId {
+        let terms = linear.terms.iter().map(|term| (self.scope.visited(term.0), SizeId::default()));
+        self.ir.block.affines.push(Affine { terms: terms.collect(), ..Affine::default() });
+        AffineId::new(self.ir.block.affines.len() - 1)
+    }
+
     /// Arithmetic on positions, where integers of any type combine with indices and braces.
-    fn gathered(&mut self, expr: &Expr) -> Result<Value> {
+    pub(super) fn gathered(&mut self, expr: &Expr) -> Result<Value> {
         use Function::{Add, BitAnd, BitOr, BitXor, Div, Mul, Rem, Shl, Shr, Sub};
         let Kind::Operator(
             function @ (Add | Sub | Mul | Div | Rem | BitAnd | BitOr | BitXor | Shl | Shr),
@@ -137,6 +142,7 @@ impl Lowering {
     }
 
     /// Lets each index that stands alone meet its axis, unless the statement also offsets it there.
+    /// An index with a range of its own needs no such help, except in the bounds of another.
     pub(super) fn meet_axes(&mut self) {
         let offset: HashSet<(IndexId, String)> = (self.scope.usages.iter())
             .filter(|usage| usage.form == Form::Window && !usage.is_extended)
@@ -145,7 +151,8 @@ impl Lowering {
         for n in 0..self.scope.usages.len() {
             let usage = &self.scope.usages[n];
             let Form::Alone { index, bare } = usage.form else { continue };
-            if bare && offset.contains(&(index, usage.axis_name())) {
+            let may_stop_short = usage.is_in_bound || !self.scope.is_limited(index);
+            if bare && may_stop_short && offset.contains(&(index, usage.axis_name())) {
                 self.scope.usages[n].form = Form::Window;
             } else {
                 let axis = usage.axis.clone();

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use indicial_ir::{Affine, IndexId, Rule, SizeId, SizeOp, Source};
+use indicial_ir::{AffineId, IndexId, Rule, SizeId, SizeOp, Source};
 use proc_macro2::Span;
 
 use super::Lowering;
-use super::linear::Constant;
+use super::linear::Linear;
 use super::scope::{Form, IndexState, Met, Usage};
 use super::sizing::Derivation;
 use crate::wording::list;
@@ -53,14 +53,21 @@ impl Lowering {
         for (index, derivation) in self.scope.indices().zip(derivations) {
             self.check_derivation(index, derivation.as_ref(), &usages);
         }
-        let first = self.scope.first;
-        let is_windowed = |index: IndexId| {
-            matches!(derivations[index.get() - first], Some(Derivation::Windows(_)))
-        };
+        let each = self.scope.indices().zip(derivations);
+        let windowed = each.filter(|own| matches!(own.1, Some(Derivation::Windows(_))));
+        let windowed: Vec<_> = windowed.map(|own| own.0).collect();
+        let is_windowed = |index: IndexId| windowed.contains(&index);
+        self.close_ranges(&windowed);
         for usage in &usages {
-            self.fill_in(usage);
+            let is_exact = usage.form != Form::Window
+                && usage.linear.fixed_part.is_none()
+                && usage.linear.terms.iter().all(|term| self.scope.get(term.0).step.is_none());
+            self.fill_in(&usage.linear, usage.affine, &usage.text, usage.axis.span);
+            self.ir.block.affines[usage.affine.get()].is_exact = is_exact;
+            let is_limited = !usage.is_extended && self.keep_visits_in_range(usage);
             match &usage.form {
                 Form::Alone { .. } => {}
+                Form::Window if is_limited => {}
                 Form::Split(parts) => {
                     let sizes: Vec<_> = parts.iter().map(|&part| self.ir.size_of(part)).collect();
                     let product = self.ir.sizes.product(sizes);
@@ -81,7 +88,12 @@ impl Lowering {
             self.require_non_negative(spare, span, message, &[taken, offered]);
         }
         for (index, reducer, span) in std::mem::take(&mut self.scope.never_empty) {
+            if self.scope.slot(index).is_none() {
+                self.require_a_visit(index, reducer, span);
+                continue;
+            }
             let spare = self.ir.sizes.with(SizeOp::Sub, self.ir.size_of(index), 1);
+            let reducer = reducer.name();
             let name = self.scope.name(index);
             self.require_non_negative(
                 spare,
@@ -134,6 +146,7 @@ impl Lowering {
         let name = state.name.clone();
         let mut reason = "its dim is sized at run time, and no axis gives it one".to_owned();
         match derivation {
+            _ if !state.is_measured => return,
             None if state.met.iter().any(|met| met.always_sized) => return,
             None | Some(Derivation::Cat) => {}
             Some(Derivation::Split(usage)) => {
@@ -184,36 +197,25 @@ impl Lowering {
         self.require_non_negative(present, name.span(), message, &[]);
     }
 
-    fn fill_in(&mut self, usage: &Usage) {
+    /// Gives an affine its coefficients, now that the sizes are known.
+    pub(super) fn fill_in(&mut self, linear: &Linear, id: AffineId, text: &str, span: Span) {
         let indices = &self.ir.block.indices;
-        let mut resolve = |constant: &Constant| {
+        let constants = linear.terms.iter().map(|term| &term.1).chain([&linear.offset]);
+        let values = constants.map(|constant| {
             constant
                 .resolve(&mut self.ir.sizes, &|index| Some(indices[index.get()].size))
                 .expect("every index is sized")
-        };
-        let terms = usage
-            .linear
-            .terms
-            .iter()
-            .map(|(index, coefficient)| (*index, resolve(coefficient)))
-            .collect();
-        let offset = resolve(&usage.linear.offset);
-        let is_exact = usage.form != Form::Window && usage.linear.fixed_part.is_none();
-        let affine = Affine { terms, offset, is_exact };
-        if usage.text.contains('/') {
-            let zero = self.ir.sizes.literal(0);
-            for value in affine.terms.iter().map(|term| term.1).chain([affine.offset]) {
-                let defined = self.ir.sizes.op(SizeOp::Max, value, zero);
-                let defined = self.ir.sizes.with(SizeOp::Or, defined, -1);
-                self.require_non_negative(
-                    defined,
-                    usage.axis.span,
-                    format!("position `{}` divides by zero", usage.text),
-                    &[],
-                );
-            }
+        });
+        let (values, affine): (Vec<_>, _) =
+            (values.collect(), &mut self.ir.block.affines[id.get()]);
+        let slots = affine.terms.iter_mut().map(|term| &mut term.1).chain([&mut affine.offset]);
+        slots.zip(&values).for_each(|(slot, value)| *slot = *value);
+        for value in values.into_iter().filter(|_| text.contains('/')) {
+            let defined = self.ir.sizes.with(SizeOp::Max, value, 0);
+            let defined = self.ir.sizes.with(SizeOp::Or, defined, -1);
+            let message = format!("position `{text}` divides by zero");
+            self.require_non_negative(defined, span, message, &[]);
         }
-        self.ir.block.affines[usage.affine.get()] = affine;
     }
 
     fn keep_part_in_range(&mut self, usage: &Usage) {
@@ -247,9 +249,9 @@ impl Lowering {
         is_windowed: &dyn Fn(IndexId) -> bool,
     ) {
         let sizes: Vec<_> = self.ir.block.indices.iter().map(|index| index.size).collect();
-        let (least, greatest) = self
-            .range_of(usage, None, &|index| Some(sizes[index.get()]))
-            .expect("every index is sized");
+        // Under `pad` or an edge form these are not needed, and a loop's steps may not be known yet.
+        let reach = self.range_of(usage, None, &|index| Some(sizes[index.get()]));
+        let (least, greatest) = reach.unwrap_or((usage.length(), usage.length()));
         let last = self.ir.sizes.with(SizeOp::Sub, usage.length(), 1);
         let (mut below, mut above) = (
             least,
@@ -300,7 +302,7 @@ impl Lowering {
         let &[(index, _)] = &usage.linear.terms[..] else { return None };
         let alone = all.iter().filter(|other| other.form == Form::Alone { index, bare: true });
         let mut places: Vec<_> = alone.map(|other| other.axis.source.place.as_str()).collect();
-        let IndexState { name, met, .. } = &self.scope.states[index.get() - self.scope.first];
+        let IndexState { name, met, .. } = self.scope.get(index);
         let has_other_size = met.len() > places.len();
         places.dedup();
         (!places.is_empty() && !has_other_size).then(|| {

@@ -1,11 +1,12 @@
 //! The indices of the header and of the current statement, and what each has met.
 
-use indicial_ir::{AffineId, IndexId, SizeId, SizeOp, Source, limits};
+use indicial_ir::{AffineId, IndexId, Reducer, SizeId, SizeOp, Source, limits};
 use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
 use super::Lowering;
 use super::linear::Linear;
+use super::ranges::Limits;
 use crate::checked::{DimId, DimTerm};
 use crate::syntax::Declaration;
 use crate::wording::too_many;
@@ -41,6 +42,8 @@ pub struct Usage {
     /// It is under `pad` or an edge form, so it may leave the axis.
     pub is_extended: bool,
     pub has_edge: bool,
+    /// It is in the range of an index.
+    pub is_in_bound: bool,
     pub text: String,
 }
 
@@ -63,7 +66,14 @@ pub struct Declared {
 }
 
 pub struct IndexState {
+    pub id: IndexId,
     pub name: Ident,
+    /// Whether it has a range somewhere in the statement.
+    pub is_ranged: bool,
+    /// The open loop whose steps it counts.
+    pub step: Option<usize>,
+    /// Whether the statement cannot be lowered without its size. A loop's index may have none.
+    pub is_measured: bool,
     pub met: Vec<Met>,
     /// The index is the concatenation of these.
     pub cats: Vec<(Vec<IndexId>, Span)>,
@@ -84,14 +94,21 @@ impl IndexState {
 pub struct Scope {
     /// Every name that is an index here.
     pub names: Vec<Ident>,
-    /// The id of `states[0]`.
-    pub first: usize,
+    /// In the order of their ids.
     pub states: Vec<IndexState>,
+    /// A range makes an index of its own in the IR, which has the size of the one that it limits.
+    /// These are the pairs that are in force, and the same for the open loops.
+    pub limited: Vec<(IndexId, IndexId)>,
+    pub stepped: Vec<(IndexId, IndexId)>,
+    /// All the ranges of the statement.
+    pub limits: Vec<Limits>,
+    /// Whether the expression being lowered is a bound.
+    pub is_in_bound: bool,
     /// What each name means now; inside an argument of `cat`, the last entry wins.
     pub bindings: Vec<(Ident, IndexId)>,
     pub usages: Vec<Usage>,
-    /// Indices that a reducer needs an element of, with its name.
-    pub never_empty: Vec<(IndexId, &'static str, Span)>,
+    /// Indices that a reducer needs an element of.
+    pub never_empty: Vec<(IndexId, Reducer, Span)>,
     /// The two indices of each `top` or `argtop`, with its name.
     pub selections: Vec<([IndexId; 2], &'static str, Span)>,
     /// Whether the expression being lowered is inside brackets.
@@ -103,16 +120,40 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// The place of an index among the `states`.
+    pub fn slot(&self, index: IndexId) -> Option<usize> {
+        self.states.binary_search_by_key(&index, |state| state.id).ok()
+    }
+
+    pub fn get(&self, index: IndexId) -> &IndexState {
+        &self.states[self.slot(index).expect("the statement has the index")]
+    }
+
     pub fn state(&mut self, index: IndexId) -> &mut IndexState {
-        &mut self.states[index.get() - self.first]
+        let slot = self.slot(index).expect("the statement has the index");
+        &mut self.states[slot]
     }
 
     pub fn name(&self, index: IndexId) -> &Ident {
-        &self.states[index.get() - self.first].name
+        &self.get(index).name
     }
 
-    pub fn indices(&self) -> impl Iterator<Item = IndexId> + use<> {
-        (self.first..self.first + self.states.len()).map(IndexId::new)
+    pub fn indices(&self) -> std::vec::IntoIter<IndexId> {
+        self.states.iter().map(|state| state.id).collect::<Vec<_>>().into_iter()
+    }
+
+    /// The index of the IR that takes the values of this one here.
+    pub fn visited(&self, index: IndexId) -> IndexId {
+        self.stepped
+            .iter()
+            .chain(&self.limited)
+            .rfind(|pair| pair.0 == index)
+            .map_or(index, |pair| pair.1)
+    }
+
+    /// Whether it has a range, or is a loop's.
+    pub fn is_limited(&self, index: IndexId) -> bool {
+        self.get(index).is_ranged || self.get(index).step.is_some()
     }
 }
 
@@ -154,7 +195,7 @@ impl Lowering {
                 return Err(Error::new(name.span(), message));
             }
         }
-        self.scope = Scope { names, first: self.ir.block.indices.len(), ..Scope::default() };
+        self.scope = Scope { names, ..Scope::default() };
         Ok(())
     }
 
@@ -170,26 +211,42 @@ impl Lowering {
             state.met.clone_from(&declared.met);
             state.annotated = declared.met.iter().find(|met| !met.always_sized).map(|met| met.dim);
         }
+        if let Some(step) = self.loops.iter().position(|open| open.name == *name) {
+            let state = self.scope.state(index);
+            (state.step, state.is_measured) = (Some(step), false);
+            self.scope.stepped.push((index, self.loops[step].limits.index));
+            self.loops[step].namesakes.push(index);
+        }
         self.scope.bindings.insert(0, (name.clone(), index));
         index
     }
 
+    pub(super) fn indices(&mut self, names: &[Ident]) -> Vec<IndexId> {
+        names.iter().map(|name| self.index(name)).collect()
+    }
+
     pub(super) fn fresh_index(&mut self, name: &Ident) -> IndexId {
         let dim = self.dim(DimTerm::Dyn);
+        let id = self.ir.index(name.to_string(), SizeId::default());
         let state = IndexState {
+            id,
             name: name.clone(),
+            is_ranged: false,
+            step: None,
+            is_measured: true,
             met: Vec::new(),
             cats: Vec::new(),
             annotated: None,
             dim,
         };
         self.scope.states.push(state);
-        self.ir.index(name.to_string(), SizeId::default())
+        id
     }
 
     /// Sizes the indices, and records all that their sizes and dims must satisfy.
     pub(super) fn close_statement(&mut self) -> Result<()> {
         self.meet_axes();
+        self.meet_offset_axes();
         let derivations = self.solve_sizes()?;
         self.add_rules(&derivations);
         for index in self.scope.indices() {
@@ -197,6 +254,10 @@ impl Lowering {
         }
         // A header index is one index for the whole block.
         for (name, index) in self.scope.bindings.clone() {
+            let state = self.scope.get(index);
+            if !state.is_measured && !state.met.iter().any(|met| met.always_sized) {
+                continue;
+            }
             let source = Source {
                 size: self.ir.size_of(index),
                 place: "in an earlier statement".to_owned(),

@@ -1,10 +1,11 @@
 //! Finds each index's size: from what it meets, then from windows, then from padded windows.
 
-use indicial_ir::{IndexId, SizeId, SizeOp};
+use indicial_ir::{IndexId, SizeId, SizeOp, limits};
+use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
 use super::Lowering;
-use super::scope::{Form, Usage};
+use super::scope::{Form, IndexState, Usage};
 
 /// How an index that meets no axis got its size.
 #[derive(Clone)]
@@ -19,19 +20,24 @@ pub enum Derivation {
 /// The sizes of one statement's indices, as far as they are known.
 #[derive(Clone)]
 struct Solution {
-    first: usize,
+    indices: Vec<IndexId>,
     sizes: Vec<Option<SizeId>>,
     derivations: Vec<Option<Derivation>>,
 }
 
 impl Solution {
+    fn slot(&self, index: IndexId) -> usize {
+        self.indices.binary_search(&index).expect("the statement has the index")
+    }
+
+    /// An index of a loop's bounds is from another statement.
     fn get(&self, index: IndexId) -> Option<SizeId> {
-        self.sizes[index.get() - self.first]
+        self.sizes[self.indices.binary_search(&index).ok()?]
     }
 
     fn set(&mut self, index: IndexId, size: SizeId, derivation: Option<Derivation>) {
-        self.sizes[index.get() - self.first] = Some(size);
-        self.derivations[index.get() - self.first] = derivation;
+        let slot = self.slot(index);
+        (self.sizes[slot], self.derivations[slot]) = (Some(size), derivation);
     }
 }
 
@@ -39,18 +45,20 @@ impl Lowering {
     pub(super) fn solve_sizes(&mut self) -> Result<Vec<Option<Derivation>>> {
         let count = self.scope.states.len();
         let mut solution = Solution {
-            first: self.scope.first,
+            indices: self.scope.indices().collect(),
             sizes: vec![None; count],
             derivations: vec![None; count],
         };
         let mut dim_only = Vec::new();
         for index in self.scope.indices() {
-            let met = &self.scope.state(index).met;
+            let IndexState { met, is_measured, .. } = self.scope.get(index);
             let (sizes, is_firm): (Vec<_>, _) = (
                 met.iter().map(|met| met.source.size).collect(),
                 met.iter().any(|met| met.always_sized),
             );
-            if let Some(size) = self.ir.sizes.fold(SizeOp::Either, sizes) {
+            if (is_firm || *is_measured)
+                && let Some(size) = self.ir.sizes.fold(SizeOp::Either, sizes)
+            {
                 solution.set(index, size, None);
                 dim_only.extend((!is_firm).then_some(index));
             }
@@ -61,10 +69,11 @@ impl Lowering {
         let with_dims = solution.clone();
         for index in dim_only {
             let mut without = with_dims.clone();
-            without.sizes[index.get() - without.first] = None;
+            let slot = without.slot(index);
+            without.sizes[slot] = None;
             self.derive(&mut without);
             if let (Some(dim), Some(derived)) = (with_dims.get(index), without.get(index)) {
-                let mut derivation = without.derivations[index.get() - without.first].take();
+                let mut derivation = without.derivations[slot].take();
                 if let Some(Derivation::Windows(windows)) = &mut derivation {
                     for (_, size) in windows {
                         *size = self.ir.sizes.op(SizeOp::IfAbsent, dim, *size);
@@ -76,31 +85,33 @@ impl Lowering {
         self.derive(&mut solution);
 
         // When a `cat` has no size, the cause is one of its parts.
-        let is_cause = |index: &IndexId| {
-            solution.get(*index).is_none()
-                && self.scope.states[index.get() - solution.first].cats.is_empty()
-        };
-        let unsized_index = self
-            .scope
-            .indices()
-            .find(is_cause)
-            .or_else(|| self.scope.indices().find(|&index| solution.get(index).is_none()));
+        let is_missing =
+            |index: &IndexId| solution.get(*index).is_none() && self.scope.get(*index).is_measured;
+        let is_cause =
+            |index: &IndexId| is_missing(index) && self.scope.get(*index).cats.is_empty();
+        let unsized_index =
+            self.scope.indices().find(is_cause).or_else(|| self.scope.indices().find(is_missing));
         if let Some(index) = unsized_index {
             let name = self.scope.name(index);
-            let remedy = match self.header.is_empty() {
-                true => {
-                    format!("start the block with a header, `<{name} = 3>` or `<{name} = {{n}}>`")
-                }
-                false => format!("add `{name} = 3` or `{name} = {{n}}` to the header"),
-            };
-            let message =
-                format!("nothing gives index `{name}` a size in this statement; {remedy}");
-            return Err(Error::new(name.span(), message));
+            let place =
+                if self.scope.get(index).step.is_some() { "by here" } else { "in this statement" };
+            return Err(self.has_no_size(name, place, name.span()));
         }
-        for (index, size) in self.scope.indices().zip(solution.sizes.into_iter().flatten()) {
+        for (index, size) in self.scope.indices().zip(solution.sizes) {
+            let size = size.unwrap_or_else(|| self.ir.sizes.literal(limits::STEPS));
             self.ir.block.indices[index.get()].size = size;
         }
         Ok(solution.derivations)
+    }
+
+    pub(super) fn has_no_size(&self, name: &Ident, place: &str, span: Span) -> Error {
+        let remedy = match self.header.len()
+            > self.loops.iter().filter(|own| own.is_undeclared).count()
+        {
+            true => format!("add `{name} = 3` or `{name} = {{n}}` to the header"),
+            false => format!("start the block with a header, `<{name} = 3>` or `<{name} = {{n}}>`"),
+        };
+        Error::new(span, format!("nothing gives index `{name}` a size {place}; {remedy}"))
     }
 
     /// Applies the first rule that sizes anything, until none does.
@@ -154,10 +165,12 @@ impl Lowering {
             if !self.scope.state(index).cats.is_empty() {
                 continue;
             }
-            let windows = usages
-                .iter()
-                .enumerate()
-                .filter(|(_, usage)| usage.form == Form::Window && usage.is_extended == extended);
+            let is_limited = self.scope.is_limited(index);
+            let windows = usages.iter().enumerate().filter(|(_, usage)| {
+                usage.form == Form::Window
+                    && usage.is_extended == extended
+                    && (usage.is_in_bound || !is_limited)
+            });
             let allowed: Vec<_> = windows
                 .filter_map(|(n, usage)| Some((n, self.allowed_size(usage, index, &before)?)))
                 .collect();
@@ -212,15 +225,21 @@ impl Lowering {
         size_of: &dyn Fn(IndexId) -> Option<SizeId>,
     ) -> Option<(SizeId, SizeId)> {
         use SizeOp::{Add, Max, Min, Mul, Sub};
-        let sizes = &mut self.ir.sizes;
-        let mut least = usage.linear.offset.resolve(sizes, size_of)?;
+        let mut least = usage.linear.offset.resolve(&mut self.ir.sizes, size_of)?;
         let mut greatest = least;
-        for (index, coefficient) in usage.linear.terms.iter().filter(|term| Some(term.0) != except)
-        {
+        let visited = self.ir.block.affines[usage.affine.get()].terms.clone();
+        let terms = usage.linear.terms.iter().zip(visited);
+        for ((index, coefficient), (own, _)) in terms.filter(|(term, _)| Some(term.0) != except) {
+            let [first, count] = self.visits(*index, own, size_of)?;
+            let sizes = &mut self.ir.sizes;
             let coefficient = coefficient.resolve(sizes, size_of)?;
-            let last = sizes.with(Sub, size_of(*index)?, 1);
+            let last = sizes.with(Sub, count, 1);
             let last = sizes.with(Max, last, 0);
             let reach = sizes.op(Mul, coefficient, last);
+            if sizes.as_literal(first) != Some(0) {
+                let start = sizes.op(Mul, coefficient, first);
+                (least, greatest) = (sizes.op(Add, least, start), sizes.op(Add, greatest, start));
+            }
             let (down, up) = match sizes.as_literal(coefficient) {
                 Some(0..) => (sizes.literal(0), reach),
                 Some(_) => (reach, sizes.literal(0)),

@@ -70,8 +70,24 @@ impl Cursor {
         found
     }
 
+    pub fn is_word(&self, ahead: usize, word: &str) -> bool {
+        matches!(self.peek(ahead), Some(TokenTree::Ident(ident)) if ident == word)
+    }
+
+    /// Takes the tokens before the next `symbol`, unless a `,` or a `;` comes first.
+    pub fn take_until(&mut self, symbol: &str) -> Option<Self> {
+        let (start, span) = (self.next, self.span());
+        while !self.at(symbol) {
+            if self.at(",") || self.at(";") || self.take().is_none() {
+                self.next = start;
+                return None;
+            }
+        }
+        Some(Self::new(self.tokens[start..self.next].iter().cloned().collect(), span))
+    }
+
     pub fn eat_word(&mut self, word: &str) -> bool {
-        let found = matches!(self.peek(0), Some(TokenTree::Ident(ident)) if ident == word);
+        let found = self.is_word(0, word);
         self.next += usize::from(found);
         found
     }

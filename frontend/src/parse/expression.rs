@@ -10,6 +10,9 @@ use crate::wording::{NOT_A_POWER, too_many};
 
 const COMPARISON: u8 = 3;
 
+const MISPLACED_RANGE: &str = "a range goes where its index is introduced, on the left or in a reducer: \
+    `y[i in 2..5] = x[i]`; to slice, use an offset and a size: `<i = 3> [i] = x[i + 2]`";
+
 /// Each operator with its precedence, longer symbols before their prefixes.
 const OPERATORS: [(Function, u8); 18] = [
     (Function::Or, 1),
@@ -33,10 +36,8 @@ const OPERATORS: [(Function, u8); 18] = [
 ];
 
 /// Operators from Rust and NumPy that the language lacks, each with what to write.
-const FOREIGN: [(&str, &str); 2] = [
-    ("**", "`**` is not a power: write `pow(x, y)` or `square(x)`"),
-    ("..", "there are no ranges: slice with an offset and a header size, `<i = 3> [i] = x[i + 2]`"),
-];
+const FOREIGN: [(&str, &str); 2] =
+    [("**", "`**` is not a power: write `pow(x, y)` or `square(x)`"), ("..", MISPLACED_RANGE)];
 
 fn node(kind: Kind, span: Span) -> Result<Expr> {
     let expr = Expr::new(kind, span);
@@ -59,7 +60,18 @@ impl Parser {
     }
 
     fn list(&mut self, group: &Group) -> Result<Vec<Expr>> {
-        Cursor::items(group, |cursor| self.expression(cursor))
+        Cursor::items(group, |cursor| {
+            if !cursor.is_word(1, "in") {
+                return self.expression(cursor);
+            } else if !self.is_in_target {
+                return Err(Error::new(cursor.span(), MISPLACED_RANGE));
+            }
+            let index = cursor.ident("an index")?;
+            self.is_in_target = false;
+            let range = self.range_of(&index, cursor)?.expect("`in` follows");
+            self.is_in_target = true;
+            node(Kind::In(range), index.span())
+        })
     }
 
     fn binary(&mut self, cursor: &mut Cursor, above: u8) -> Result<Expr> {
@@ -130,6 +142,9 @@ impl Parser {
         let span = cursor.span();
         if cursor.eat_word("if") {
             return self.conditional(cursor, span);
+        } else if cursor.is_word(0, "for") {
+            let message = "a loop is a statement, or the whole right side of a `let` or the result";
+            return Err(Error::new(span, message));
         }
         match cursor.peek(0).cloned() {
             Some(TokenTree::Literal(token)) => {
@@ -271,10 +286,22 @@ impl Parser {
 
     fn along(&mut self, name: &Ident, brackets: &Group, parentheses: &Group) -> Result<Expr> {
         let along = names::along(name)?;
+        let (mut ranges, is_in_target) = (Vec::new(), std::mem::take(&mut self.is_in_target));
         let indices = match along.replaces_index() {
             true => replacement(name, brackets)?,
-            false => Cursor::items(brackets, |cursor| cursor.ident("an index"))?,
+            false => Cursor::items(brackets, |cursor| {
+                let index = cursor.ident("an index")?;
+                if let Some(range) = self.range_of(&index, cursor)? {
+                    ranges.push(node(Kind::In(range), index.span())?);
+                }
+                Ok(index)
+            })?,
         };
+        if let Some(range) = ranges.first().filter(|_| !along.takes_ranges()) {
+            let message =
+                format!("`{name}` takes no range; only a reducer, `softmax` and the left side do");
+            return Err(Error::new(range.span, message));
+        }
         let takes_one =
             matches!(along, Along::Scan(_) | Along::Composite(Composite::Sort) | Along::Cat)
                 || matches!(along, Along::Reduce(reducer) if reducer.is_search());
@@ -291,7 +318,9 @@ impl Parser {
             let count = if along == Along::Cat { "one or more arguments" } else { "one argument" };
             return Err(Error::new(parentheses.span(), format!("`{name}[..]` takes {count}")));
         }
-        node(Kind::Along(along, indices, arguments), name.span())
+        self.is_in_target = is_in_target;
+        ranges.extend(arguments);
+        node(Kind::Along(along, indices, ranges), name.span())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tokens to a syntax tree: the header and the statements.
 
+mod control;
 mod cursor;
 mod expression;
 mod gradient;
@@ -14,7 +15,8 @@ use syn::{Error, Result};
 use self::cursor::Cursor;
 pub use self::names::with_index;
 use crate::syntax::{
-    Access, Annotation, Axis, Declaration, Definition, Expr, Kind, Program, Rust, Statement, Tail,
+    Access, Annotation, Axis, Declaration, Definition, Expr, Kind, Program, Range, Rust, Statement,
+    Tail,
 };
 use crate::wording::too_many;
 
@@ -23,6 +25,9 @@ use crate::wording::too_many;
 struct Parser {
     braces: usize,
     nesting: usize,
+    statements: usize,
+    /// Whether it is on the left of a write, where a position may introduce a range.
+    is_in_target: bool,
 }
 
 pub fn parse(block: TokenStream) -> Result<Program> {
@@ -127,14 +132,26 @@ impl Parser {
             }
             return cursor.finish("an operator").map(|()| Some(tail));
         }
-        if statements.len() == limits::STATEMENTS {
+        self.add_statement(cursor, statements).map(|()| None)
+    }
+
+    fn count_statement(&mut self, cursor: &Cursor) -> Result<()> {
+        self.statements += 1;
+        if self.statements > limits::STATEMENTS {
             return Err(too_many(cursor.span(), "a block", limits::STATEMENTS, "statements"));
         }
-        statements.push(self.statement(cursor)?);
-        if !cursor.eat(";") {
-            cursor.finish("an operator or `;`")?;
-        }
-        Ok(None)
+        Ok(())
+    }
+
+    fn add_statement(&mut self, cursor: &mut Cursor, all: &mut Vec<Statement>) -> Result<()> {
+        self.count_statement(cursor)?;
+        let statement = self.statement(cursor)?;
+        let ends_in_body = match &statement {
+            Statement::Let { definition, .. } => !definition.loops.is_empty(),
+            other => matches!(other, Statement::For(_)),
+        };
+        all.push(statement);
+        if cursor.eat(";") || ends_in_body { Ok(()) } else { cursor.finish("an operator or `;`") }
     }
 
     fn tail(&mut self, cursor: &mut Cursor) -> Result<Option<Tail>> {
@@ -160,7 +177,9 @@ impl Parser {
     }
 
     fn statement(&mut self, cursor: &mut Cursor) -> Result<Statement> {
-        if cursor.eat_word("let") {
+        if cursor.eat_word("for") {
+            return self.loop_statement(cursor);
+        } else if cursor.eat_word("let") {
             let mutable = cursor.eat_word("mut");
             let name = cursor.ident("a name")?;
             if rust::is_keyword(&name) {
@@ -170,7 +189,9 @@ impl Parser {
             let definition = self.definition(cursor, axes.as_ref())?;
             return Ok(Statement::Let { name, mutable, definition });
         }
+        self.is_in_target = true;
         let left = self.primary(cursor)?;
+        self.is_in_target = false;
         let operator = compound_operator(cursor);
         let is_write = operator.is_some() || !cursor.at("==") && cursor.eat("=");
         let target = match left.kind {
@@ -200,14 +221,40 @@ impl Parser {
 
     fn definition(&mut self, cursor: &mut Cursor, axes: Option<&Group>) -> Result<Definition> {
         let span = axes.map_or(cursor.span(), Group::span);
-        let axes = axes.map_or(Ok(Vec::new()), |axes| Cursor::items(axes, axis))?;
+        let mut ranges = Vec::new();
+        let axes = axes.map(|axes| Cursor::items(axes, |cursor| self.axis(cursor, &mut ranges)));
+        let axes = axes.unwrap_or(Ok(Vec::new()))?;
         if axes.len() > limits::RANK {
             return Err(too_many(span, "a tensor", limits::RANK, "axes"));
         }
         if cursor.at("==") || !cursor.eat("=") {
             return cursor.expected("`=`");
         }
-        Ok(Definition { axes, value: self.expression(cursor)? })
+        let (loops, value) = match cursor.eat_word("for") {
+            true => self.loop_value(cursor)?,
+            false => (Vec::new(), self.expression(cursor)?),
+        };
+        Ok(Definition { axes, ranges, loops, value })
+    }
+
+    fn axis(&mut self, cursor: &mut Cursor, ranges: &mut Vec<Range>) -> Result<Axis> {
+        const WHAT: &str = "an index or a merge such as `(h, d)`; \
+            other positions need an existing tensor to write to";
+        let mut index = |cursor: &mut Cursor| {
+            let index = (cursor.ident(WHAT)?, annotation(cursor)?);
+            ranges.extend(self.range_of(&index.0, cursor)?);
+            if cursor.is_empty() || cursor.at(",") { Ok(index) } else { cursor.expected(WHAT) }
+        };
+        let span = cursor.span();
+        match cursor.group(Delimiter::Parenthesis) {
+            Some(merge) if merge.stream().is_empty() => {
+                Err(Error::new(span, "a merge needs indices"))
+            }
+            Some(merge) => {
+                Ok(Axis { indices: Cursor::items(&merge, index)?, dim: annotation(cursor)?, span })
+            }
+            None => Ok(Axis { indices: vec![index(cursor)?], dim: None, span }),
+        }
     }
 }
 
@@ -219,23 +266,6 @@ fn compound_operator(cursor: &mut Cursor) -> Option<Function> {
         true => cursor.eat(&format!("{}=", operator.name())),
         false => assigns && cursor.eat_word(operator.name()) && cursor.eat("="),
     })
-}
-
-fn axis(cursor: &mut Cursor) -> Result<Axis> {
-    const WHAT: &str =
-        "an index or a merge such as `(h, d)`; other positions need an existing tensor to write to";
-    let index = |cursor: &mut Cursor| {
-        let index = (cursor.ident(WHAT)?, annotation(cursor)?);
-        if cursor.is_empty() || cursor.at(",") { Ok(index) } else { cursor.expected(WHAT) }
-    };
-    let span = cursor.span();
-    match cursor.group(Delimiter::Parenthesis) {
-        Some(merge) if merge.stream().is_empty() => Err(Error::new(span, "a merge needs indices")),
-        Some(merge) => {
-            Ok(Axis { indices: Cursor::items(&merge, index)?, dim: annotation(cursor)?, span })
-        }
-        None => Ok(Axis { indices: vec![index(cursor)?], dim: None, span }),
-    }
 }
 
 fn annotation(cursor: &mut Cursor) -> Result<Option<Annotation>> {

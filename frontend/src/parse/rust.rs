@@ -114,11 +114,14 @@ pub fn require_path(path: &Rust) -> Result<()> {
     Ok(())
 }
 
-/// Reads up to a `,`, `=` or `>` outside angle brackets.
+/// Reads up to a `,`, `=`, `>` or `in` outside angle brackets.
 pub fn type_until_separator(cursor: &mut Cursor, what: &str) -> Result<Rust> {
     let mut tokens = Vec::new();
     let mut open = 0;
-    while !cursor.is_empty() && (open > 0 || ![",", "=", ">"].iter().any(|end| cursor.at(end))) {
+    let is_over = |cursor: &Cursor| {
+        [",", "=", ">"].iter().any(|end| cursor.at(end)) || cursor.is_word(0, "in")
+    };
+    while !cursor.is_empty() && (open > 0 || !is_over(cursor)) {
         open = open + usize::from(cursor.at("<")) - usize::from(cursor.at(">"));
         tokens.extend(cursor.take());
     }

@@ -30,10 +30,12 @@ pub fn in_statement(rest: &[TokenTree], earlier: &[Statement]) -> Option<Error> 
         let message = "`if` chooses a value, and is not a statement; \
             write `y[i] = if c { .. } else { y[i] };`, or put Rust's `if` round the block";
         return Some(Error::new(first.span(), message));
-    } else if ["for", "while", "loop"].iter().any(|word| is_word(first, word)) {
-        let message = "a statement already runs for every value of its indices; \
-            to repeat it, put the loop round the block";
+    } else if ["while", "loop"].iter().any(|word| is_word(first, word)) {
+        let message = "a block's loops count their steps, as in `for t in 0..{n} { .. }`; \
+            to stop on a condition, put Rust's loop round the block";
         return Some(Error::new(first.span(), message));
+    } else if tokens.iter().any(|token| is_word(token, "for")) {
+        return None;
     }
     second_assignment(tokens).or_else(|| {
         let tuple = result_run_on(tokens, earlier).filter(|_| tokens.len() == rest.len())?;

@@ -17,6 +17,8 @@ impl Reverse<'_> {
         outer: Seed,
     ) -> Result<()> {
         let mut seed = Seed { context: [&outer.context, over].concat(), ..outer.clone() };
+        seed.masking = seed.masking.max(self.masking_by(over));
+        let is_ranged = over.iter().any(|&index| !self.builder.block.bounds(index).is_whole());
         let (ty, counter) = (self.builder.type_of(id), self.builder.fixed(ElementType::I64));
         let wide = self.builder.widened(ty);
         // A half could not count the terms.
@@ -30,6 +32,9 @@ impl Reverse<'_> {
             Reducer::Sum => seed.node,
             Reducer::Mean => {
                 let count = self.builder.algebra(|algebra| {
+                    if is_ranged {
+                        return algebra.number(1.0, counter).reduce(Reducer::Sum, over);
+                    }
                     let lengths = over.iter().map(|&index| algebra.push(Op::Len(index), counter));
                     lengths.reduce(|count, length| count * length).expect("a reducer has an index")
                 });
@@ -99,6 +104,16 @@ impl Reverse<'_> {
         let fill = fill.map(|fill| self.builder.formula([node], |[node]| node.like(fill)));
         let ty = self.builder.type_of(node);
         self.builder.block.push(Op::Read { tensor: local, positions, fill }, ty)
+    }
+
+    /// Its fill is a constant.
+    pub fn at(&mut self, index: IndexId, at: IndexId, body: NodeId, seed: Seed) -> Result<()> {
+        let position = self.builder.exact_positions(&[vec![index]])[0];
+        let mut own = |node| self.moved(node, at, &seed.context, position, None);
+        let (node, taken) = (own(seed.node), seed.taken.map(own));
+        let context = seed.context.iter().map(|&own| if own == at { index } else { own }).collect();
+        let masking = seed.masking.max(self.masking_by(&[index]));
+        self.descend(body, Seed { node, context, masking, taken })
     }
 
     pub fn cat(&mut self, along: IndexId, parts: &[Part], seed: Seed) -> Result<()> {

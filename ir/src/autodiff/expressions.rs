@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{NoDerivative, Result};
-use crate::{Builder, Function, NodeId, Op, Position, Reducer, TensorId, Type, TypeId, Update};
+use crate::{Function, NodeId, Op, Position, Reducer, TensorId, Type, TypeId, Update};
 
 use super::functions;
 use super::reverse::{Masking, Reverse, Seed, pairwise_sum};
@@ -52,7 +52,7 @@ impl Reverse<'_> {
             return Ok(());
         }
         // What a node is broadcast along, its gradient is summed over.
-        let free = self.builder.free_in(id);
+        let free = self.builder.span_of(id);
         let dropped: Vec<_>;
         (seed.context, dropped) = seed.context.iter().partition(|index| free.contains(index));
         seed.node = self.builder.formula([seed.node], |[seed]| seed.reduce(Reducer::Sum, &dropped));
@@ -105,6 +105,7 @@ impl Reverse<'_> {
                 self.recurrence(id, along, [factor, term], seed)
             }
             Op::Cat { along, parts } => self.cat(along, &parts, seed),
+            Op::At { index, at, body, .. } => self.at(index, at, body, seed),
             Op::Literal(_) | Op::Index(_) | Op::Len(_) | Op::Argtop { .. } | Op::Random(..) => {
                 unreachable!("a constant is not active")
             }
@@ -151,10 +152,8 @@ impl Reverse<'_> {
         }
         // The loops follow the axes that they write.
         let mut indices = seed.context.clone();
-        let Builder { block, free, .. } = &mut *self.builder;
-        block.extend_free_indices(free);
         let mentioned: Vec<_> =
-            positions.iter().map(|position| block.free_in(position.coordinate, free)).collect();
+            positions.iter().map(|position| self.builder.indices_of(position.coordinate)).collect();
         indices.sort_by_key(|index| mentioned.iter().position(|axis| axis.contains(index)));
         // An element that no tuple reads is passed over. Overlapping windows seldom leave one out.
         let is_window = |(position, indices): (&Position, &Vec<_>)| {

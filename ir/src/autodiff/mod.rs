@@ -2,14 +2,13 @@
 //! fuses it like the rest, and it can be differentiated again.
 //!
 //! `reverse` walks back from the outputs through `expressions`, `along` and `writes`, with the
-//! rules of `functions` and `factors`. `order` then moves the new statements to where the values
-//! that they read still stand.
+//! rules of `functions` and `factors`. `loops` runs a loop's steps backwards.
 
 mod along;
 mod expressions;
 mod factors;
 mod functions;
-mod order;
+mod loops;
 mod reverse;
 mod scans;
 mod values;
@@ -17,7 +16,8 @@ mod writes;
 
 use self::reverse::Reverse;
 use crate::{
-    Block, Builder, Class, ElementType, Rule, Size, Source, Tensor, TensorId, TypeId, limits,
+    Block, Builder, Class, ElementType, IndexId, Rule, Size, Source, Tensor, TensorId, TypeId,
+    limits,
 };
 
 type Result<T> = std::result::Result<T, NoDerivative>;
@@ -29,8 +29,8 @@ pub enum NoDerivative {
     Complex,
     /// It passes through this one of the caller's functions.
     Call(usize),
-    /// The block has a range or a loop.
-    ControlFlow,
+    /// It must store the steps of the loop with this index, and nothing bounds their number.
+    Unbounded(IndexId),
     /// The block would have more than [`limits::OPERATIONS`].
     TooLarge,
 }
@@ -46,28 +46,42 @@ pub struct Gradients {
 impl Builder {
     /// Adds the gradient of `loss`, which has no axes, by each of the `variables`.
     pub fn gradients(&mut self, loss: TensorId, variables: &[TensorId]) -> Result<Gradients> {
-        let (first_new, ty) = (self.block.tensors.len(), self.element_type(loss));
-        let one = self.algebra(|algebra| algebra.number(1.0, ty));
-        let one = self.derived_local("a gradient", Vec::new(), one);
-        self.differentiate(first_new, &[(loss, one)], variables)
+        let seed = |builder: &mut Self, loss| {
+            let ty = builder.element_type(loss);
+            let one = builder.algebra(|algebra| algebra.number(1.0, ty));
+            builder.derived_local("a gradient", Vec::new(), one)
+        };
+        self.differentiate(&[loss], seed, variables)
     }
 
-    /// Has the tensors from `first_new` on run straight after the last output in `seeds`.
+    /// The new statements go straight after the last of the `outputs`, where the values that they
+    /// read still stand. `seed` makes the adjoint of each output.
     fn differentiate(
         &mut self,
-        first_new: usize,
-        seeds: &[(TensorId, TensorId)],
+        outputs: &[TensorId],
+        seed: impl Fn(&mut Self, TensorId) -> TensorId,
         variables: &[TensorId],
     ) -> Result<Gradients> {
-        if self.block.has_control_flow() {
-            return Err(NoDerivative::ControlFlow);
+        let last = outputs.iter().map(|&output| self.place_of(output)).max();
+        let within = last.and_then(|last| self.block.nesting[self.order[last].get()]);
+        let is_passed = |id: &&TensorId| {
+            let is_exit =
+                matches!(self.block.tensor(**id), Tensor::Carried { is_entry: false, .. });
+            is_exit && self.block.nesting[id.get()] == within || self.adjoints.contains(id)
+        };
+        let (start, first_new) = (last.map_or(0, |last| last + 1), self.block.tensors.len());
+        let mut place = start;
+        for (n, id) in self.order[start..].iter().take_while(is_passed).enumerate() {
+            // What follows in another loop is a tape of that loop, or its gradient.
+            if self.block.nesting[id.get()] == within {
+                place = start + n + 1;
+            }
         }
-        let outcome = Reverse::run(self, seeds, variables);
-        let outputs = seeds.iter().map(|(output, _)| *self.anchors.get(output).unwrap_or(output));
-        if let Some(anchor) = outputs.max() {
-            let new = (first_new..self.block.tensors.len()).map(TensorId::new);
-            self.anchors.extend(new.map(|id| (id, anchor)));
-        }
+        let outcome = self.inserting(place, within, |this| {
+            let seeds: Vec<_> = outputs.iter().map(|&own| (own, seed(this, own))).collect();
+            Reverse::run(this, &seeds, variables)
+        });
+        self.adjoints.extend(self.block.ids().skip(first_new));
         if self.block.nodes.len() > limits::OPERATIONS {
             return Err(NoDerivative::TooLarge);
         }
@@ -112,10 +126,8 @@ pub fn pullback(block: &Block, types: &[ElementType], operands: &[usize]) -> Res
         found.expect("the block has the operand")
     });
     let variables: Vec<_> = variables.collect();
-    let first_new = block.tensors.len();
-    let seed = |&result: &TensorId| (result, builder.operand_like(result, "its gradient"));
-    let seeds: Vec<_> = block.results.iter().map(seed).collect();
-    let Gradients { tensors, casts } = builder.differentiate(first_new, &seeds, &variables)?;
+    let seed = |builder: &mut Builder, result| builder.operand_like(result, "its gradient");
+    let Gradients { tensors, casts } = builder.differentiate(&block.results, seed, &variables)?;
 
     let own: Vec<_> = variables.iter().map(|&variable| builder.element_type(variable)).collect();
     if !casts.into_iter().chain(own).all(|ty| Class::Float.contains(types[ty.get()])) {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Gradients, Result};
-use crate::{Class, Function, IndexId, NodeId, Op, Tensor, TensorId, TypeId, Update};
+use crate::{Class, Function, IndexId, Item, NodeId, Op, Tensor, TensorId, TypeId, Update};
 
 use super::functions::is_flat;
 use crate::Builder;
@@ -101,19 +101,7 @@ impl<'a> Reverse<'a> {
             current: None,
             waiting: BTreeMap::new(),
         };
-        let last = seeds.iter().map(|seed| seed.0).chain(wanted.iter().copied()).max();
-        let tensors = || (0..last.map_or(0, |last| last.get() + 1)).map(TensorId::new);
-        for id in tensors() {
-            let is_active = match pass.builder.block.tensor(id).clone() {
-                Tensor::Operand(_) => false,
-                Tensor::Local { body, .. } => pass.facts(body).is_active,
-                Tensor::Update(update) => {
-                    pass.facts(update.value).is_active || pass.is_active[update.base.get()]
-                }
-            };
-            pass.is_active.push(is_active || wanted.contains(&id));
-        }
-
+        pass.find_active(wanted);
         for &(output, adjoint) in seeds {
             let ty = pass.builder.element_type(output);
             pass.contribute(output, ty, Masking::None).whole.push(adjoint);
@@ -122,32 +110,107 @@ impl<'a> Reverse<'a> {
             let ty = pass.builder.element_type(version);
             pass.contribute(version, ty, Masking::Data);
         }
-        let mut adjoints = HashMap::new();
-        for id in tensors().rev() {
-            let Some(contributions) = pass.contributions.remove(&id) else { continue };
-            pass.name = format!("the gradient of `{}`", pass.builder.block.name(id));
-            let (masking, ty) = (contributions.masking, contributions.ty);
-            let is_zero = contributions.whole.is_empty() && contributions.scattered.is_empty();
-            let adjoint = pass.total(id, contributions);
-            adjoints.insert(id, adjoint);
-            match pass.builder.block.tensor(id).clone() {
-                Tensor::Local { axes, body, .. } if !is_zero => {
-                    let is_dense = pass.builder.free_in(body).len() == axes.concat().len();
-                    pass.current = is_dense.then(|| (body, pass.builder.read_all(id, &axes, ty)));
-                    let node = pass.builder.read_all(adjoint, &axes, ty);
-                    pass.statement(
-                        body,
-                        Seed { node, context: axes.concat(), masking, taken: None },
-                    )?;
-                }
-                Tensor::Update(update) if !is_zero => {
-                    pass.unwrite(id, &update, adjoint, masking)?
-                }
-                _ => {}
+
+        // Of a loop round the outputs, only the current step counts.
+        let (block, mut adjoints) = (&pass.builder.block, HashMap::new());
+        let (mut items, open) =
+            (block.items(pass.builder.order.clone()), block.enclosing(pass.builder.within));
+        while let Some(item) = items.pop() {
+            match item {
+                Item::Statement(id) => adjoints.extend(pass.back_through(id)?.map(|own| (id, own))),
+                Item::Loop(number, body) if open.contains(&number) => items.extend(body),
+                Item::Loop(number, body) => pass.back_through_loop(number, &body)?,
             }
+        }
+        // An operand may come after the outputs.
+        for &version in wanted {
+            adjoints.extend(pass.back_through(version)?.map(|own| (version, own)));
         }
         let tensors = wanted.iter().map(|version| adjoints[version]).collect();
         Ok(Gradients { tensors, casts: pass.casts })
+    }
+
+    /// A later statement of a loop may make an earlier one active, so this goes round until none does.
+    fn find_active(&mut self, wanted: &[TensorId]) {
+        let (mut tensors, block) = (self.builder.order.clone(), &self.builder.block);
+        tensors.sort_unstable();
+        let open = block.enclosing(self.builder.within);
+        self.is_active = block.ids().map(|id| wanted.contains(&id)).collect();
+        loop {
+            let before = self.is_active.clone();
+            self.facts.clear();
+            for &id in &tensors {
+                let block = &self.builder.block;
+                let is_open = block.nesting[id.get()].is_some_and(|own| open.contains(&own));
+                let is_active = match block.tensor(id).clone() {
+                    Tensor::Operand(_) => false,
+                    Tensor::Carried { is_entry: true, .. } if is_open => false,
+                    Tensor::Carried { base, .. } => self.is_active[base.get()],
+                    Tensor::Local { body, .. } => self.facts(body).is_active,
+                    Tensor::Update(update) => {
+                        self.facts(update.value).is_active || self.is_active[update.base.get()]
+                    }
+                };
+                self.is_active[id.get()] |= is_active;
+                self.activate_earlier_steps(id, &open);
+            }
+            if self.builder.block.loops.is_empty() || self.is_active == before {
+                return;
+            }
+        }
+    }
+
+    /// If a loop makes a version active, so are those that the next step starts from.
+    fn activate_earlier_steps(&mut self, id: TensorId, open: &[usize]) {
+        let block = &self.builder.block;
+        let closed = block.loops_round(id).into_iter().find(|own| !open.contains(own));
+        let Some(closed) = closed.filter(|_| self.is_active[id.get()]) else { return };
+        let mut version = id;
+        while let Some(base) = block.tensor(version).base()
+            && block.loops_round(version).contains(&closed)
+        {
+            // Without an entry of its own, a state is read through the version before the loop.
+            let is_entry = matches!(block.tensor(version), Tensor::Carried { is_entry: true, .. });
+            self.is_active[base.get()] |= !is_entry || block.loops_round(base).contains(&closed);
+            version = base;
+        }
+    }
+
+    /// Completes the adjoint of a tensor and gives it, if anything has contributed, and takes it
+    /// back through the tensor's statement.
+    pub fn back_through(&mut self, id: TensorId) -> Result<Option<TensorId>> {
+        let Some(contributions) = self.contributions.remove(&id) else { return Ok(None) };
+        self.name = format!("the gradient of `{}`", self.builder.block.name(id));
+        let (ty, tensor) = (contributions.ty, self.builder.block.tensor(id).clone());
+        let masking = contributions.masking.max(self.masking_by(&tensor.indices()));
+        let is_zero = contributions.whole.is_empty() && contributions.scattered.is_empty();
+        let adjoint = self.total(id, contributions);
+        match tensor {
+            _ if is_zero => {}
+            Tensor::Local { axes, body, .. } => {
+                let is_dense = self.builder.free_in(body).len() == axes.concat().len();
+                self.current = is_dense.then(|| (body, self.builder.read_all(id, &axes, ty)));
+                let node = self.builder.read_all(adjoint, &axes, ty);
+                self.statement(body, Seed { node, context: axes.concat(), masking, taken: None })?;
+            }
+            Tensor::Update(update) => self.unwrite(id, &update, adjoint, masking)?,
+            Tensor::Carried { base, is_entry: false } => {
+                self.contribute(base, ty, masking).whole.push(adjoint)
+            }
+            _ => {}
+        }
+        Ok(Some(adjoint))
+    }
+
+    /// What the ranges of some indices pass over, as the conditions that they stand for would.
+    pub fn masking_by(&mut self, indices: &[IndexId]) -> Masking {
+        let bounds: Vec<_> =
+            indices.iter().flat_map(|&own| self.builder.block.bounds(own).iter()).collect();
+        let each = bounds.into_iter().map(|bound| {
+            let relates = bound.gathered().is_none() && !self.builder.indices_of(bound).is_empty();
+            if relates { Masking::Elementwise } else { Masking::Data }
+        });
+        each.max().unwrap_or(Masking::None)
     }
 
     pub fn contribute(
@@ -163,7 +226,7 @@ impl<'a> Reverse<'a> {
     }
 
     /// The sum of the contributions. Halves are added in `f32`, and rounded once.
-    fn total(
+    pub fn total(
         &mut self,
         tensor: TensorId,
         Contributions { whole, scattered, ty, .. }: Contributions,
@@ -222,14 +285,15 @@ impl<'a> Reverse<'a> {
         };
         let (is_reduction, is_read) = (node.op.takes_lines(), matches!(node.op, Op::Read { .. }));
         let spans = |child: &NodeId| {
-            self.facts[child.get()].is_storable && self.builder.free[child.get()].len() == free
+            self.facts[child.get()].is_storable && self.builder.free_in(*child).len() == free
         };
+        let spans = children.iter().any(spans);
         Facts {
             is_active: passes && is_real,
             is_costly: is_reduction || any(|facts| facts.is_costly),
             has_call: matches!(node.op, Op::Call(..)) || any(|facts| facts.has_call),
             has_read: is_read || any(|facts| facts.has_read),
-            is_storable: is_reduction || is_read || children.iter().any(spans),
+            is_storable: is_reduction || is_read || spans,
         }
     }
 }

@@ -11,7 +11,7 @@ impl Reverse<'_> {
         {
             return node;
         }
-        let free = self.builder.free_in(node);
+        let free = self.builder.span_of(node);
         let axes: Vec<_> =
             context.iter().filter(|index| free.contains(index)).map(|&index| vec![index]).collect();
         let local = self.builder.derived_local(&self.name, axes.clone(), node);
@@ -45,6 +45,8 @@ impl Reverse<'_> {
         if is_constant || seed.masking <= ignored {
             return factor;
         }
+        let own = self.builder.with_bounding(&own);
+        let seeds = self.builder.with_bounding(&seeds);
         let row: Vec<_> =
             seeds.into_iter().filter(|index| is_side && !own.contains(index)).collect();
         self.builder.formula([factor, seed.node], |[factor, seed]| {

@@ -164,7 +164,7 @@ impl Reverse<'_> {
     }
 
     /// Whether two tuples of an `=` could write one element, of which only the last counts.
-    fn may_repeat(&self, update: &Update) -> bool {
+    pub fn may_repeat(&self, update: &Update) -> bool {
         let builder = &*self.builder;
         update.positions.iter().any(|position| {
             let Coordinate::Affine(id) = position.coordinate else { return true };

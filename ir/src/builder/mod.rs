@@ -1,16 +1,22 @@
 //! Makes a block, or adds to one.
 
+mod copy;
 mod formula;
+mod order;
 mod sizes;
+mod tape;
 mod tensors;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
+pub use self::copy::Copier;
 pub(crate) use self::formula::{Algebra, Term};
 pub use self::sizes::SizeBuilder;
+pub use self::tape::Tape;
 pub(crate) use self::tensors::unmerged;
 use crate::{
-    Block, ElementType, Index, IndexId, NodeId, Operand, SizeId, Tensor, TensorId, Type, TypeId,
+    Block, Coordinate, ElementType, Index, IndexId, Loop, NodeId, Operand, SizeId, Tensor,
+    TensorId, Type, TypeId,
 };
 
 /// A block that is being built.
@@ -24,20 +30,24 @@ pub struct Builder {
     pub(crate) free: Vec<Vec<IndexId>>,
     /// The nodes that formulas have added.
     interned: formula::Interned,
-    /// For each tensor of a gradient, the tensor that it is computed straight after.
-    pub(crate) anchors: HashMap<TensorId, TensorId>,
+    /// The tensors in program order. `finish` numbers them so.
+    pub order: Vec<TensorId>,
+    /// The innermost loop that is open.
+    pub within: Option<usize>,
+    /// The tensors that differentiation has added.
+    pub(crate) adjoints: HashSet<TensorId>,
 }
 
 impl Builder {
     /// Continues a finished block.
     pub fn resume(mut block: Block) -> Self {
         let sizes = SizeBuilder::resume(std::mem::take(&mut block.sizes));
-        Self { block, sizes, ..Self::default() }
+        Self { order: block.ids().collect(), block, sizes, ..Self::default() }
     }
 
-    /// The block, with each gradient moved to where the values that it reads still stand.
+    /// The block, with its tensors in program order.
     pub fn finish(mut self) -> Block {
-        self.order_gradients();
+        self.renumber();
         Block { sizes: self.sizes.finish(), ..self.block }
     }
 
@@ -90,8 +100,26 @@ impl Builder {
 
     /// Adds a statement.
     pub fn tensor(&mut self, tensor: Tensor) -> TensorId {
+        let (id, is_operand) =
+            (TensorId::new(self.block.tensors.len()), matches!(tensor, Tensor::Operand(_)));
+        let is_looped = |own: &TensorId| self.block.nesting[own.get()].is_some();
+        // An operand is there from the start, and must not part a loop.
+        let first_looped = is_operand.then(|| self.order.iter().position(is_looped)).flatten();
+        self.order.insert(first_looped.unwrap_or(self.order.len()), id);
         self.block.tensors.push(tensor);
-        TensorId::new(self.block.tensors.len() - 1)
+        self.block.nesting.push(self.within.filter(|_| !is_operand));
+        id
+    }
+
+    /// The statements from here to `close_loop` are its body.
+    pub fn open_loop(&mut self, index: IndexId, descends: bool) {
+        self.block.loops.push(Loop { index, descends, parent: self.within });
+        self.within = Some(self.block.loops.len() - 1);
+    }
+
+    /// Ends the innermost loop that is open.
+    pub fn close_loop(&mut self) {
+        self.within = self.block.loops[self.within.expect("a loop is open")].parent;
     }
 
     /// Adds an argument, and gives its first version and its type.
@@ -101,9 +129,34 @@ impl Builder {
         (self.tensor(Tensor::Operand(number)), self.ty(Type::Operand(number)))
     }
 
-    /// The indices that a node depends on, in ascending order.
-    pub(crate) fn free_in(&mut self, node: NodeId) -> Vec<IndexId> {
+    /// The indices that a node depends on, in ascending order. Those of loops do not count.
+    pub fn free_in(&mut self, node: NodeId) -> Vec<IndexId> {
+        self.indices_of(Coordinate::Gathered(node))
+    }
+
+    /// Likewise for a position or a bound.
+    pub fn indices_of(&mut self, coordinate: Coordinate) -> Vec<IndexId> {
         self.block.extend_free_indices(&mut self.free);
-        self.free[node.get()].clone()
+        let mut all = self.block.free_in(coordinate, &self.free);
+        all.retain(|index| !self.block.indices[index.get()].is_step);
+        all
+    }
+
+    /// These indices and all that their ranges depend on, in ascending order.
+    pub fn with_bounding(&mut self, indices: &[IndexId]) -> Vec<IndexId> {
+        let (mut open, mut all) = (indices.to_vec(), Vec::new());
+        while let Some(index) = open.pop() {
+            if let Err(at) = all.binary_search(&index) {
+                all.insert(at, index);
+                self.block.bounds(index).iter().for_each(|own| open.extend(self.indices_of(own)));
+            }
+        }
+        all
+    }
+
+    /// The indices that a tensor needs to hold a node.
+    pub(crate) fn span_of(&mut self, node: NodeId) -> Vec<IndexId> {
+        let free = self.free_in(node);
+        self.with_bounding(&free)
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Builder;
 use crate::{
-    Affine, AffineId, Coordinate, Function, IndexId, NodeId, Op, Position, Size, SizeId, SizeOp,
-    Tensor, TensorId, Type, TypeId, Update,
+    Affine, AffineId, Coordinate, Function, IndexId, Literal, NodeId, Op, Position, Size, SizeId,
+    SizeOp, Tensor, TensorId, Type, TypeId, Update,
 };
 
 /// For each axis, the indices that it merges.
@@ -15,7 +15,7 @@ pub fn unmerged(indices: &[IndexId]) -> Axes {
 
 impl Builder {
     /// The type of a tensor's elements.
-    pub(crate) fn element_type(&mut self, tensor: TensorId) -> TypeId {
+    pub fn element_type(&mut self, tensor: TensorId) -> TypeId {
         let first = self.block.origin(tensor);
         match *self.block.tensor(first) {
             Tensor::Operand(operand) => self.ty(Type::Operand(operand)),
@@ -26,9 +26,13 @@ impl Builder {
     /// Indices that run over the whole of a tensor.
     pub fn axes_of(&mut self, tensor: TensorId) -> Axes {
         let operand = match self.block.tensor(self.block.origin(tensor)) {
-            Tensor::Local { axes, .. } => return axes.clone(),
+            Tensor::Local { axes, .. } => {
+                let mut axes = axes.clone();
+                axes.iter_mut().flatten().for_each(|index| *index = self.unranged(*index));
+                return axes;
+            }
             Tensor::Operand(operand) => *operand,
-            Tensor::Update(_) => unreachable!("a first version updates nothing"),
+            _ => unreachable!("a first version updates nothing"),
         };
         let axes = (0..self.block.operands[operand].rank).map(|axis| {
             let size = self.sizes.step(Size::Axis(operand, axis));
@@ -37,7 +41,27 @@ impl Builder {
         axes.collect()
     }
 
-    pub(crate) fn derived_local(&mut self, name: &str, axes: Axes, body: NodeId) -> TensorId {
+    /// The index, or if it has a range another that visits all its values.
+    fn unranged(&mut self, id: IndexId) -> IndexId {
+        let index = &self.block.indices[id.get()];
+        if index.bounds.is_whole() { id } else { self.index(index.name.clone(), index.size) }
+    }
+
+    /// A new local with the elements of a tensor.
+    pub fn copy_of(&mut self, tensor: TensorId) -> TensorId {
+        let (axes, ty) = (self.axes_of(tensor), self.element_type(tensor));
+        let (body, name) = (self.read_all(tensor, &axes, ty), self.block.name(tensor).to_owned());
+        self.derived_local(&name, axes, body)
+    }
+
+    /// A new local that is 0 everywhere.
+    pub fn zeros(&mut self, name: &str, axes: Axes, ty: TypeId) -> TensorId {
+        let zero = self.block.push(Op::Literal(Literal::Integer(0)), ty);
+        self.derived_local(name, axes, zero)
+    }
+
+    /// Adds a local that cannot fault.
+    pub fn derived_local(&mut self, name: &str, axes: Axes, body: NodeId) -> TensorId {
         self.tensor(Tensor::Local { name: name.to_owned(), axes, body, step: false, derived: true })
     }
 
@@ -57,14 +81,14 @@ impl Builder {
         self.position(Affine { terms, offset, is_exact: false })
     }
 
-    fn position(&mut self, affine: Affine) -> Position {
+    pub(super) fn position(&mut self, affine: Affine) -> Position {
         self.block.affines.push(affine);
         let id = AffineId::new(self.block.affines.len() - 1);
         Position { coordinate: Coordinate::Affine(id), edge: None }
     }
 
     /// The row-major position of each axis's indices.
-    pub(crate) fn exact_positions(&mut self, axes: &[Vec<IndexId>]) -> Vec<Position> {
+    pub fn exact_positions(&mut self, axes: &[Vec<IndexId>]) -> Vec<Position> {
         let positions = axes.iter().map(|axis| {
             let (mut terms, mut stride, offset) =
                 (Vec::new(), self.sizes.literal(1), self.sizes.literal(0));
@@ -72,7 +96,8 @@ impl Builder {
                 terms.insert(0, (index, stride));
                 stride = self.sizes.op(SizeOp::Mul, stride, self.size_of(index));
             }
-            self.position(Affine { terms, offset, is_exact: true })
+            let is_exact = axis.iter().all(|index| !self.block.indices[index.get()].is_step);
+            self.position(Affine { terms, offset, is_exact })
         });
         positions.collect()
     }

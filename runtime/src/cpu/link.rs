@@ -24,21 +24,30 @@ pub(crate) struct Executable {
 /// Gives the decisions too, which `explain` needs.
 pub(crate) fn compile(bound: &Bound<'_>, target: &Target) -> Result<(Executable, Scheduled)> {
     stack::with_room_for(bound.source, || {
-        #[cfg(feature = "__testing")]
-        let observer = &mut cpu::verifier(bound);
-        #[cfg(not(feature = "__testing"))]
-        let observer = &mut |_, _: &dyn cpu::Representation| {};
-        let (program, scheduled) = cpu::compile(bound, target, observer).map_err(Error::new)?;
-        let microkernels: Vec<_> = program.microkernels.iter().map(Compiled::of).collect();
-        let register_bytes =
-            microkernels.iter().map(|own| own.register_bytes()).fold(0, usize::max);
-        let transfers = program.transfers.iter().copied().map(transfer::find).collect();
-        let workspace_bytes = program.workspace_bytes(register_bytes);
-        Ok((
-            Executable { program, microkernels, transfers, register_bytes, workspace_bytes },
-            scheduled,
-        ))
+        linked(bound, |observer| cpu::compile(bound, target, observer)).map_err(Error::new)
     })
+}
+
+type Compiling<T> = std::result::Result<T, indicial_compiler::Error>;
+
+/// In tests, `compile` is given an observer that verifies each pass.
+pub(super) fn linked(
+    bound: &Bound<'_>,
+    compile: impl FnOnce(&mut cpu::Observer<'_>) -> Compiling<(Program, Scheduled)>,
+) -> Compiling<(Executable, Scheduled)> {
+    let (program, scheduled) = if cfg!(feature = "__testing") {
+        compile(&mut cpu::verifier(bound))
+    } else {
+        compile(&mut |_, _| {})
+    }?;
+    let microkernels: Vec<_> = program.microkernels.iter().map(Compiled::of).collect();
+    let register_bytes = microkernels.iter().map(|own| own.register_bytes()).fold(0, usize::max);
+    let transfers = program.transfers.iter().copied().map(transfer::find).collect();
+    let workspace_bytes = program.workspace_bytes(register_bytes);
+    Ok((
+        Executable { program, microkernels, transfers, register_bytes, workspace_bytes },
+        scheduled,
+    ))
 }
 
 impl Executable {

@@ -1,12 +1,14 @@
 //! Runs the compiler's programs on the CPU.
 //!
 //! `link` finds the code for a program's microkernels and transfers. `run` shares a kernel's tiles
-//! among `threads`, and `nest`, `gemm` and `scan` drive its steps. `compiled` has the `jit` make
+//! among `threads`, and `nest`, `gemm` and `scan` drive its steps, within what their `guard` admits.
+//! A `routine` runs a program for each step of a loop. `compiled` has the `jit` make
 //! machine code of a microkernel where it can, and the `portable` executor run it otherwise.
 
 mod cast;
 mod compiled;
 mod gemm;
+mod guard;
 mod host;
 pub(crate) mod isa;
 #[cfg_attr(
@@ -21,6 +23,7 @@ mod line;
 mod link;
 mod nest;
 mod portable;
+mod routine;
 mod run;
 mod scan;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -32,6 +35,7 @@ use indicial_compiler::graph::Scalar;
 
 pub(crate) use self::host::host;
 pub(crate) use self::link::{Executable, compile};
+pub(crate) use self::routine::Looped;
 pub(crate) use self::run::run;
 use crate::callee::Callee;
 
@@ -59,6 +63,11 @@ impl Slot {
             count: self.count.wrapping_add(offset),
             ..self
         }
+    }
+
+    /// The same `rows`, from the last to the first.
+    fn flipped(self, rows: usize) -> Self {
+        Self { row: self.row.wrapping_neg(), ..self.moved(rows - 1, 0) }
     }
 
     #[inline(always)]

@@ -41,13 +41,14 @@ fn advance(nest: &Nest, slots: &mut [Slot], var: Var, steps: i64) {
     }
 }
 
-/// Runs the part of `nest` that is inside `ranges`.
-///
-/// # Safety
-///
-/// `ranges` is inside the current tile, and the worker's buffers are the program's.
-#[inline]
-pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
+/// Gives `then` the part of `nest` that is inside `ranges`, and the slots at its start, if it has one.
+#[inline(always)]
+fn with_slots(
+    nest: &Nest,
+    ranges: &[Range],
+    worker: &Worker<'_>,
+    then: impl FnOnce(&mut [Range], &mut [Slot]),
+) {
     let (mut few_ranges, mut many_ranges) = ([MaybeUninit::uninit(); 8], Vec::new());
     let inside = ranges.iter().zip(&nest.domain).enumerate().map(|(var, (range, domain))| {
         let kept = if nest.ignored.contains(var) { domain } else { range };
@@ -58,22 +59,92 @@ pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
     if inside.iter().any(|range| range.is_empty()) {
         return;
     }
-    let (rows, lanes, bases) =
-        (nest.rows.count(inside), nest.lanes.count(inside), &worker.bases[..]);
-    let (mut few_slots, mut many_slots) = ([MaybeUninit::uninit(); FEW_SLOTS], Vec::new());
+    let (mut few_slots, mut many_slots, bases) =
+        ([MaybeUninit::uninit(); FEW_SLOTS], Vec::new(), &worker.bases[..]);
     let origins = nest.accesses.iter().zip(&nest.steps).map(|(access, &[row, lane, ahead])| {
         let base = access.buffer.map_or(std::ptr::null_mut(), |buffer| bases[buffer]);
-        Slot { ahead, ..Slot::new(base, row, lane) }.moved_by(access.offset)
+        Slot { ahead, ..Slot::new(base, row, lane) }.moved_by(worker.offset(access))
     });
     let slots = collect(&mut few_slots, &mut many_slots, origins);
     for (var, range) in inside.iter().enumerate().filter(|(_, range)| range.start != 0) {
         advance(nest, slots, var, range.start as i64);
     }
-    if nest.outer.is_empty() && nest.lookups.is_empty() {
-        // SAFETY: the slots are at the start of a box inside the domain and the tile.
-        return unsafe { run_streams(nest, slots, rows, lanes, worker) };
-    }
+    then(inside, slots);
+}
 
+/// Runs the part of `nest` that is inside `ranges`.
+///
+/// # Safety
+///
+/// `ranges` is inside the current tile, and the worker's buffers are the program's.
+#[inline]
+pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
+    with_slots(nest, ranges, worker, |inside, slots| {
+        let (rows, lanes) = (nest.rows.count(inside), nest.lanes.count(inside));
+        // SAFETY: the slots are at the start of a box inside the domain and the tile.
+        unsafe {
+            if nest.outer.iter().all(|&var| inside[var].len() == 1) && nest.lookups.is_empty() {
+                run_streams(nest, slots, rows, lanes, worker);
+            } else {
+                run_lines(nest, inside, slots, [rows, lanes], worker);
+            }
+        }
+    });
+}
+
+/// Whether a nest is one plane for each value of a variable.
+pub(super) fn is_plane_for_each(nest: &Nest, key: Var) -> bool {
+    nest.outer[..] == [key] && nest.lookups.is_empty()
+}
+
+/// Runs such a nest with `var` in the `span` that each value of `key` has.
+///
+/// # Safety
+///
+/// As for [`run`].
+#[inline(always)]
+pub(super) unsafe fn run_rows(
+    nest: &Nest,
+    ranges: &[Range],
+    [key, var]: [Var; 2],
+    span: impl Fn(usize) -> Range,
+    worker: &Worker<'_>,
+) {
+    with_slots(nest, ranges, worker, |inside, origins| {
+        let (keys, whole, mut slots) = (inside[key], inside[var], Slots::from_slice(origins));
+        let strides: SmallVec<[_; FEW_SLOTS]> =
+            nest.accesses.iter().map(|own| [own.strides[key], own.strides[var]]).collect();
+        inside[var] = Range::new(0, 1);
+        let fixed = [&nest.rows, &nest.lanes].map(|own| (own.count(inside), own.0.contains(&var)));
+        let (slots, strides) = (&mut slots[..], &strides[..]);
+        for row in keys.start..keys.end {
+            let own = span(row).intersect(whole);
+            if own.is_empty() {
+                continue;
+            }
+            let [down, along] =
+                [row - keys.start, own.start - whole.start].map(|steps| steps as i64);
+            for ((slot, origin), stride) in slots.iter_mut().zip(&*origins).zip(strides) {
+                *slot = origin.moved_by(
+                    stride[0].wrapping_mul(down).wrapping_add(stride[1].wrapping_mul(along)),
+                );
+            }
+            let [rows, lanes] =
+                fixed.map(|(count, has_var)| if has_var { count * own.len() } else { count });
+            // SAFETY: the slots are at the start of a plane inside the box.
+            unsafe { run_streams(nest, slots, rows, lanes, worker) };
+        }
+    });
+}
+
+/// Runs a plane at each point of the outer loops of the box `inside`.
+unsafe fn run_lines(
+    nest: &Nest,
+    inside: &[Range],
+    slots: &mut [Slot],
+    [rows, lanes]: [usize; 2],
+    worker: &Worker<'_>,
+) {
     let (innermost, outer) =
         nest.outer.split_last().map_or((None, &[][..]), |(last, rest)| (Some(*last), rest));
     let mut line = Line::new(nest, innermost.map(|var| (var, inside[var].len())), rows * lanes);
@@ -170,17 +241,25 @@ unsafe fn run_plane(
                 .for_each(|(moved, slot)| *moved = slot.moved(down.start, along.start));
             let mut written = SmallVec::<[_; 2]>::new();
             for staging in &nest.staged {
-                let real = block[staging.slot];
+                let mut real = block[staging.slot];
+                let has_rows = real.row != 0 && !staging.is_one_row;
                 let (height, length) = (
-                    if real.row == 0 { 1 } else { down.len() },
+                    if has_rows { down.len() } else { 1 },
                     if real.lane == 0 { 1 } else { along.len() },
                 );
-                let row = if real.row == 0 { 0 } else { length * staging.unit };
+                let row = if has_rows { length * staging.unit } else { 0 };
                 let dense = Slot::new(
                     worker.staging.wrapping_add(staging.offset),
                     row as i64,
                     staging.unit as i64,
                 );
+                block[staging.slot] =
+                    Slot { lane: if real.lane == 0 { 0 } else { dense.lane }, ..dense };
+                if real.row < 0 {
+                    // Only rows that run forwards are transposed in vectors.
+                    (real, block[staging.slot]) =
+                        (real.flipped(height), block[staging.slot].flipped(height));
+                }
                 if let Some(load) = staging.load {
                     // SAFETY: the staging buffer was sized for a block.
                     unsafe { transfers[load](real, dense, height, length) };
@@ -188,8 +267,6 @@ unsafe fn run_plane(
                 if let Some(store) = staging.store {
                     written.push((transfers[store], dense, real, height, length));
                 }
-                block[staging.slot] =
-                    Slot { lane: if real.lane == 0 { 0 } else { dense.lane }, ..dense };
             }
             // SAFETY: every slot now covers the block, and is as the microkernel wants it.
             unsafe { microkernel.run(&mut block, down.len(), along.len(), context) };

@@ -6,7 +6,7 @@ use indicial_compiler::cpu::program::{Access, HUGE_PAGE, Kernel, Place, Slicing,
 use indicial_compiler::graph::{Range, Ranges, Scalar};
 use smallvec::SmallVec;
 
-use super::{Context, Executable, Slot, gemm, jit, nest, scan, threads};
+use super::{Context, Executable, Slot, gemm, guard, jit, nest, scan, threads};
 use crate::Error;
 use crate::arguments::{Arguments, read_integer};
 use crate::callee::Callee;
@@ -25,6 +25,9 @@ pub(super) struct Worker<'a> {
     pub staging: *mut u8,
     registers: *mut u8,
     callees: &'a [Callee<'a>],
+    /// The values of the program's parameters, and the same if its accesses do not have them yet.
+    pub arguments: &'a [i64],
+    steps: &'a [i64],
     /// The box that each kept block of a GEMM holds.
     pub packed: Vec<Ranges>,
     /// Where the tiles of the first axis start and end.
@@ -49,11 +52,27 @@ impl<'a> Worker<'a> {
         jit::synchronise();
     }
 
+    /// The bytes to an access where all its variables are 0.
+    #[inline(always)]
+    pub fn offset(&self, access: &Access) -> i64 {
+        if self.steps.is_empty() {
+            return access.offset;
+        }
+        let moves = access
+            .shifts
+            .iter()
+            .map(|&(parameter, stride)| stride.wrapping_mul(self.steps[parameter]));
+        moves.fold(access.offset, i64::wrapping_add)
+    }
+
     /// The access at the start of a box.
     #[inline(always)]
     pub fn slot(&self, access: &Access, ranges: &[Range], row: i64, lane: i64) -> Slot {
-        let offset =
-            access.strides.iter().zip(ranges).fold(access.offset, |offset, (stride, range)| {
+        let offset = access
+            .strides
+            .iter()
+            .zip(ranges)
+            .fold(self.offset(access), |offset, (stride, range)| {
                 offset.wrapping_add(stride.wrapping_mul(range.start as i64))
             });
         Slot::new(
@@ -80,24 +99,45 @@ pub(crate) unsafe fn run(
         let unnamed = || Error::new(format_args!("cannot allocate {bytes} bytes of scratch"));
         return Err(program.too_large.as_ref().map_or_else(unnamed, Error::new));
     };
+    let base = |place: &Place| match *place {
+        Place::Operand(operand) => arguments.operands[operand].start(),
+        Place::Result(result) => results(result),
+        _ => unreachable!("it is scratch"),
+    };
+    // SAFETY: as the caller promises.
+    unsafe { run_in(executable, workspace.as_ptr(), base, arguments.callees, &[]) }
+}
+
+/// # Safety
+///
+/// `base` gives each operand and result as the program has it, `workspace` has room for its scratch,
+/// and if it is a part of a loop, each of the `steps` is in the range of its parameter.
+#[inline(always)]
+pub(super) unsafe fn run_in(
+    executable: &Executable,
+    workspace: *mut u8,
+    base: impl Fn(&Place) -> *mut u8,
+    callees: &[Callee<'_>],
+    steps: &[i64],
+) -> Result<()> {
+    let program = &executable.program;
     let mut worker = Worker {
         executable,
         bases: Bases::new(),
-        scratch: workspace.as_ptr().wrapping_add(program.shared_bytes),
+        scratch: workspace.wrapping_add(program.shared_bytes),
         staging: std::ptr::null_mut(),
         registers: std::ptr::null_mut(),
-        callees: arguments.callees,
+        callees,
+        arguments: if program.is_stepped { steps } else { &program.arguments },
+        steps,
         packed: Vec::new(),
         slice: UNSLICED,
         owner: [0, 1],
     };
     for buffer in &program.buffers {
         worker.bases.push(match buffer.place {
-            Place::Operand(operand) => arguments.operands[operand].start(),
-            Place::Result(result) => results(result),
-            Place::Shared(offset) | Place::Slice { offset, .. } => {
-                workspace.as_ptr().wrapping_add(offset)
-            }
+            Place::Operand(_) | Place::Result(_) => base(&buffer.place),
+            Place::Shared(offset) | Place::Slice { offset, .. } => workspace.wrapping_add(offset),
             Place::Tile { .. } | Place::Packed(_) => std::ptr::null_mut(),
         });
     }
@@ -118,7 +158,7 @@ pub(crate) unsafe fn run(
                 if first != i64::MAX {
                     let culprit =
                         read_integer(program.buffers[*culprit].element, worker.bases[*culprit]);
-                    return Err(Error::new(fault.message(first, culprit)));
+                    return Err(Error::new(fault.message(first, culprit, worker.arguments)));
                 }
             }
         }
@@ -269,11 +309,10 @@ unsafe fn run_tile(kernel: &Kernel, mut number: usize, worker: &mut Worker<'_>) 
 
 #[inline]
 unsafe fn run_step(step: &Step, ranges: &[Range], worker: &mut Worker<'_>) {
-    let narrowed = (!step.guard.is_empty()).then(|| {
-        let mut narrowed = Ranges::from_slice(ranges);
-        step.guard.iter().for_each(|condition| condition.narrow(&mut narrowed));
-        narrowed
-    });
+    let has_rows = !step.keys.is_empty();
+    // SAFETY: the box is inside the step's.
+    let narrowed = (!step.guard.is_empty() && !has_rows)
+        .then(|| unsafe { guard::narrowed(&step.guard, ranges, worker) });
     let needed = narrowed.as_deref().unwrap_or(ranges);
     let is_skipped = narrowed.is_some() && needed.iter().any(|range| range.is_empty());
     let is_ready = match (step.carried, &step.work) {
@@ -283,13 +322,16 @@ unsafe fn run_step(step: &Step, ranges: &[Range], worker: &mut Worker<'_>) {
     };
     // SAFETY: both boxes are inside the tile, and a flag is a scalar that has been computed.
     unsafe {
-        if !is_ready && !step.clear.is_empty() {
-            let mut reached = Ranges::from_slice(ranges);
-            step.reach.iter().for_each(|reach| reach.narrow(&mut reached));
-            step.clear.iter().for_each(|clear| nest::run(clear, &reached, worker));
+        match &step.reach[..] {
+            _ if is_ready => {}
+            [] => step.clear.iter().for_each(|clear| nest::run(clear, ranges, worker)),
+            reach => guard::run(&step.clear, reach, &step.keys, ranges, worker),
         }
         match &step.work {
             _ if is_skipped || step.flag.is_some_and(|flag| worker.bases[flag].read() == 0) => {}
+            Work::Nests(nests) if has_rows => {
+                guard::run(nests, &step.guard, &step.keys, ranges, worker)
+            }
             Work::Nests(nests) => nests.iter().for_each(|piece| nest::run(piece, needed, worker)),
             Work::Gemm(gemm) => gemm::run(gemm, ranges, needed, step.carried.is_some(), worker),
             Work::Scan { scan, along, ty, input, output } => {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use indicial_compiler::control::{self, Machine, Routine};
 use indicial_compiler::gpu::program::Program;
 use indicial_compiler::gpu::shader::Ty;
 use indicial_compiler::gpu::{self, Compilation, Layout, Target};
-use indicial_compiler::graph::Graph;
-use indicial_compiler::{Source, build};
+use indicial_compiler::graph::{Graph, Recurrence};
+use indicial_compiler::{Bound, Source, build};
 use indicial_ir::{ElementType, TensorId};
 
 use super::driver::{Card, cards};
@@ -22,30 +23,40 @@ pub(crate) fn discover() -> impl Iterator<Item = Result<&'static dyn Engine>> {
     cards().map(|card| card.map(|card| card as &dyn Engine))
 }
 
+/// What a loop may store to multiply once, besides twice its operands.
+const SCRATCH_BYTES: usize = 256 << 20;
+
+/// What a call site keeps.
+enum Compiled<P> {
+    Whole(P),
+    Looped(Routine<P>),
+}
+
 impl Card {
     fn compile(
         &self,
-        graph: Graph,
+        work: (Graph, Option<Recurrence>),
         allows_tf32: bool,
         operands: &[Layout],
         label: &dyn Fn(TensorId) -> String,
-    ) -> Result<Compilation> {
+    ) -> std::result::Result<Compilation, indicial_compiler::Error> {
         #[cfg(feature = "__testing")]
         let observer = &mut |pass, graph: &Graph| {
             graph.verify().unwrap_or_else(|fault| panic!("after `{pass}`: {fault}\n{graph}"))
         };
         #[cfg(not(feature = "__testing"))]
         let observer = &mut |_, _: &Graph| {};
-        gpu::compile(graph, Target { limits: &self.limits, allows_tf32, operands }, label, observer)
-            .map_err(Error::new)
+        gpu::compile(work, Target { limits: &self.limits, allows_tf32, operands }, label, observer)
     }
 
-    fn compile_block(
+    /// Keeps what `finish` makes of the block, or of each of its segments.
+    fn compile_block<P: Send>(
         &self,
         gpu: &Gpu,
         source: &Source,
         arguments: &Arguments<'_>,
-    ) -> Result<Compilation> {
+        finish: impl Fn(&Source, Compilation) -> P + Sync,
+    ) -> Result<Compiled<P>> {
         if !arguments.callees.is_empty() {
             return Err(Error::new(format_args!(
                 "a block that calls a Rust function runs only on the CPU, \
@@ -54,19 +65,38 @@ impl Card {
         }
         let (operands, allows_tf32) = (layouts(arguments.operands), gpu.allows_tf32);
         let adds_in_f64 = self.limits.has_float_atomics && self.limits.has(Ty::F64);
+        let back_end = |bound: &Bound<'_>, work| {
+            let buffers = bound.signature.operands[operands.len()..].iter().map(|own| Layout {
+                offset: 0,
+                strides: own.strides.iter().map(|&stride| stride as i64).collect(),
+                is_parameter: false,
+            });
+            let layouts: Vec<_> = operands.iter().cloned().chain(buffers).collect();
+            let compilation =
+                self.compile(work, allows_tf32, &layouts, &|own| bound.source.label(own))?;
+            Ok(finish(bound.source, compilation))
+        };
         arguments.bound(source, |bound| {
-            stack::with_room_for(source, || {
-                let graph = build(&bound, adds_in_f64).map_err(Error::new)?;
-                self.compile(graph, allows_tf32, &operands, &|statement| source.label(statement))
-            })
+            let compiled = stack::with_room_for(source, || {
+                if source.block.loops.is_empty() {
+                    return back_end(&bound, (build(&bound, adds_in_f64)?, None))
+                        .map(Compiled::Whole);
+                }
+                let machine = Machine { adds_in_f64, scratch_bytes: SCRATCH_BYTES, cores: None };
+                let routine = control::compile(&bound, &machine, &mut |bound, own| {
+                    back_end(bound, (own.graph, own.recurrence))
+                });
+                routine.map(Compiled::Looped)
+            });
+            compiled.map_err(Error::new)
         })
     }
 
     /// Runs a graph that has one result and no block.
     fn compute(&self, gpu: &Gpu, graph: Graph, operands: &[Input<'_>]) -> Result<Buffer> {
         let compiled =
-            self.compile(graph, false, &layouts(operands), &|_| "a tensor".to_owned())?;
-        Ok(self.execute(gpu, &compiled.program, operands)?.remove(0))
+            self.compile((graph, None), false, &layouts(operands), &|_| "a tensor".to_owned());
+        Ok(self.execute(gpu, &compiled.map_err(Error::new)?.program, operands)?.remove(0))
     }
 }
 
@@ -126,18 +156,25 @@ impl Engine for Card {
         let program = match plans.find(&key, Arc::clone) {
             Some(program) => program,
             None => {
-                let program = Arc::new(self.compile_block(gpu, source, arguments)?.program);
+                let program =
+                    Arc::new(self.compile_block(gpu, source, arguments, |_, own| own.program)?);
                 plans.insert(&key, program.clone());
                 program
             }
         };
-        let program: &Program = program.downcast_ref().expect("the key starts with this card");
-        self.execute(gpu, program, arguments.operands)
+        match program.downcast_ref::<Compiled<Program>>().expect("the key starts with this card") {
+            Compiled::Whole(program) => self.execute(gpu, program, arguments.operands),
+            Compiled::Looped(routine) => self.execute_routine(gpu, routine, arguments.operands),
+        }
     }
 
     fn explain(&self, gpu: &Gpu, source: &Source, arguments: &Arguments<'_>) -> Result<Plan> {
-        Ok(Plan {
-            report: self.compile_block(gpu, source, arguments)?.explain(source, self.name()),
-        })
+        let report = match self
+            .compile_block(gpu, source, arguments, |source, own| own.explain(source, self.name()))?
+        {
+            Compiled::Whole(report) => report,
+            Compiled::Looped(routine) => routine.explain(),
+        };
+        Ok(Plan { report })
     }
 }

@@ -7,6 +7,7 @@ mod driver;
 mod engine;
 mod host;
 mod layout;
+mod routine;
 mod run;
 #[cfg(feature = "__testing")]
 pub mod testing;

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use indicial_ir::ElementType;
+use indicial_ir::{ElementType, Extent};
 
 use super::driver::{Card, Handle, Outcome, padded};
 use super::host;
 use super::layout::copied_shape;
 use crate::arguments::Input;
 use crate::device::Buffer;
+use crate::element::with_element;
 use crate::error::Result;
 use crate::{Error, Gpu};
 use indicial_compiler::gpu::limits::widened;
@@ -19,13 +20,16 @@ use indicial_compiler::graph::ValueId;
 /// The buffers of one tensor. All but the last are as large as the device allows.
 pub type Pages = Vec<Handle>;
 
-struct Run<'a> {
-    card: &'a Card,
-    program: &'a Program,
-    operands: &'a [Input<'a>],
-    /// For each operand in main memory that a kernel binds.
-    copies: Vec<Option<Pages>>,
-    own: Vec<Pages>,
+/// One program, with its memory.
+pub(super) struct Run<'a> {
+    pub card: &'a Card,
+    pub program: &'a Program,
+    pub operands: &'a [Input<'a>],
+    /// For each operand that a kernel binds, and then for each of a routine's buffers.
+    pub given: &'a [Option<&'a Pages>],
+    pub own: &'a [Pages],
+    /// The values of its parameters, in a loop.
+    pub arguments: &'a [i64],
 }
 
 /// Those of an operand that is on the GPU.
@@ -42,38 +46,46 @@ impl Card {
         program: &Program,
         operands: &[Input<'_>],
     ) -> Result<Vec<Buffer>> {
+        let own = self.with_operands(operands, &[program], |given| {
+            let own = self.allocate(&program.buffers)?;
+            let run = Run { card: self, program, operands, given, own: &own, arguments: &[] };
+            run.compile()?;
+            Ok(run.steps().map(|()| own))
+        })?;
+        let results = program.results.iter().zip(own).map(|((element, shape), memory)| Buffer {
+            gpu: gpu.clone(),
+            element: *element,
+            shape: shape.to_vec(),
+            memory: Box::new(memory),
+        });
+        Ok(results.collect())
+    }
+
+    /// Gives `run` the pages of the operands that some programs bind, with copies of those in main
+    /// memory. Its outer result is an error only if nothing has been written.
+    pub(super) fn with_operands<R>(
+        &self,
+        operands: &[Input<'_>],
+        programs: &[&Program],
+        run: impl FnOnce(&[Option<&Pages>]) -> Result<Result<R>>,
+    ) -> Result<R> {
         let copies = operands.iter().enumerate().map(|(n, input)| {
-            let is_needed = input.buffer().is_none()
-                && program.places.values().any(|&place| place == Place::Operand(n));
+            let mut places = programs.iter().flat_map(|program| program.places.values());
+            let is_needed =
+                input.buffer().is_none() && places.any(|&place| place == Place::Operand(n));
             is_needed
                 .then(|| self.copy_in("a copy of an operand", input, &copied_shape(input)))
                 .transpose()
         });
-        let copies = copies.collect::<Result<_>>()?;
-        let own = self.allocate(&program.buffers)?;
-        let run = Run { card: self, program, operands, copies, own };
-        for launch in program.steps.iter().flatten().flat_map(Step::launches) {
-            self.driver
-                .compile(&launch.shader, &run.buffers(launch))
-                .map_err(|cause| self.failed(cause))?;
-        }
-
+        let copies: Vec<_> = copies.collect::<Result<_>>()?;
+        let given =
+            operands.iter().zip(&copies).map(|(input, copy)| pages(input).or(copy.as_ref()));
+        let outcome = run(&given.collect::<Vec<_>>())?;
         // The statements before a data error have written, as they have on the CPU.
-        let outcome = program.steps.iter().flatten().try_for_each(|step| run.step(step));
-        for (input, copy) in
-            operands.iter().zip(&run.copies).filter(|(input, _)| input.is_writable())
-        {
+        for (input, copy) in operands.iter().zip(&copies).filter(|(input, _)| input.is_writable()) {
             copy.iter().try_for_each(|copy| self.copy_out(copy, input))?;
         }
-        outcome?;
-        let results =
-            program.results.iter().zip(run.own).map(|((element, shape), memory)| Buffer {
-                gpu: gpu.clone(),
-                element: *element,
-                shape: shape.to_vec(),
-                memory: Box::new(memory),
-            });
-        Ok(results.collect())
+        outcome
     }
 
     fn failed(&self, cause: String) -> Error {
@@ -86,7 +98,7 @@ impl Card {
         (0..bytes.max(1)).step_by(page).map(move |start| start..start + page.min(bytes - start))
     }
 
-    fn allocate(&self, sizes: &[usize]) -> Result<Vec<Pages>> {
+    pub(super) fn allocate(&self, sizes: &[usize]) -> Result<Vec<Pages>> {
         let pages = sizes.iter().flat_map(|&bytes| self.paged(bytes)).map(|page| page.len());
         let buffers = self.driver.allocate(&pages.collect::<Vec<_>>());
         let mut buffers = buffers.map_err(|cause| self.failed(cause))?.into_iter();
@@ -103,6 +115,17 @@ impl Card {
         pages.collect::<Outcome<_>>().map_err(|cause| self.failed(cause))
     }
 
+    /// The one element of a tensor.
+    pub(super) fn read_integer(&self, from: &Pages, element: ElementType) -> Result<i128> {
+        with_element!(element, T => {
+            let mut value = [T::default()];
+            let input = Input::of_slice_mut(&mut value, []);
+            self.copy_out(from, &input)?;
+            let Extent::Known(value) = input.integer() else { unreachable!("`{element}` is an integer") };
+            Ok(value)
+        })
+    }
+
     pub(super) fn copy_out(&self, from: &Pages, to: &Input<'_>) -> Result<()> {
         let pages = from.iter().map(|page| self.driver.download(page));
         let pages = pages.collect::<Outcome<Vec<_>>>().map_err(|cause| self.failed(cause))?;
@@ -112,12 +135,23 @@ impl Card {
 }
 
 impl Run<'_> {
+    pub fn compile(&self) -> Result<()> {
+        self.program.steps.iter().flatten().flat_map(Step::launches).try_for_each(|launch| {
+            self.card
+                .driver
+                .compile(&launch.shader, &self.buffers(launch))
+                .map_err(|cause| self.card.failed(cause))
+        })
+    }
+
+    pub fn steps(&self) -> Result<()> {
+        self.program.steps.iter().flatten().try_for_each(|step| self.step(step))
+    }
+
     fn pages(&self, id: &ValueId) -> &Pages {
         match self.program.places[id] {
             Place::Own(n) => &self.own[n],
-            Place::Operand(n) => {
-                pages(&self.operands[n]).or(self.copies[n].as_ref()).expect("it was copied")
-            }
+            Place::Operand(n) => self.given[n].expect("it was copied"),
         }
     }
 
@@ -131,23 +165,12 @@ impl Run<'_> {
                 launches.iter().try_for_each(|launch| self.launch(launch, round))
             }),
             Step::Check(fault, element) => {
-                let read = |id| {
-                    let mut value = [0i64];
-                    self.card
-                        .copy_out(self.pages(id), &Input::of_slice_mut(&mut value, []))
-                        .map(|()| value[0])
-                };
-                let first = read(&fault.first)?;
-                if first == i64::MAX {
+                let first = self.card.read_integer(self.pages(&fault.first), ElementType::I64)?;
+                if first == i64::MAX.into() {
                     return Ok(());
                 }
-                let culprit = read(&fault.culprit)?;
-                let culprit = if *element == ElementType::U64 {
-                    culprit.cast_unsigned().into()
-                } else {
-                    culprit.into()
-                };
-                Err(Error::new(fault.message(first, culprit)))
+                let culprit = self.card.read_integer(self.pages(&fault.culprit), *element)?;
+                Err(Error::new(fault.message(first as i64, culprit, self.arguments)))
             }
         }
     }
@@ -157,6 +180,7 @@ impl Run<'_> {
             Parameter::Word(word) => Ok(word),
             Parameter::Cubes => Ok(launch.cubes as u32),
             Parameter::Round => Ok(round as u32),
+            Parameter::Step { number, word } => Ok((self.arguments[number] >> (32 * word)) as u32),
             Parameter::Scalar { operand, word } => {
                 let input = &self.operands[operand];
                 let bytes = host::encode(input, &[], widened(input.element()))?;

@@ -13,10 +13,9 @@ pub use self::output::Output;
 use self::output::Place;
 use self::reuse::Programs;
 use crate::arguments::Arguments;
-use crate::cache::EngineCache;
-use crate::cpu::{self, Executable};
+use crate::cache::{self, Cache, EngineCache};
+use crate::cpu::{self, Executable, Looped};
 use crate::error::{Error, Result};
-use crate::memory::{Allocation, cannot_allocate};
 use crate::{Gpu, Plan};
 
 /// The `static` that each call of a macro declares.
@@ -24,6 +23,8 @@ pub struct Site {
     encoded: &'static [u8],
     source: OnceLock<Source>,
     on_cpu: Programs,
+    /// If its block has loops.
+    routines: Cache<Arc<Looped>>,
     on_gpu: EngineCache,
     #[cfg(feature = "__testing")]
     smaller_by: usize,
@@ -36,6 +37,7 @@ impl Site {
             encoded,
             source: OnceLock::new(),
             on_cpu: Programs::new(),
+            routines: Cache::new(),
             on_gpu: EngineCache::new(),
             #[cfg(feature = "__testing")]
             smaller_by: 1,
@@ -75,6 +77,20 @@ impl Site {
         self.on_cpu.find(self.source(), arguments, &self.target(threads)?)
     }
 
+    fn routine(&self, arguments: &Arguments<'_>) -> Result<Arc<Looped>> {
+        let mut key =
+            smallvec::SmallVec::<[usize; 64]>::from_slice(&[rayon::current_num_threads()]);
+        cache::key(self.source(), arguments, |word| key.push(word));
+        if let Some(known) = self.routines.find(&key, Arc::clone) {
+            return Ok(known);
+        }
+        let target = self.target(key[0])?;
+        let routine =
+            Arc::new(arguments.bound(self.source(), |bound| Looped::new(&bound, &target))?);
+        self.routines.insert(&key, routine.clone());
+        Ok(routine)
+    }
+
     /// The GPU that a call runs on, if any.
     fn gpu(&self, arguments: &Arguments<'_>) -> Result<Option<Gpu>> {
         Gpu::shared_by(arguments.operands, |n| {
@@ -103,24 +119,32 @@ fn run_into(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output
         }
         return Ok(());
     }
+    if !site.source().block.loops.is_empty() {
+        return run_loops(site, arguments, outputs);
+    }
     let executable = site.executable(arguments)?;
     let program = &executable.program;
     assert!(outputs.len() == program.results.len(), "the caller takes every result");
     for (output, result) in outputs.iter_mut().zip(&program.results) {
-        let (element, shape) =
-            (program.buffers[result.buffer].element, &program.buffers[result.buffer].shape[..]);
-        let count = shape.iter().fold(1usize, |count, &size| count.wrapping_mul(size));
-        let elements = Allocation::for_elements(element, count)
-            .ok_or_else(|| cannot_allocate(&result.name, shape, element))?;
-        let sizes = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
-        *output = Some(Output(Place::Host { elements, element, sizes, rank: shape.len() }));
+        let buffer = &program.buffers[result.buffer];
+        *output = Some(Output::blank(&result.name, buffer.element, &buffer.shape)?);
     }
-    let results = |n: usize| match &outputs[n] {
-        Some(Output(Place::Host { elements, .. })) => elements.as_ptr(),
-        _ => std::ptr::null_mut(),
-    };
     // SAFETY: the program is bound to arguments with this key, and the results have its sizes.
-    unsafe { cpu::run(&executable, arguments, results) }
+    unsafe { cpu::run(&executable, arguments, |n| Output::start(&outputs[n])) }
+}
+
+#[inline(never)]
+fn run_loops(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output>]) -> Result<()> {
+    let looped = site.routine(arguments)?;
+    let routine = &looped.routine;
+    assert!(outputs.len() == routine.results.len(), "the caller takes every result");
+    for (output, buffer) in
+        outputs.iter_mut().zip(routine.results.iter().map(|&own| &routine.buffers[own]))
+    {
+        *output = Some(Output::blank(&buffer.name, buffer.element, &buffer.shape)?);
+    }
+    // SAFETY: it was compiled for arguments with this key, and the results have its sizes.
+    unsafe { looped.run(arguments, |n| Output::start(&outputs[n])) }
 }
 
 /// No plan depends on these values, so each call checks its own.
@@ -157,6 +181,9 @@ pub fn explain(site: &Site, arguments: &Arguments<'_>) -> Result<Plan> {
     }
     let target = site.target(rayon::current_num_threads())?;
     arguments.bound(site.source(), |bound| {
+        if !bound.block.loops.is_empty() {
+            return Ok(Plan { report: Looped::explain(&bound, &target)? });
+        }
         let bound = bound.with_parameters();
         let (executable, scheduled) = match cpu::compile(&bound, &target) {
             Err(_) if bound.has_count() => cpu::compile(&bound.without_count(), &target),

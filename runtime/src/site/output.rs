@@ -10,7 +10,7 @@ use crate::arguments::Input;
 use crate::device::Buffer;
 use crate::element::with_element;
 use crate::error::{Result, expect};
-use crate::memory::Allocation;
+use crate::memory::{Allocation, cannot_allocate};
 use crate::{Device, Element, Shape, Tensor, shape};
 
 /// A result, every element of which has been written.
@@ -22,6 +22,25 @@ pub(super) enum Place {
 }
 
 impl Output {
+    /// Room in main memory. It must not leave the runtime until it has been written.
+    #[inline]
+    pub(super) fn blank(name: &str, element: ElementType, shape: &[usize]) -> Result<Self> {
+        let count = shape.iter().fold(1usize, |count, &size| count.wrapping_mul(size));
+        let elements = Allocation::for_elements(element, count)
+            .ok_or_else(|| cannot_allocate(name, shape, element))?;
+        let sizes = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
+        Ok(Self(Place::Host { elements, element, sizes, rank: shape.len() }))
+    }
+
+    /// The first element of one that is in main memory.
+    #[inline]
+    pub(super) fn start(output: &Option<Self>) -> *mut u8 {
+        match output {
+            Some(Self(Place::Host { elements, .. })) => elements.as_ptr(),
+            _ => std::ptr::null_mut(),
+        }
+    }
+
     /// Panics unless the types are the result's, which the macro's checks ensure.
     #[inline]
     pub fn into_tensor<S: Shape, T: Element, D: Device>(

@@ -27,7 +27,13 @@ pub struct Case {
 impl Case {
     pub fn new(seed: u64, points: usize) -> Result<Self, String> {
         let mut random = Rng::with_seed(seed);
-        Self::lower(seed, generate::program(&mut random, points), random)
+        Self::lower(seed, generate::program(&mut random, points, false), random)
+    }
+
+    /// One with ranges and loops.
+    pub fn with_control(seed: u64, points: usize) -> Result<Self, String> {
+        let mut random = Rng::with_seed(seed);
+        Self::lower(seed, generate::program(&mut random, points, true), random)
     }
 
     /// One whose temporaries are far larger than its operands.
@@ -37,10 +43,13 @@ impl Case {
     }
 
     /// One of a shape that some pass looks for.
-    pub fn idiom(seed: u64, points: usize) -> Result<Self, String> {
+    pub fn idiom(
+        seed: u64,
+        points: usize,
+        generate: fn(&mut Rng, usize) -> Program,
+    ) -> Result<Self, String> {
         let mut random = Rng::with_seed(seed);
-        let case = Self::lower(seed, generate::idiom(&mut random, points), random)?;
-        if case.has_consistent_sizes() { Ok(case) } else { Err(case.report("its sizes disagree")) }
+        Self::lower(seed, generate(&mut random, points), random)
     }
 
     pub fn lower(seed: u64, program: Program, random: Rng) -> Result<Self, String> {

@@ -36,10 +36,9 @@ pub fn site(block: &Block) -> Site {
 }
 
 pub fn is_written(block: &Block, operand: usize) -> bool {
-    block.tensors.iter().any(|tensor| {
-        let Tensor::Update(update) = tensor else { return false };
-        matches!(block.tensor(update.base), Tensor::Operand(own) if *own == operand)
-    })
+    let mut updates = block.ids().filter(|&id| block.tensor(id).base().is_some());
+    updates
+        .any(|id| matches!(block.tensor(block.origin(id)), Tensor::Operand(own) if *own == operand))
 }
 
 /// Of all the block's `types`, those that a call passes.
@@ -106,12 +105,8 @@ pub fn run(
     random: &mut Rng,
 ) -> (Outcome, String) {
     let Submitted { mut laid, outputs, plan } = submit((site, block), types, operands, gpu, random);
-    let element = |mut tensor| loop {
-        match block.tensor(tensor) {
-            Tensor::Local { body, .. } => break types[block.node(*body).ty.get()],
-            Tensor::Update(update) => tensor = update.base,
-            Tensor::Operand(_) => unreachable!("a result is a local"),
-        }
+    let element = |tensor| {
+        types[block.computed_type(block.origin(tensor)).expect("a result is a local").get()]
     };
     let results = outputs.map(|outputs| {
         outputs

@@ -108,8 +108,30 @@ impl Loss {
 ///
 /// A description of the program and of the first difference.
 pub fn compare_gradient(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    compare_loss(seed, points, false, gpu)
+}
+
+/// Likewise for a loss with ranges and loops.
+///
+/// # Errors
+///
+/// As for [`compare_gradient`].
+pub fn compare_control_gradient(
+    seed: u64,
+    points: usize,
+    gpu: Option<&Gpu>,
+) -> Result<Verdict, String> {
+    compare_loss(seed, points, true, gpu)
+}
+
+fn compare_loss(
+    seed: u64,
+    points: usize,
+    has_control: bool,
+    gpu: Option<&Gpu>,
+) -> Result<Verdict, String> {
     let random = &mut Rng::with_seed(seed);
-    let mut loss = Loss { seed, program: generate::loss(random, points) };
+    let mut loss = Loss { seed, program: generate::loss(random, points, has_control) };
     if seed.is_multiple_of(4)
         && let Some(name) = loss.variable(random)?
     {
@@ -158,7 +180,7 @@ pub fn compare_gradient(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<V
 pub fn compare_pullback(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
     const SEED: f64 = -2.0;
     let random = &mut Rng::with_seed(seed);
-    let loss = Loss { seed, program: generate::loss(random, points) };
+    let loss = Loss { seed, program: generate::loss(random, points, false) };
     let Some(name) = loss.variable(random)? else { return Ok(Verdict::Rough) };
     let mut wanted = loss.run(&format!("grad(loss, {name})"), gpu)?.0.remove(0);
     wanted.values = numbers(&wanted).map(|slope| Scalar::Float(SEED * slope)).collect();

@@ -26,9 +26,11 @@ mod values;
 mod verdict;
 
 pub use crate::execute::on_smaller_machine;
-pub use crate::gradients::{compare_gradient, compare_pullback};
+pub use crate::gradients::{compare_control_gradient, compare_gradient, compare_pullback};
 pub use crate::memory::{Sweep, sweep_memory};
 pub use crate::reuse::compare_reuse;
 pub use crate::sums::{compare_drifting_sum, compare_sum};
-pub use crate::values::{compare, compare_idiom, compare_pairwise, compile};
+pub use crate::values::{
+    compare, compare_control, compare_control_idiom, compare_idiom, compare_pairwise, compile,
+};
 pub use crate::verdict::{Verdict, require_agreement, share};

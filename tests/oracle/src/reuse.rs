@@ -20,7 +20,7 @@ use crate::verdict::Verdict;
 /// A description of the program and of the first difference.
 pub fn compare_reuse(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
     let mut random = Rng::with_seed(seed);
-    let (program, length) = with_given_length(generate::program(&mut random, points));
+    let (program, length) = with_given_length(generate::program(&mut random, points, false));
     let mut case = Case::lower(seed, program, random)?;
     let (original, verdict) = (case.operands.clone(), compare_case(&case, gpu)?);
     for (shorter, lower) in [(1, 0), (0, 1), (3, 1), (0, 0)] {

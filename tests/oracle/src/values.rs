@@ -4,9 +4,9 @@ use indicial::Gpu;
 
 use crate::case::Case;
 use crate::dense::difference;
-use crate::interpret;
 use crate::total::Rounding;
 use crate::verdict::{Verdict, is_refusal};
+use crate::{generate, interpret};
 
 /// Gives the program that `seed` generates to a GPU that compiles its kernels and runs none.
 ///
@@ -46,10 +46,35 @@ pub fn compare_pairwise(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<V
 ///
 /// As for [`compare`].
 pub fn compare_idiom(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
-    compare_case(&Case::idiom(seed, points)?, gpu)
+    compare_case(&Case::idiom(seed, points, generate::idiom)?, gpu)
+}
+
+/// As [`compare`] does, for a program with ranges and loops.
+///
+/// # Errors
+///
+/// As for [`compare`].
+pub fn compare_control(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    compare_case(&Case::with_control(seed, points)?, gpu)
+}
+
+/// As [`compare_idiom`] does, for a triangle, a sparse matrix, a recurrence or the like.
+///
+/// # Errors
+///
+/// As for [`compare`].
+pub fn compare_control_idiom(
+    seed: u64,
+    points: usize,
+    gpu: Option<&Gpu>,
+) -> Result<Verdict, String> {
+    compare_case(&Case::idiom(seed, points, generate::control_idiom)?, gpu)
 }
 
 pub(crate) fn compare_case(case: &Case, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    if !case.has_consistent_sizes() {
+        return Err(case.report("its sizes disagree"));
+    }
     let expected = interpret::run(&case.block, &case.types, case.operands.clone(), Rounding::Once);
     let (actual, plan) = case.execute(gpu)?;
     if actual.results.as_ref().is_err_and(|error| is_refusal(error)) {

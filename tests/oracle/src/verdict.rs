@@ -1,5 +1,7 @@
 //! How a case ended, and what a run of many cases must show.
 
+use std::collections::HashSet;
+
 /// What a case turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
@@ -41,12 +43,14 @@ pub fn require_agreement(
     let mut failures: Vec<_> =
         verdicts.iter().filter_map(|verdict| verdict.clone().err()).collect();
     failures.sort_by_key(String::len);
-    assert!(
-        failures.is_empty(),
-        "{} failed; the shortest:\n\n{}",
-        failures.len(),
-        failures[..failures.len().min(4)].join("\n\n")
-    );
+    let (count, mut causes) = (failures.len(), HashSet::new());
+    failures.retain(|report| {
+        let words = report.lines().take(1).flat_map(|line| line.split(' '));
+        causes
+            .insert(words.filter(|word| word.chars().all(char::is_alphabetic)).collect::<String>())
+    });
+    let shown = failures[..failures.len().min(8)].join("\n\n");
+    assert!(count == 0, "{count} failed; the shortest for each cause:\n\n{shown}");
     let computed = verdicts.iter().filter(|verdict| **verdict == Ok(Verdict::Values)).count();
     assert!(
         computed * 4 >= verdicts.len() * 3,

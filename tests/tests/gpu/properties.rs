@@ -1,7 +1,10 @@
 //! The GPU against the oracle, on generated programs.
 
 use indicial::__private::testing;
-use indicial_oracle::{compare, compare_gradient, compare_idiom, compare_sum, require_agreement};
+use indicial_oracle::{
+    compare, compare_control, compare_control_gradient, compare_control_idiom, compare_gradient,
+    compare_idiom, compare_sum, require_agreement,
+};
 
 use crate::support::gpu;
 
@@ -19,6 +22,13 @@ fn medium_programs_agree() {
 #[test]
 fn idioms_agree() {
     require_agreement(70_000..70_050, |seed| compare_idiom(seed, 700, Some(&gpu())));
+}
+
+#[test]
+fn ranges_and_loops_agree() {
+    require_agreement(80_000..80_040, |seed| compare_control(seed, 500, Some(&gpu())));
+    require_agreement(85_000..85_080, |seed| compare_control_idiom(seed, 700, Some(&gpu())));
+    require_agreement(90_000..90_012, |seed| compare_control_gradient(seed, 150, Some(&gpu())));
 }
 
 #[test]

@@ -112,6 +112,26 @@ impl CostModel<'_> {
         best.1
     }
 
+    /// The lanes of a nest whose `rows` are given.
+    pub fn cheapest_lanes(&self, nest: &NestShape<'_>, rows: &Loop) -> Loop {
+        let strides: SmallVec<[&Strides; 8]> =
+            nest.patterns.iter().map(|own| &own.strides).collect();
+        let gathered = nest.patterns.iter().fold(VarSet::EMPTY, |vars, own| vars | own.gathered);
+        let (lengths, whole) = (&nest.loops.lengths, nest.loops.whole.without(gathered));
+        let options = nest.lanes.iter().map(|var| {
+            let lanes = Loop::grown(
+                var,
+                nest.lanes.without(gathered),
+                lengths,
+                whole,
+                &strides,
+                usize::MAX,
+            );
+            (self.cycles_per_point(nest, &lanes, rows), lanes)
+        });
+        options.min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1).unwrap_or_default()
+    }
+
     /// Where the last axes are short, as in a batch of small matrices, one vector can hold all of
     /// them. That needs no transposition. Gives the cycles for each point too.
     fn picking_loops(&self, nest: &NestShape<'_>) -> Option<(f64, Loops)> {
@@ -192,7 +212,7 @@ impl CostModel<'_> {
                     1e-4 * f64::from((down.unsigned_abs() / 64 + 1).ilog2())
                 }
                 () if down == 0 => 1.0 / height.min(64.0),
-                () if down == pattern.unit && (height >= 8.0 || is_interleaved) => TRANSPOSED,
+                () if down.abs() == pattern.unit && (height >= 8.0 || is_interleaved) => TRANSPOSED,
                 () if along.unsigned_abs() <= 64 => 1.0,
                 () => 4.0,
             }

@@ -29,6 +29,8 @@ use crate::graph::{
 pub const SHORT: usize = 8;
 /// Cycles for each element that is moved across a transposition.
 const TRANSPOSED: f64 = 0.4;
+/// For the start of each row of a sparse matrix.
+const ROW_CYCLES: usize = 32;
 
 pub type AxisOrder = SmallVec<[usize; 6]>;
 
@@ -170,7 +172,9 @@ impl<'a> CostModel<'a> {
             _ if self.is_lane_by_lane(stage) => 2 * self.target.vector_bytes + 8 * operations,
             _ => operations * body.ty.bytes().max(4),
         };
-        stage.volume().saturating_mul(per_point) / self.target.vector_bytes
+        let rows = self.graph.sparse_keys(stage).map_or(1, |keys| stage.volume_of(keys));
+        (stage.volume() / rows).saturating_mul(per_point) / self.target.vector_bytes
+            + (rows - 1) * ROW_CYCLES
     }
 
     /// Row-major, except that a temporary's short last axes go first, to leave long lanes.

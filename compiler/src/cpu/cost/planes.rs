@@ -1,7 +1,7 @@
 //! How many rows by lanes one call of a nest's microkernel takes.
 
 use super::CostModel;
-use crate::cpu::program::Sink;
+use crate::cpu::program::{ALIGN, Sink};
 
 /// The most lanes that a reduction takes at once, which bounds its chain of additions.
 const REDUCED_LANES: usize = 4096;
@@ -35,7 +35,10 @@ impl CostModel<'_> {
         match sink {
             Sink::ReduceLanes(_) => (rows, lanes.min(REDUCED_LANES)),
             // Each far row is a stream for the prefetcher, which can follow only so many.
-            Sink::ReduceRows(_) if !shape.transposes => {
+            Sink::Steps { .. } if !shape.is_staged && shape.farthest_row <= ALIGN as u64 => {
+                (rows, lanes)
+            }
+            Sink::ReduceRows(_) | Sink::Steps { .. } if !shape.transposes => {
                 let is_far = shape.farthest_row > self.stream_bytes() as u64;
                 (rows.min(if is_far { STREAMS } else { 64 }), lanes)
             }

@@ -67,7 +67,8 @@ impl CostModel<'_> {
                 <= self.target.scratch_budget / 2
             && graph.counted_axes(id).is_empty()
             && stage.extents.len() < VarSet::CAPACITY
-            && graph.enabling_flag(stage).is_none();
+            && graph.enabling_flag(stage).is_none()
+            && graph.sparse_keys(stage).is_none();
         (is_worth && parts > 1).then_some((var, parts))
     }
 

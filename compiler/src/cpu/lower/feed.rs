@@ -82,7 +82,16 @@ impl Builder<'_, '_> {
         let (length, is_bundled) = (self.longest(&self.lanes), self.picks && staged.is_empty());
         let mut bundle = None;
         let Self {
-            lowering, request, lanes, rows, slots, lookups, instructions, constants, ..
+            lowering,
+            request,
+            lanes,
+            rows,
+            slots,
+            lookups,
+            instructions,
+            constants,
+            carried,
+            ..
         } = self;
         let body = match copy {
             Some(transfer) => Body::Copy(lowering.add_transfer(transfer)),
@@ -93,6 +102,7 @@ impl Builder<'_, '_> {
                     sink,
                     narrowed,
                     neighbours,
+                    carried,
                     is_gemm: false,
                     streamed,
                     shared,
@@ -202,7 +212,8 @@ impl Builder<'_, '_> {
             if self.needs_staging(own) {
                 staged.push(slot);
                 shape.is_staged = true;
-                shape.transposes |= along != 0 && down == unit && self.longest(&self.rows) >= SHORT;
+                shape.transposes |=
+                    along != 0 && down.abs() == unit && self.longest(&self.rows) >= SHORT;
                 shape.stages_each_row |= along != 0 && down != 0;
             }
         }
@@ -220,15 +231,17 @@ impl Builder<'_, '_> {
         let each = slots.iter().map(|&slot| {
             let Slot { access, dense, .. } = &self.slots[slot];
             let (dense, [down, along]) = (dense.expect("it is staged"), self.strides(access));
-            let height = if down == 0 { 1 } else { self.longest(&self.rows).min(block.0) };
+            let is_one_row = Microkernel::carries(&self.carried, &self.instructions, slot);
+            let height =
+                if down == 0 || is_one_row { 1 } else { self.longest(&self.rows).min(block.0) };
             let length = if along == 0 { 1 } else { self.longest(&self.lanes).min(block.1) };
             let (unit, is_output) = (dense.ty.bytes(), slot < outputs);
             let bytes = (height * length * unit).next_multiple_of(ALIGN);
             offset += bytes;
-            let load = dense.load().filter(|_| !is_output || sink != Sink::Store);
+            let load = dense.load().filter(|_| !is_output || sink.reduction().is_some());
             let [load, store] = [load, dense.store().filter(|_| is_output)]
                 .map(|transfer| transfer.map(|transfer| self.lowering.add_transfer(transfer)));
-            Staging { slot, offset: offset - bytes, bytes, unit, load, store }
+            Staging { slot, offset: offset - bytes, bytes, unit, is_one_row, load, store }
         });
         each.collect()
     }

@@ -33,6 +33,7 @@ impl Lowering<'_> {
             sink,
             narrowed: None,
             neighbours: Vec::new(),
+            carried: Vec::new(),
             is_gemm: true,
             streamed: 0,
             shared: 0,
@@ -104,6 +105,7 @@ impl Lowering<'_> {
             body: matrix,
             output,
             target,
+            assumed: &[],
             ..*request
         });
         let (block_bytes, kept_blocks, vars) =

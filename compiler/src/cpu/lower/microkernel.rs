@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Lowering;
 use super::casts::Dense;
 use super::nest::{Request, is_regular};
-use crate::cpu::program::{Access, Instruction, Lookup, Loop, Operation, Picks, Short};
+use crate::cpu::program::{Access, Carry, Instruction, Lookup, Loop, Operation, Picks, Short};
 use crate::graph::{Affine, ComputeType, ExprId, Kind, Primitive, Scalar, ValueId};
 
 pub struct Builder<'a, 'l> {
@@ -22,6 +22,7 @@ pub struct Builder<'a, 'l> {
     pub lookups: Vec<(Lookup, Access)>,
     pub instructions: Vec<Instruction>,
     pub constants: Vec<Scalar>,
+    pub carried: Vec<Carry>,
     /// The instruction that gives each expression so far.
     pub done: FxHashMap<ExprId, usize>,
 }
@@ -55,6 +56,7 @@ impl<'a, 'l> Builder<'a, 'l> {
             lookups,
             instructions,
             constants,
+            carried: Vec::new(),
             done,
         }
     }
@@ -230,6 +232,9 @@ impl<'a, 'l> Builder<'a, 'l> {
                 let buffer = self.lowering.buffer(value);
                 self.load(buffer, &at, ty)
             }
+            Kind::Apply(Primitive::Reaches, sides) => {
+                self.operation(Operation::Apply(Function::Ge.into()), ty, &sides)
+            }
             Kind::Apply(primitive, children) => {
                 match self.folded_into_slot(primitive, children[0], ty) {
                     Some(instruction) => instruction,
@@ -257,7 +262,10 @@ impl<'a, 'l> Builder<'a, 'l> {
             {
                 Some(self.count(&affine.clone(), ty))
             }
-            (Primitive::Convert(_), Kind::Load(value, at)) => {
+            // What a recurrence carries has been loaded already, and no slot has its later values.
+            (Primitive::Convert(_), Kind::Load(value, at))
+                if !self.done.contains_key(&argument) =>
+            {
                 Dense { element: graph.value(*value).element, ty }.load()?;
                 let (at, buffer) = (at.clone(), self.lowering.buffer(*value));
                 Some(self.load(buffer, &at, ty))

@@ -2,7 +2,7 @@
 //!
 //! `buffers` gives each value its buffer. `step` makes each stage a scan, a `gemm`, or `nest`s, one
 //! for each of its `pieces`. A nest picks its loops, `microkernel` turns its expression into
-//! instructions, and `feed` arranges how its operands reach those.
+//! instructions, and `feed` arranges how its operands reach those. A `recurrence` is one nest.
 
 mod buffers;
 mod casts;
@@ -11,6 +11,7 @@ mod gemm;
 mod microkernel;
 mod nest;
 mod pieces;
+mod recurrence;
 mod step;
 
 use super::Target;
@@ -38,7 +39,7 @@ struct Lowering<'a> {
 pub fn lower(scheduled: &mut Scheduled, bound: &Bound<'_>) -> Result<Program> {
     let too_large = allocation_error(scheduled, bound)?;
     let budget = scheduled.context().memory_budget();
-    let Scheduled { graph, flow, target, schedule } = scheduled;
+    let Scheduled { graph, flow, target, schedule, recurrence } = scheduled;
     let count = graph.counting.as_ref().map(|counting| counting.parameter);
     let planned = |(number, parameter): (usize, &crate::graph::Parameter)| {
         if Some(number) == count { parameter.most } else { 0 }
@@ -56,13 +57,24 @@ pub fn lower(scheduled: &mut Scheduled, bound: &Bound<'_>) -> Result<Program> {
         too_large,
         parameters: graph.parameters.clone(),
         count,
-        arguments: graph.parameters.iter().enumerate().map(planned).collect(),
+        arguments: graph
+            .parameters
+            .iter()
+            .enumerate()
+            .map(planned)
+            .chain(graph.steps.iter().map(|_| 0))
+            .collect(),
+        is_stepped: !graph.steps.is_empty(),
         ..Program::default()
     };
     let buffers = vec![None; graph.values.len()];
     let mut lowering = Lowering { graph, flow, target, schedule, program, buffers };
     for number in 0..schedule.groups.len() {
         let kernel = lowering.kernel(number);
+        lowering.program.kernels.push(kernel);
+    }
+    if let Some(recurrence) = recurrence {
+        let kernel = lowering.recurrence(recurrence);
         lowering.program.kernels.push(kernel);
     }
     for result in lowering.graph.results.clone() {
@@ -174,6 +186,7 @@ impl Lowering<'_> {
             Work::Nests(nests)
                 if step.written.is_update
                     && step.clear.is_empty()
+                    && step.guard.is_empty()
                     && nests.len() == 1
                     && nests[0].looks_up_its_output() =>
             {

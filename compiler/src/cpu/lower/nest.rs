@@ -10,7 +10,7 @@ use super::pieces::{Piece, split};
 use crate::cpu::cost::{LoopBox, Loops, NestShape, SHORT};
 use crate::cpu::program::{Access, Body, Loop, Nest, Sink, Transfer};
 use crate::graph::{
-    AccessPattern, Action, ComputeType, ExprId, Kind, Positions, Scalar, Var, VarSet,
+    AccessPattern, Action, ComputeType, Condition, ExprId, Kind, Positions, Scalar, Var, VarSet,
 };
 
 /// What to build nests for.
@@ -26,27 +26,30 @@ pub struct Request<'a> {
     pub output: usize,
     pub target: Positions,
     pub streams: &'a [Stream],
+    /// They hold at every point that is visited.
+    pub assumed: &'a [Condition],
     /// The type in which it compares indices if it can, so that its vectors have one width.
     pub counter: ComputeType,
 }
 
 impl Request<'_> {
-    fn moving(&self) -> VarSet {
+    pub fn moving(&self) -> VarSet {
         (0..self.loops.ranges.len()).filter(|&var| self.loops.ranges[var].len() > 1).collect()
     }
 }
 
 impl Lowering<'_> {
     pub(super) fn nests(&mut self, request: &Request<'_>) -> Vec<Nest> {
-        let (exprs, whole) = (&mut self.graph.exprs, &request.loops);
+        let (exprs, whole) = (&self.graph.exprs, &request.loops);
         let roots: Positions = request.target.iter().copied().chain([request.body]).collect();
         // Splitting would change which of two writes to one element comes last.
         let is_ordered = matches!(request.action, Action::Update(_, None))
             && request.target.iter().any(|&position| exprs.as_affine(position).is_none());
-        if is_ordered || !roots.iter().any(|&root| exprs[root].has_condition) {
+        if !roots.iter().any(|&root| exprs[root].has_condition) {
             return vec![self.nest(request)];
         }
-        let pieces = split(exprs, Piece { ranges: whole.ranges.clone(), roots });
+        let piece = Piece { ranges: whole.ranges.clone(), roots };
+        let pieces = if is_ordered { vec![piece] } else { split(self.graph, piece) };
         let nests = pieces.into_iter().map(|Piece { ranges, roots: mut target }| {
             let loops = LoopBox {
                 lengths: ranges
@@ -57,7 +60,10 @@ impl Lowering<'_> {
                 whole: whole.whole.iter().filter(|&var| ranges[var] == whole.ranges[var]).collect(),
                 ranges,
             };
-            let body = target.pop().expect("the body is the last root");
+            let mut body = target.pop().expect("the body is the last root");
+            if !request.assumed.is_empty() {
+                body = self.graph.exprs.assuming(body, request.assumed, &loops.ranges);
+            }
             self.nest(&Request { loops, body, target, ..*request })
         });
         nests.collect()
@@ -163,7 +169,8 @@ impl Lowering<'_> {
     /// With whether lanes must be written one by one.
     fn choose_loops(&mut self, request: &Request<'_>) -> (Loops, bool) {
         let (patterns, widest) = self.patterns(request);
-        let (LoopBox { ranges, lengths, .. }, moving) = (&request.loops, request.moving());
+        let LoopBox { ranges, lengths, .. } = &request.loops;
+        let moving: VarSet = request.moving().iter().filter(|&var| lengths[var] > 1).collect();
         let (mut lanes, mut rows, mut scatters) = (moving, moving, false);
         if let Action::Update(_, operator) = request.action {
             // Rows and lanes are read before they are written, so each must write its own element.
@@ -196,7 +203,10 @@ impl Lowering<'_> {
 
     /// How the output, each load and each index that is used as a value move, and the bytes of the
     /// widest type that is computed.
-    fn patterns(&mut self, request: &Request<'_>) -> (SmallVec<[AccessPattern; 6]>, usize) {
+    pub(super) fn patterns(
+        &mut self,
+        request: &Request<'_>,
+    ) -> (SmallVec<[AccessPattern; 6]>, usize) {
         let (ranges, exprs) = (&request.loops.ranges, &self.graph.exprs);
         let irregular = request.target.iter().copied().filter(|&at| exprs.as_affine(at).is_none());
         let roots: Positions = irregular.chain([request.body]).collect();

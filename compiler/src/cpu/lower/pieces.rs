@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use crate::graph::{ExprId, Exprs, Kind, Positions, Range, Ranges, Var};
+use crate::graph::{Affine, ExprId, Graph, Kind, Positions, Range, Ranges, Var};
 
 /// Cuts along several variables multiply. This many pieces are always allowed.
 const MOST_PIECES: usize = 64;
@@ -15,11 +15,11 @@ pub struct Piece {
 }
 
 /// Each cut is the middle one along its variable, so `n` cuts simplify `n log n` expressions.
-pub fn split(exprs: &mut Exprs, whole: Piece) -> Vec<Piece> {
-    let most = MOST_PIECES.max(cuts(exprs, &whole.roots, &whole.ranges).len() + 1);
+pub fn split(graph: &mut Graph, whole: Piece) -> Vec<Piece> {
+    let most = MOST_PIECES.max(cuts(graph, &whole.roots, &whole.ranges).len() + 1);
     let (mut open, mut done) = (VecDeque::from([whole]), Vec::new());
     while let Some(piece) = open.pop_front() {
-        let cuts = cuts(exprs, &piece.roots, &piece.ranges);
+        let cuts = cuts(graph, &piece.roots, &piece.ranges);
         let Some(&(var, _)) = cuts.first().filter(|_| done.len() + open.len() + 2 <= most) else {
             done.push(piece);
             continue;
@@ -28,6 +28,7 @@ pub fn split(exprs: &mut Exprs, whole: Piece) -> Vec<Piece> {
         for part in [Range::new(range.start, at), Range { start: at, ..range }] {
             let mut ranges = piece.ranges.clone();
             ranges[var] = part;
+            let exprs = &mut graph.exprs;
             let vars = exprs.each_var(&ranges);
             let roots =
                 piece.roots.iter().map(|&root| exprs.substitute(root, &vars, &ranges)).collect();
@@ -40,15 +41,28 @@ pub fn split(exprs: &mut Exprs, whole: Piece) -> Vec<Piece> {
     done
 }
 
-/// The values at which a condition on one variable changes, in order.
-fn cuts(exprs: &Exprs, roots: &[ExprId], ranges: &[Range]) -> Vec<(Var, usize)> {
-    let conditions =
-        exprs.reachable_through(
-            roots,
-            |expr| if expr.has_condition { expr.kind.children() } else { &[] },
-        );
-    let cuts = conditions.into_iter().filter_map(|id| {
-        let Kind::NonNegative(test) = &exprs[id].kind else { return None };
+/// The values at which a condition on one variable changes, or a position leaves its axis, in order.
+/// A range that depends on another index may keep such a position inside with no condition of its own.
+fn cuts(graph: &Graph, roots: &[ExprId], ranges: &[Range]) -> Vec<(Var, usize)> {
+    let (exprs, mut tests) = (&graph.exprs, Vec::new());
+    for id in exprs.reachable(roots) {
+        match &exprs[id].kind {
+            Kind::NonNegative(test) => tests.push(test.clone()),
+            Kind::Load(value, at) => {
+                for (&position, &length) in at.iter().zip(&graph.value(*value).shape) {
+                    let own = exprs
+                        .as_affine(position)
+                        .filter(|own| own.shift.is_none() && !own.is_within(length, ranges));
+                    tests.extend(
+                        own.and_then(|own| Affine::constant(length as i64 - 1).plus(-1, own)),
+                    );
+                    tests.extend(own.cloned());
+                }
+            }
+            _ => {}
+        }
+    }
+    let cuts = tests.into_iter().filter_map(|test| {
         let &[(var, step)] = &test.terms[..] else { return None };
         let mut holds = Ranges::from_slice(ranges);
         test.narrow(&mut holds);

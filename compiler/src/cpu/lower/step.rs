@@ -5,9 +5,11 @@ use smallvec::SmallVec;
 use super::Lowering;
 use super::feed::Stream;
 use super::nest::Request;
-use crate::cpu::program::{Place, Step, Work, Written};
+use crate::cpu::program::{Limit, Place, Step, Work, Written};
 use crate::cpu::schedule::{Group, Member, Outside, StepPlan};
-use crate::graph::{Action, ComputeType, ExprId, Kind, Scalar, ValueId, VarSet};
+use crate::graph::{
+    Action, ComputeType, Condition, ExprId, Kind, Positions, Range, Scalar, ValueId, VarSet,
+};
 
 impl Lowering<'_> {
     pub(super) fn step(&mut self, group: &Group, member: &Member, plan: &StepPlan) -> Step {
@@ -24,8 +26,10 @@ impl Lowering<'_> {
             output: self.buffer(id),
             target: stage.target.clone(),
             streams: &streams,
+            assumed: &[],
             counter: if is_double { ComputeType::F64 } else { ComputeType::F32 },
         };
+        let keys = guard.and_then(|guard| guard.keys);
         let work = match (stage.action, &plan.gemm) {
             (Action::Check(fault), _) => {
                 let fault = self.graph.faults[fault].clone();
@@ -41,7 +45,14 @@ impl Lowering<'_> {
                 Work::Scan { scan, along, ty, input, output }
             }
             (_, Some(blocked)) => Work::Gemm(Box::new(self.gemm(id, blocked, &request))),
-            (_, None) => Work::Nests(self.nests(&request)),
+            (_, None) => {
+                let mut request = request.clone();
+                if let Some((keys, guard)) = keys.zip(guard) {
+                    keys.iter().for_each(|key| request.loops.lengths[key] = 1);
+                    request.assumed = &guard.conditions;
+                }
+                Work::Nests(self.nests(&request))
+            }
         };
 
         let (carried, outside) =
@@ -49,10 +60,14 @@ impl Lowering<'_> {
         // A GEMM overwrites its output, unless a guard makes it skip some that is read.
         let adds =
             plan.gemm.is_none() || carried.is_some() || matches!(outside, Some(Outside::Identity));
+        let conditions = guard.map_or(&[][..], |guard| &guard.conditions);
         let (fill, reach) = match (stage.action, outside) {
-            (Action::Reduce(reduction), _) if adds => (Some(reduction.identity(ty)), Vec::new()),
-            (_, Some(Outside::Filled { fill, reach })) => (Some(*fill), reach.clone()),
-            _ => (None, Vec::new()),
+            (Action::Reduce(reduction), Some(Outside::Unread)) if adds => {
+                (Some(reduction.identity(ty)), conditions)
+            }
+            (Action::Reduce(reduction), _) if adds => (Some(reduction.identity(ty)), &[][..]),
+            (_, Some(Outside::Filled { fill, reach })) => (Some(*fill), &reach[..]),
+            _ => (None, &[][..]),
         };
         let is_in_tile = matches!(self.program.buffers[request.output].place, Place::Tile { .. });
         let positions = self.access(request.output, &stage.target, &plan.loops.ranges).positions;
@@ -63,14 +78,28 @@ impl Lowering<'_> {
             halos: group.tile_order.iter().map(|&var| member.halos[var]).collect(),
             written: Written { buffer: request.output, positions, kept: stage.kept, is_update },
             opens_tile: is_in_tile && !is_update,
-            guard: guard.map_or(Vec::new(), |guard| guard.conditions.clone()),
+            guard: self.limits(conditions, &plan.loops.ranges),
+            keys: keys.unwrap_or_default().iter().collect(),
             flag: flag.map(|(buffer, _)| buffer),
             clear: fill
                 .map_or(Vec::new(), |fill| self.clearing(&request, Scalar::number(ty, fill))),
-            reach,
+            reach: self.limits(reach, &plan.loops.ranges),
             carried,
             work,
         }
+    }
+
+    fn limits(&mut self, conditions: &[Condition], ranges: &[Range]) -> Vec<Limit> {
+        let each = conditions.iter().map(|Condition { affine, table }| {
+            let table = table.as_ref().map(|table| {
+                let at: Positions =
+                    table.keys.iter().map(|&key| self.graph.exprs.var(key, ranges)).collect();
+                let buffer = self.buffer(table.value);
+                (self.access(buffer, &at, ranges), table.sign)
+            });
+            Limit { affine: affine.clone(), table }
+        });
+        each.collect()
     }
 
     /// The buffer of the flag that enables a stage, and the stage's body while that holds.

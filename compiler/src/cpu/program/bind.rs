@@ -129,8 +129,9 @@ impl Access {
         vars: usize,
         arguments: &[i64],
     ) -> Self {
-        let strides = Default::default();
-        let mut access = Self { buffer: buffer.map(|own| own.0), offset: 0, strides, positions };
+        let (strides, shifts) = Default::default();
+        let mut access =
+            Self { buffer: buffer.map(|own| own.0), offset: 0, strides, shifts, positions };
         access.find_strides(vars, buffer.map(|own| own.1));
         access.find_offset(buffer.map(|own| own.1), arguments);
         access
@@ -162,7 +163,10 @@ impl Access {
     fn find_strides(&mut self, vars: usize, buffer: Option<&Buffer>) {
         let mut pattern = AccessPattern::fixed(vars, 0);
         self.terms(buffer).for_each(|(position, stride)| pattern.add(position, stride));
-        self.strides = pattern.strides;
+        let shifts = self.terms(buffer).filter_map(|(position, stride)| {
+            position.shift.map(|shift| (shift.parameter, shift.step.wrapping_mul(stride)))
+        });
+        (self.strides, self.shifts) = (pattern.strides, shifts.collect());
     }
 
     fn find_offset(&mut self, buffer: Option<&Buffer>, arguments: &[i64]) {

@@ -19,12 +19,23 @@ pub struct Microkernel {
     /// The short element that a store narrows its result to.
     pub narrowed: Option<ElementType>,
     pub neighbours: Vec<Neighbour>,
+    /// If its rows are the steps of a recurrence.
+    pub carried: Vec<Carry>,
     /// Whether it combines the matrices of a GEMM: A in slot 1, and B in slot 2.
     pub is_gemm: bool,
     /// A bit for each of the first slots that streams from beyond the caches.
     pub streamed: u16,
     /// Likewise for those whose lanes are the same in every row of a reduction along them.
     pub shared: u16,
+}
+
+/// An instruction that reads its slot only in the first row, and then has what `next` had a row before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Carry {
+    pub load: usize,
+    pub next: usize,
+    /// The output that takes `next` and stays in place, and so need be stored only after the last row.
+    pub output: Option<usize>,
 }
 
 /// A slot that is always so many `bytes` after its `leader`, and so needs no pointer of its own.
@@ -138,6 +149,8 @@ pub enum Operation {
 pub enum Sink {
     /// They go to contiguous lanes.
     Store,
+    /// Likewise, row after row in order. A scalar one has one lane, and its slots are splats.
+    Steps { is_scalar: bool },
     /// Each row's lanes are reduced into that row's one element.
     ReduceLanes(Reduction),
     /// The rows are reduced into contiguous lanes.
@@ -226,6 +239,11 @@ impl Microkernel {
     /// The type of its results.
     pub fn ty(&self) -> ComputeType {
         self.instructions[self.results[0]].ty
+    }
+
+    /// Whether a slot is read only in the first row.
+    pub fn carries(carried: &[Carry], instructions: &[Instruction], slot: usize) -> bool {
+        carried.iter().any(|carry| instructions[carry.load].operation.slot() == Some(slot))
     }
 
     /// The factors of its result, if that is a product which a sum can fuse.

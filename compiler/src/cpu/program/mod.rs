@@ -12,7 +12,9 @@ mod transfer;
 use indicial_ir::ElementType;
 use smallvec::SmallVec;
 
-pub use self::microkernel::{Instruction, Microkernel, Neighbour, Operation, Picks, Short, Sink};
+pub use self::microkernel::{
+    Carry, Instruction, Microkernel, Neighbour, Operation, Picks, Short, Sink,
+};
 pub use self::transfer::Transfer;
 use crate::Error;
 use crate::graph::{
@@ -49,6 +51,8 @@ pub struct Program {
     pub count: Option<usize>,
     /// Their values in the call that it is bound to.
     pub arguments: Vec<i64>,
+    /// Whether it is a part of a loop. The `arguments` are then 0, and each step gives its own.
+    pub is_stepped: bool,
 }
 
 #[derive(Clone)]
@@ -154,19 +158,28 @@ pub struct Step {
     /// Whether that is a tile's buffer, which it is the first to use.
     pub opens_tile: bool,
     /// Points at which any of these is negative may be skipped.
-    pub guard: Vec<Affine>,
+    pub guard: Vec<Limit>,
+    /// The variables that it takes one value of at a time, to skip more.
+    pub keys: SmallVec<[Var; 2]>,
     /// The buffer of a `bool` without which its work is skipped.
     pub flag: Option<usize>,
     /// Fill the outputs with the reduction's identity, or with what a map holds outside its guard.
     pub clear: Vec<Nest>,
     /// Points at which any of these is negative need not be filled.
-    pub reach: Vec<Affine>,
+    pub reach: Vec<Limit>,
     /// A reduced variable that is tiled: its first tile clears the output, and each adds to it.
     pub carried: Option<Var>,
     pub work: Work,
 }
 
-/// What all of a step's work writes.
+/// An affine function, plus any integer from a table times its sign.
+#[derive(Clone)]
+pub struct Limit {
+    pub affine: Affine,
+    pub table: Option<(Access, i64)>,
+}
+
+/// What all of a step's work writes. A recurrence may write more.
 #[derive(Clone)]
 pub struct Written {
     pub buffer: usize,
@@ -200,6 +213,8 @@ pub struct Access {
     pub buffer: Option<usize>,
     pub offset: i64,
     pub strides: Strides,
+    /// The parameters that move it, each with its stride.
+    pub shifts: SmallVec<[(usize, i64); 1]>,
     /// What those come from: the position on each axis, unless it is computed and clamped.
     pub positions: Vec<Option<Affine>>,
 }
@@ -223,6 +238,8 @@ pub struct Staging {
     pub offset: usize,
     pub bytes: usize,
     pub unit: usize,
+    /// Whether only a block's first row is read, as it is of what a recurrence carries.
+    pub is_one_row: bool,
     /// The transfers before and after the microkernel.
     pub load: Option<usize>,
     pub store: Option<usize>,

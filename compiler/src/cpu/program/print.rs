@@ -84,6 +84,13 @@ impl Display for Microkernel {
                 Some(element) => writeln!(f, "  store {results} as {element}"),
                 None => writeln!(f, "  store {results}"),
             },
+            Sink::Steps { .. } => {
+                let carried = self
+                    .carried
+                    .iter()
+                    .map(|own| format!(", and %{} becomes %{}", own.next, own.load));
+                writeln!(f, "  store {results} at each step{}", carried.collect::<String>())
+            }
             Sink::ReduceLanes(how) => writeln!(f, "  {} {results} along lanes", how.name()),
             Sink::ReduceRows(how) => writeln!(f, "  {} {results} down rows", how.name()),
             Sink::Scatter { offsets, .. } => writeln!(f, "  scatter {results} to %{offsets}"),

@@ -13,7 +13,11 @@ use crate::graph::{
 pub fn hoist_invariants(mut graph: Graph, target: &Target) -> Graph {
     graph.rewrite_stages(|graph, id, _| {
         let stage = graph.stage(id);
-        if matches!(stage.action, Action::Scan(..) | Action::Check(_)) || stage.volume() < 64 {
+        // The rows of a sparse matrix share no points, so what seems to repeat there does not.
+        if matches!(stage.action, Action::Scan(..) | Action::Check(_))
+            || stage.volume() < 64
+            || graph.sparse_keys(stage).is_some()
+        {
             return;
         }
         let (matrices, stage) = (CostModel::new(graph, target).gemm_matrices(stage), stage.clone());

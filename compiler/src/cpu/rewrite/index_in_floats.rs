@@ -16,6 +16,7 @@ pub fn index_in_floats(mut graph: Graph, target: &Target) -> Graph {
         let ty = if stage.is_search() { exprs[stage.body].ty.real() } else { exprs[stage.body].ty };
         if ty == ComputeType::F32
             && stage.volume() >= target.stage_points
+            && graph.sparse_keys(stage).is_none()
             && exprs.reachable(&[stage.body]).iter().any(|&id| integers(exprs, id).is_some())
         {
             let pass = InFloats { ranges: stage.ranges(), statement: graph.value(id).statement };

@@ -10,6 +10,7 @@ mod split_quotients;
 mod split_reductions;
 mod unroll_windows;
 mod use_symmetry;
+mod write_in_bands;
 
 pub use self::group_rows::group_rows;
 pub use self::hoist_invariants::hoist_invariants;
@@ -21,3 +22,4 @@ pub use self::split_quotients::split_quotients;
 pub use self::split_reductions::split_reductions;
 pub use self::unroll_windows::unroll_windows;
 pub use self::use_symmetry::use_symmetry;
+pub use self::write_in_bands::write_in_bands;

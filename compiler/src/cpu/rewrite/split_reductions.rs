@@ -69,6 +69,9 @@ fn choose(
 ) -> Option<Split> {
     let (graph, stage) = (cost.graph, cost.graph.stage(id));
     let Action::Reduce(reduction) = stage.action else { return None };
+    if graph.sparse_keys(stage).is_some() {
+        return None;
+    }
     let for_threads = may_share.then(|| by_rows_of_matrix(cost, stage)).flatten();
     let split = for_threads.or_else(|| by_length(cost, stage, reduction, may_share, oversized))?;
     // The part after the last whole chunk takes up the count's slack, and must not be far longer.

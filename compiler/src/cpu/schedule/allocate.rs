@@ -80,8 +80,10 @@ pub fn allocate(cx: Context<'_>, groups: &[Group], slicings: &[Slicing]) -> Allo
                 all.layouts[id.get()].strides = cx.layouts[group.root().get()].strides.clone();
                 Placement::Draft(group.root())
             } else if member.is_stored {
+                // A guard may read a table that its stage does not.
+                let least = if graph.tables.contains(&id) { groups.len() } else { number };
                 let last =
-                    cx.flow.users(id).map(|user| numbers[user.get()]).fold(number, usize::max);
+                    cx.flow.users(id).map(|user| numbers[user.get()]).fold(least, usize::max);
                 let mut sliced = slicing
                     .iter()
                     .flat_map(|own| own.sliced.iter().map(|sliced| (sliced, own.size)));

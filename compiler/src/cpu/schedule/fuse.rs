@@ -105,12 +105,20 @@ fn join(
     let (graph, root) = (cx.graph, group.root());
     if graph.storage(id) != id || cx.flow.is_updated(id) {
         return Err(Refusal::Rewritten);
+    } else if graph.tables.contains(&id) {
+        return Err(Refusal::Shared);
     } else if graph.partials.contains(&id) || group.members.len() == MOST_MEMBERS {
         return Err(Refusal::Slower);
-    } else if !cx.flow.can_wait(graph, id, cx.flow.inputs(id), root) {
+    }
+    let is_band =
+        graph.bands.contains(&id) && cx.flow.readers(id) == [root] && group.members.len() == 1;
+    if !is_band && !cx.flow.can_wait(graph, id, cx.flow.inputs(id), root) {
         return Err(Refusal::InputsChange);
     }
-    let (member, outer) = as_member(cx, id, group, is_stored);
+    let (member, mut outer) = as_member(cx, id, group, is_stored);
+    if is_band {
+        outer = outer & VarSet::from_iter([0]);
+    }
     // The tiles must cover all that later readers may take.
     let is_covered = |var: Var| graph.stage(id).range(member.vars[var]) == group.loops[var];
     let may_stop = matches!(graph.stage(root).action, Action::Check(_));

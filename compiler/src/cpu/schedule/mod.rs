@@ -26,13 +26,15 @@ pub use self::slice::Slicing;
 use super::Target;
 use super::cost::CostModel;
 use super::rewrite::LaidOut;
-use crate::graph::{Dataflow, Graph, Home, ValueId};
+use crate::graph::{Dataflow, Graph, Home, Recurrence, ValueId};
 
 pub struct Scheduled {
     pub graph: Graph,
     pub flow: Dataflow,
     pub target: Target,
     pub schedule: Schedule,
+    /// If it is all of the program. It needs no decisions.
+    pub recurrence: Option<Recurrence>,
 }
 
 pub struct Schedule {
@@ -86,7 +88,7 @@ pub fn schedule(LaidOut { graph, flow, layouts }: LaidOut, target: &Target) -> S
             schedule = frugal;
         }
     }
-    Scheduled { graph, flow, target: *target, schedule }
+    Scheduled { graph, flow, target: *target, schedule, recurrence: None }
 }
 
 fn decide(cx: Context<'_>, aim: Aim) -> Schedule {

@@ -60,8 +60,11 @@ impl Scheduled {
             }
         }
         let guard = self.schedule.guards[id.get()].as_ref();
-        let tests =
-            guard.map(|guard| list(guard.conditions.iter().map(|own| format!("{own} >= 0"))));
-        tests.map_or(Ok(()), |tests| write!(f, "; only where {tests}"))
+        let tests = guard.map(|guard| list(&guard.conditions));
+        tests.map_or(Ok(()), |tests| write!(f, "; only where {tests}"))?;
+        let keys = guard.and_then(|guard| guard.keys).filter(|keys| !keys.is_empty());
+        keys.map_or(Ok(()), |keys| {
+            write!(f, ", for each {}", list(keys.iter().map(|key| format!("i{key}"))))
+        })
     }
 }

@@ -11,6 +11,10 @@ use crate::graph::{Sizes, Var};
 const TILES_PER_WORKER: usize = 8;
 /// A guard skips only what is masked for a whole tile, so its variables are cut at least this fine.
 const MASKED_PARTS: usize = 10;
+/// A band's tiles are this many times narrower than it is.
+const BAND_PARTS: usize = 4;
+/// Rows whose lengths come from data may be very uneven.
+const RAGGED_TILES_PER_WORKER: usize = 64;
 /// A microkernel reduces this many rows at once.
 const ROWS_AT_ONCE: usize = 4;
 
@@ -30,28 +34,37 @@ fn size_tile(cx: Context<'_>, group: &mut Group, guards: &[Option<Guard>]) {
     let footprint = |tile: &[usize]| {
         scratch(tile).max(rereader.map_or(0, |own| swept_bytes(cx, group, own, tile)))
     };
-    if workers == 1 && group.sliced.is_none() && footprint(&group.tile) <= aim {
+    let guarded =
+        || group.members.iter().filter_map(|own| Some((own, guards[own.value.get()].as_ref()?)));
+    let by_boxes = || guarded().filter(|(_, guard)| guard.keys.is_none());
+    let skips_much = cycles >= cx.target.wake_cycles && by_boxes().next().is_some();
+    if workers == 1 && group.sliced.is_none() && footprint(&group.tile) <= aim && !skips_much {
         return;
     }
 
     let mut cutting = Cutting::new(cx, group);
-    let wanted =
-        if workers == 1 { 1 } else { (cycles / cx.tile_cycles()).min(TILES_PER_WORKER * workers) };
+    let is_ragged = guarded().any(|(_, guard)| guard.keys.is_some_and(|keys| !keys.is_empty()));
+    let each = if is_ragged { RAGGED_TILES_PER_WORKER } else { TILES_PER_WORKER };
+    let wanted = if workers == 1 { 1 } else { (cycles / cx.tile_cycles()).min(each * workers) };
     for var in cutting.order.clone() {
-        let is_masked = group.members.iter().any(|member| {
-            let guard = guards[member.value.get()].as_ref();
-            guard.is_some_and(|guard| guard.vars().contains(member.vars[var]))
+        let longest = by_boxes().filter_map(|(member, guard)| {
+            let own = member.vars[var];
+            let is_key = guard.conditions.iter().any(|condition| condition.keys().contains(own));
+            let part = guard.vars().contains(own).then(|| group.tile[var].div_ceil(MASKED_PARTS));
+            let band = guard.band(own).map(|width| width / BAND_PARTS);
+            [is_key.then_some(1), part, band].into_iter().flatten().min()
         });
-        cutting.cut(var, cutting.floors[var].soft, |tile, tasks, parts| {
+        let longest = longest.fold(usize::MAX, usize::min);
+        cutting.cut(var, cutting.floors[var].soft, |tile, tasks| {
             footprint(tile) > aim
                 || tasks.is_some_and(|tasks| tasks < wanted)
-                || is_masked && parts < MASKED_PARTS
+                || tile[var] > longest
         });
     }
     let most = (4 * aim).min(cx.most_tile_bytes());
     let is_uneven = |tasks: usize| tasks < 4 * workers && !tasks.is_multiple_of(workers);
     for var in cutting.order.clone() {
-        cutting.cut(var, cutting.floors[var].hard, |tile, tasks, _| {
+        cutting.cut(var, cutting.floors[var].hard, |tile, tasks| {
             scratch(tile) > most || tasks.is_some_and(is_uneven)
         });
     }
@@ -98,19 +111,19 @@ impl<'a> Cutting<'a> {
     }
 
     /// Shortens the tile along `var`, down to `floor`, while `is_too_large`. That is given the
-    /// tile, the number of tasks if this cut makes more, and the number of parts along `var`.
+    /// tile, and the number of tasks if this cut makes more.
     fn cut(
         &mut self,
         var: Var,
         floor: usize,
-        is_too_large: impl Fn(&[usize], Option<usize>, usize) -> bool,
+        is_too_large: impl Fn(&[usize], Option<usize>) -> bool,
     ) {
         let (is_carried, multiple) = (Some(var) == self.group.carried, self.floors[var].multiple);
         if is_carried && Some(var) == self.group.sliced {
             return;
         }
         let mut parts = self.parts(var);
-        while is_too_large(&self.tile, (!is_carried).then(|| self.tasks()), parts) {
+        while is_too_large(&self.tile, (!is_carried).then(|| self.tasks())) {
             parts += parts.div_ceil(if parts < 8 { 8 } else { 3 });
             let shorter =
                 self.group.tile[var].div_ceil(parts).next_multiple_of(multiple).min(self.tile[var]);

@@ -192,7 +192,7 @@ fn apply<'a, A: Copy>(primitive: Primitive, arguments: &[&[Value<'a, A>]]) -> Op
         (Primitive::MulAdd, _) => x.mul_add(arguments[1][0], y),
         (Primitive::Narrow(element), _) => narrow(x, element)?,
         (Primitive::CosOfTurns, _) => math::cos_of_turns(x),
-        (Primitive::Compose | Primitive::Threefry, _) => return None,
+        (Primitive::Compose | Primitive::Threefry | Primitive::Reaches, _) => return None,
     };
     Some(smallvec![value])
 }

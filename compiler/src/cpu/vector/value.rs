@@ -36,6 +36,11 @@ impl<A: Copy> Value<'_, A> {
         self.with(Op::Binary(binary), &[other])
     }
 
+    /// The number of its statement.
+    pub fn id(self) -> usize {
+        self.id
+    }
+
     /// The same bits, as another type of their width.
     pub fn bits_as(self, ty: ComputeType) -> Self {
         Self { ty, ..self }

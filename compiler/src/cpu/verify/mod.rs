@@ -84,8 +84,11 @@ impl Program {
         self.kernels.iter().flat_map(|kernel| kernel.steps.iter().map(move |step| (kernel, step)))
     }
 
-    /// A position with the call's arguments in place of its parameter.
+    /// A position with the call's arguments in place of its parameter, unless each step has its own.
     fn bound(&self, position: &Affine) -> Affine {
+        if self.is_stepped {
+            return position.clone();
+        }
         Affine {
             offset: position.origin(&self.arguments),
             shift: None,
@@ -146,6 +149,9 @@ fn uses<'a>(program: &Program, step: &'a Step) -> Vec<Use<'a>> {
             .iter()
             .enumerate()
             .for_each(|(slot, access)| add(access, &over, slot < outputs));
+    }
+    for (table, _) in step.guard.iter().chain(&step.reach).flat_map(|limit| &limit.table) {
+        add(table, &step.ranges, false);
     }
     match &step.work {
         Work::Gemm(gemm) => {

@@ -5,7 +5,7 @@
 
 use super::{Outcome, Use, points, require, scalars, uses};
 use crate::cpu::program::{Nest, Place, Program, Step, Work};
-use crate::graph::{Affine, Range, Ranges, VarSet};
+use crate::graph::{Affine, Range, Ranges, Var, VarSet};
 
 pub fn check(program: &Program) -> Outcome {
     check_written(program)?;
@@ -86,8 +86,10 @@ fn check_written(program: &Program) -> Outcome {
                     "{} is read too early",
                     used.access
                 );
+                // A recurrence has several outputs, and no other tile to keep apart from.
+                let is_alone = own.is_update && kernel.axes.is_empty() && kernel.owners == 1;
                 require!(
-                    !used.is_write || is_as_declared(program, step, used),
+                    !used.is_write || is_alone || is_as_declared(program, step, used),
                     Malformed,
                     "{} is not the step's output",
                     used.access
@@ -214,8 +216,18 @@ fn check_apart(program: &Program, steps: &[&Step], along: usize, in_order: bool)
                     (m == n || declared.as_var().is_some())
                         && program.are_equal(&wanted, position, &used.over)
                 };
+                let is_apart =
+                    writer.written.positions.iter().zip(&used.access.positions).any(|pair| {
+                        let (Some(written), Some(own)) = pair else { return false };
+                        written.is_apart_from(own) && m == n
+                            || user.halos[along] == 0
+                                && keeps_to_its_band(
+                                    (written, var, &writer.ranges),
+                                    (own, user.tiled[along], &used.over),
+                                )
+                    });
                 require!(
-                    axes.iter().any(follows) && user.halos[along] == 0,
+                    is_apart || axes.iter().any(follows) && user.halos[along] == 0,
                     Race,
                     "{} is in another part's elements",
                     used.access
@@ -224,4 +236,25 @@ fn check_apart(program: &Program, steps: &[&Step], along: usize, in_order: bool)
         }
     }
     Ok(())
+}
+
+/// Whether two positions, each with a variable and its box, meet only where those variables are equal.
+fn keeps_to_its_band(written: (&Affine, Var, &[Range]), used: (&Affine, Var, &[Range])) -> bool {
+    let [Some((step, (first, last))), Some((own, (least, greatest)))] =
+        [written, used].map(|(position, var, over)| {
+            let step = position
+                .terms
+                .iter()
+                .find(|term| term.0 == var)
+                .filter(|_| position.shift.is_none())?
+                .1;
+            Some((
+                i128::from(step),
+                position.clone().plus(-step, &Affine::var(var))?.interval(over),
+            ))
+        })
+    else {
+        return false;
+    };
+    step == own && step > 1 && greatest - first < step && last - least < step
 }

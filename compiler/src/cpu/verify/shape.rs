@@ -34,8 +34,8 @@ pub fn check(program: &Program, signature: &Signature<'_>) -> Outcome {
                 step.ranges.len(),
                 &program.arguments,
             );
-            let is_located =
-                (own.offset, &own.strides) == (used.access.offset, &used.access.strides);
+            let is_located = (own.offset, &own.strides, &own.shifts)
+                == (used.access.offset, &used.access.strides, &used.access.shifts);
             require!(
                 is_located,
                 Malformed,
@@ -43,6 +43,17 @@ pub fn check(program: &Program, signature: &Signature<'_>) -> Outcome {
                 used.access
             );
         }
+        let is_integer = |table: &Access| {
+            table.buffer.is_some_and(|own| {
+                matches!(program.buffers[own].element, ElementType::I32 | ElementType::I64)
+            }) && table.positions.iter().all(Option::is_some)
+        };
+        let mut tables = step.guard.iter().chain(&step.reach).flat_map(|limit| &limit.table);
+        require!(
+            tables.all(|table| is_integer(&table.0)),
+            Malformed,
+            "a guard cannot read its table"
+        );
         check_collapsed_loops(program, step)?;
         step.nests().try_for_each(|nest| check_nest(program, kernel, step, nest))?;
         if let Work::Gemm(gemm) = &step.work {
@@ -63,7 +74,12 @@ fn check_interface(program: &Program, signature: &Signature<'_>) -> Outcome {
                         size <= 1 || own == (stride as i64).wrapping_mul(unit as i64)
                     })
                     && (operand.is_writable
-                        || program.steps().all(|(_, step)| step.written.buffer != number))
+                        || program.steps().all(|(_, step)| {
+                            step.written.buffer != number
+                                && uses(program, step)
+                                    .iter()
+                                    .all(|used| !used.is_write || used.buffer != number)
+                        }))
             }),
             Place::Result(result) => {
                 program.results.get(result).is_some_and(|result| result.buffer == number)
@@ -147,8 +163,9 @@ pub fn check_collapsed_loops(program: &Program, step: &Step) -> Outcome {
 
 /// All but the outermost variable of each loop must take every value of the `whole` lengths.
 fn check_whole(step: &Step, loops: &[&Loop], is_whole: impl Fn(usize) -> bool) -> Outcome {
+    let keys: VarSet = step.keys.iter().copied().collect();
     let guarded =
-        step.guard.iter().chain(&step.reach).fold(VarSet::EMPTY, |vars, own| vars | own.vars());
+        step.guard.iter().chain(&step.reach).fold(keys, |vars, own| vars | own.affine.vars());
     for collapsed in loops {
         let mut inner = collapsed.0.iter().rev().skip(1);
         let holds = inner
@@ -206,7 +223,11 @@ fn check_nest(program: &Program, kernel: &Kernel, step: &Step, nest: &Nest) -> O
     };
     for staging in &nest.staged {
         let [down, along, _] = nest.steps[staging.slot];
-        let height = if down == 0 { 1 } else { nest.rows.longest(&lengths).min(nest.block.0) };
+        let height = if down == 0 || staging.is_one_row {
+            1
+        } else {
+            nest.rows.longest(&lengths).min(nest.block.0)
+        };
         let length = if along == 0 { 1 } else { nest.lanes.longest(&lengths).min(nest.block.1) };
         require!(
             height * length * staging.unit <= staging.bytes,
@@ -289,12 +310,26 @@ fn suits_slots(program: &Program, nest: &Nest, microkernel: &Microkernel) -> boo
             Some(short) => is_direct(slot, short, Some(short.bytes())),
             None => is_dense(slot, microkernel.ty(), true),
         },
+        Sink::Steps { is_scalar } => {
+            is_scalar == nest.lanes.0.is_empty()
+                && is_dense(slot, microkernel.instructions[microkernel.results[slot]].ty, true)
+        }
         Sink::ReduceLanes(_) => is_dense(slot, microkernel.ty(), false),
         Sink::ReduceRows(_) => is_dense(slot, microkernel.ty(), true) && nest.steps[slot][0] == 0,
     };
     reads_well
         && (0..microkernel.results.len()).all(writes_well)
         && microkernel.neighbours.iter().all(is_near)
+        && nest.staged.iter().all(|own| {
+            own.is_one_row
+                == Microkernel::carries(&microkernel.carried, &microkernel.instructions, own.slot)
+        })
+        && microkernel.carried.iter().all(|carry| {
+            microkernel.instructions[carry.load].ty == microkernel.instructions[carry.next].ty
+                && carry.output.is_none_or(|own| {
+                    microkernel.results[own] == carry.next && nest.steps[own][0] == 0
+                })
+        })
         && !microkernel.is_gemm
 }
 

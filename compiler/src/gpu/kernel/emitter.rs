@@ -10,8 +10,10 @@ use crate::error::Result;
 use crate::gpu::plan::{Group, Member, Planner};
 use crate::gpu::program::PageOf;
 use crate::gpu::scalar::{self, Number, type_of};
-use crate::gpu::shader::{Binding, Builder, Role, Ty, Val};
-use crate::graph::{Affine, ComputeType, ExprId, Exprs, Kind, Primitive, Reduction, ValueId, Var};
+use crate::gpu::shader::{Binding, Builder, Parameter, Role, Ty, Val};
+use crate::graph::{
+    Affine, ComputeType, Condition, ExprId, Exprs, Kind, Primitive, Reduction, ValueId, Var,
+};
 
 /// The value of a loop variable: `first + lane`.
 #[derive(Clone, Copy)]
@@ -146,16 +148,56 @@ impl<'k> Emitter<'k> {
         }
     }
 
+    /// One of the program's parameters, or its low bits.
+    pub(super) fn step(&self, number: usize, ty: Ty) -> Val<'k> {
+        self.builder.of_words(ty, |word| {
+            self.builder.parameter(Role::Number, Parameter::Step { number, word })
+        })
+    }
+
     pub fn affine(&self, point: &Point<'k>, affine: &Affine) -> Val<'k> {
         let is_short = fits_short(affine.interval(&self.group.ranges));
         let ty = if is_short { Ty::U32 } else { Ty::U64 };
-        let sum = affine.terms.iter().fold(
+        let start = affine.shift.iter().fold(
             self.integer(Role::Number, ty, affine.offset),
-            |sum, &(var, step)| {
-                sum + point.coordinate(var).value().cast(ty) * self.integer(Role::Number, ty, step)
+            |sum, shift| {
+                sum + self.step(shift.parameter, ty) * self.integer(Role::Number, ty, shift.step)
             },
         );
+        let sum = affine.terms.iter().fold(start, |sum, &(var, step)| {
+            sum + point.coordinate(var).value().cast(ty) * self.integer(Role::Number, ty, step)
+        });
         sum.cast(if is_short { Ty::I32 } else { Ty::I64 })
+    }
+
+    /// What is at least 0 where a condition in `body` holds.
+    pub fn margin(&self, point: &Point<'k>, condition: &Condition, body: ExprId) -> Val<'k> {
+        let affine = self.affine(point, &condition.affine);
+        let Some(table) = &condition.table else { return affine };
+        let is_entry = |id: &ExprId| match &self.exprs[*id].kind {
+            Kind::Load(value, at) => {
+                *value == table.value
+                    && at.iter().map(|&own| self.exprs.as_var(own)).eq(table
+                        .keys
+                        .iter()
+                        .copied()
+                        .map(Some))
+            }
+            _ => false,
+        };
+        let entry = self
+            .exprs
+            .reachable(&[body])
+            .into_iter()
+            .find(is_entry)
+            .expect("the body has the condition");
+        let entry = self.evaluate(point, entry).re;
+        let ty = if entry.ty == Ty::I64 { entry.ty } else { affine.ty };
+        if table.sign > 0 {
+            affine.cast(ty) + entry.cast(ty)
+        } else {
+            affine.cast(ty) - entry.cast(ty)
+        }
     }
 }
 

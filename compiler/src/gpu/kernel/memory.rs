@@ -41,12 +41,16 @@ impl<'k> Evaluation<'_, 'k> {
         let steps = others
             .clone()
             .map(|(_, stride)| stride)
-            .chain(pattern.gathers.iter().map(|gather| gather.stride));
+            .chain(pattern.gathers.iter().map(|gather| gather.stride))
+            .chain(pattern.shifts.iter().map(|shift| shift.1));
         let is_aligned = steps.chain([pattern.affine.offset]).all(|step| step % PACK as i64 == 0);
 
         let mut first = emitter.integer(Role::Offset(storage), Ty::U32, pattern.affine.offset);
         for (var, stride) in others {
             first = first + point.coordinate(var).value() * step(stride);
+        }
+        for &(parameter, stride) in &pattern.shifts {
+            first = first + emitter.step(parameter, Ty::U32) * step(stride);
         }
         for gather in &pattern.gathers {
             let position = self.value(gather.position).re;

@@ -6,6 +6,7 @@ mod gemm;
 mod map;
 mod memory;
 mod pages;
+pub mod recurrence;
 mod rows;
 mod scan;
 mod scatter;

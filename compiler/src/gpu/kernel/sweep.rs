@@ -10,7 +10,7 @@ use super::tile::{Panel, Sums, Tile};
 use crate::gpu::plan::Member;
 use crate::gpu::shader::{PACK, Ty, Val};
 use crate::gpu::tiling::{DEPTH, TILE};
-use crate::graph::{Affine, ExprId, VarSet};
+use crate::graph::{Affine, Condition, ExprId, VarSet};
 
 struct Sweep<'a, 'k> {
     emitter: &'a Emitter<'k>,
@@ -183,7 +183,7 @@ impl<'a, 'k> Sweep<'a, 'k> {
     /// False for a tile in which an index condition masks every term of these reductions.
     fn may_matter(&self, members: &[&Member], start: Val<'k>) -> Val<'k> {
         let (emitter, exprs) = (self.emitter, self.emitter.exprs);
-        let masks = |condition: &Affine| {
+        let masks = |condition: &Condition| {
             members.iter().all(|member| {
                 let identity =
                     member.reduction.map(|reduction| reduction.identity(exprs[member.body].ty));
@@ -208,9 +208,13 @@ impl<'a, 'k> Sweep<'a, 'k> {
             }
             condition.vars().iter().all(|var| corner.coordinates[var].is_some()).then_some(corner)
         };
-        let mut conditions = exprs.conditions(members[0].body, |_| None).into_iter().filter(masks);
-        let greatest =
-            conditions.find_map(|condition| Some(emitter.affine(&corner(&condition)?, &condition)));
-        greatest.map_or(emitter.builder.constant(Ty::Bool, 1), |greatest| greatest.ge(0))
+        let conditions = exprs.conditions(members[0].body, |_| None).into_iter().filter(masks);
+        let greatest = conditions.filter_map(|condition| {
+            // A table may have one entry for the whole tile.
+            let is_fixed = condition.keys().iter().all(|key| self.batch.coordinates[key].is_some());
+            let corner = corner(&condition.affine).filter(|_| is_fixed)?;
+            Some(emitter.margin(&corner, &condition, members[0].body))
+        });
+        greatest.fold(emitter.builder.constant(Ty::Bool, 1), |all, greatest| all & greatest.ge(0))
     }
 }

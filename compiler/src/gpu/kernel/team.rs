@@ -48,6 +48,15 @@ impl<'k> Team<'k> {
         }
     }
 
+    /// Likewise for the packs from `first` to `end`, and perhaps a few after those.
+    pub fn walk_between(&self, space: &Space, [first, end]: [Val<'k>; 2], visit: impl Fn(Val<'k>)) {
+        let steps = (end.max(first) - first + (self.size - 1)).split(self.size).0;
+        let most = space.packs().div_ceil(self.size);
+        self.member
+            .builder
+            .count(steps, most, |step| visit(first + step * self.size + self.member));
+    }
+
     /// A place for each thread's value, and the place of this team's member number 0.
     fn board(&self, compute: ComputeType) -> (Parts<Shared<'k>>, Val<'k>) {
         let builder = self.member.builder;

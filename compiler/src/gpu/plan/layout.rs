@@ -25,6 +25,8 @@ pub struct Gather {
 pub struct Addressing {
     pub affine: AccessPattern,
     pub gathers: Vec<Gather>,
+    /// The parameters that move it, each with its stride.
+    pub shifts: Vec<(usize, i64)>,
     /// For each variable, roughly how far a step moves through any position, or else `u64::MAX`.
     distances: Vec<u64>,
 }
@@ -101,7 +103,13 @@ impl Planner<'_> {
             }
             stride => stride.unsigned_abs(),
         };
-        Addressing { distances: (0..ranges.len()).map(distance).collect(), affine, gathers }
+        let regular = (0..positions.len()).filter(|axis| !affine.irregular.contains(axis));
+        let shifts = regular.filter_map(|axis| {
+            let shift = exprs.as_affine(positions[axis])?.shift?;
+            Some((shift.parameter, shift.step.wrapping_mul(strides[axis])))
+        });
+        let (shifts, distances) = (shifts.collect(), (0..ranges.len()).map(distance).collect());
+        Addressing { distances, affine, gathers, shifts }
     }
 
     /// The access pattern of the load in `roots` with the most elements, which orders the loops.
@@ -122,6 +130,7 @@ impl Planner<'_> {
             _ => Addressing {
                 affine: AccessPattern::fixed(ranges.len(), 1),
                 gathers: Vec::new(),
+                shifts: Vec::new(),
                 distances: vec![u64::MAX; ranges.len()],
             },
         }

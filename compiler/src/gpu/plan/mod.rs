@@ -64,6 +64,7 @@ impl Planner<'_> {
             && self.looping(&[stage.body]).is_none()
             && self.graph.faults.iter().all(|fault| id != fault.first && id != fault.culprit)
             && !flow.is_updated(id)
+            && !self.graph.tables.contains(&id)
     }
 
     /// Whether `id`, as it now stands, can wait until `later` runs.

@@ -83,7 +83,7 @@ impl Planner<'_> {
 
     fn split_reduction(&mut self, id: ValueId) -> bool {
         let stage = self.graph.stage(id);
-        if !matches!(stage.action, Action::Reduce(_)) {
+        if !matches!(stage.action, Action::Reduce(_)) || self.graph.sparse_keys(stage).is_some() {
             return false;
         }
         let reduced = stage.vars().without(stage.kept_vars());

@@ -166,6 +166,7 @@ pub fn apply<'b>(
             let (factor, term) = math::compose(a, b);
             return Number { re: factor.0, im: Some(term.0) };
         }
+        Primitive::Reaches => return apply(Function::Ge.into(), compute, arguments, is_short),
         Primitive::Threefry => integer::threefry(a.re, b.re),
         Primitive::CosOfTurns => math::cos_of_turns(Float(a.re)).0,
         Primitive::Function(Function::Complex) => return Number { re: a.re, im: Some(b.re) },

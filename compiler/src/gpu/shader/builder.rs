@@ -14,6 +14,11 @@ pub enum Parameter {
     Cubes,
     /// The number of this launch among its repetitions.
     Round,
+    /// Part of a function of the counters of the loops round the program.
+    Step {
+        number: usize,
+        word: usize,
+    },
     /// Part of an operand of rank 0 in main memory.
     Scalar {
         operand: usize,

@@ -8,6 +8,7 @@ mod integers;
 mod irregular;
 mod primitives;
 mod reductions;
+mod steps;
 mod tile;
 
 use smallvec::SmallVec;
@@ -17,13 +18,14 @@ use self::irregular::{Count, Fill, Gather};
 pub(super) use self::primitives::Apply;
 pub(super) use self::primitives::find;
 use self::reductions::{Reduce, Search};
+use self::steps::Steps;
 use super::transfer::{self, Transfer};
 use super::{Block, Context, Slot};
 use crate::arguments::read_integer;
 use crate::callee::Strip;
 use indicial_compiler::cpu::program::ALIGN;
 use indicial_compiler::cpu::program::{self, Microkernel, Operation, Picks, Sink};
-use indicial_compiler::graph::{ComputeType, Reduction, Scalar};
+use indicial_compiler::graph::{ComputeType, Range, Reduction, Scalar};
 
 /// The bytes of a strip in the microkernel's widest type.
 const STRIP_BYTES: usize = 2048;
@@ -55,6 +57,8 @@ enum Work {
     Constant(usize, Fill),
     /// Contiguous lanes are used where they lie.
     Load(usize),
+    /// In a recurrence they are copied, with this many bytes each, as an earlier result may overwrite them.
+    Copy(usize, usize),
     /// With the type of the offset.
     LoadMoved(usize, ComputeType),
     Widen(usize, Transfer),
@@ -70,6 +74,7 @@ enum Work {
 enum Finish {
     Store,
     Narrow(Transfer),
+    Steps(Steps),
     Reduce(Reduce),
     Search(Search),
     Scatter(Scatter),
@@ -92,12 +97,13 @@ impl Interpreted {
             microkernel.results[0],
             microkernel.results[microkernel.results.len() - 1],
         ]);
-        let (sink, reduction) = match microkernel.sink {
+        let (mut sink, reduction) = match microkernel.sink {
             Sink::Store => {
                 let narrow =
                     microkernel.narrowed.map(program::Transfer::Narrow).map(transfer::find);
                 (narrow.map_or(Finish::Store, Finish::Narrow), Reduction::Sum)
             }
+            Sink::Steps { .. } => (Finish::Steps(Steps::new(microkernel)), Reduction::Sum),
             Sink::ReduceLanes(reduction) | Sink::ReduceRows(reduction) if reduction.is_search() => {
                 let is_along_lanes = matches!(microkernel.sink, Sink::ReduceLanes(_));
                 (Finish::Search(reductions::search(reduction, ty, is_along_lanes)), reduction)
@@ -119,7 +125,8 @@ impl Interpreted {
         for (at, instruction) in microkernel.instructions.iter().enumerate() {
             instruction.arguments.iter().for_each(|&argument| last_use[argument] = at);
         }
-        results.iter().for_each(|&result| last_use[result] = usize::MAX);
+        let kept = microkernel.carried.iter().map(|carry| &carry.next).chain(&microkernel.results);
+        results.iter().chain(kept).for_each(|&result| last_use[result] = usize::MAX);
 
         // For each register, the last instruction that needs it.
         // Constants and splats outlive a strip.
@@ -133,6 +140,9 @@ impl Interpreted {
                 _ if factors.is_some() && at == microkernel.results[0] => Work::Nothing,
                 Operation::Constant(constant) => {
                     Work::Constant(constant, irregular::fill(instruction.ty))
+                }
+                Operation::Load(slot) if matches!(sink, Finish::Steps(_)) => {
+                    Work::Copy(slot, instruction.ty.bytes())
                 }
                 Operation::Load(slot) => Work::Load(slot),
                 Operation::LoadMoved(slot) => Work::LoadMoved(slot, argument_ty()),
@@ -161,6 +171,10 @@ impl Interpreted {
             }
             steps.push(Step { work, arguments: instruction.arguments.clone(), register });
         }
+        let mut registers = busy_until.len();
+        if let Finish::Steps(steps) = &mut sink {
+            registers = steps.take_registers(registers);
+        }
         let widest = microkernel
             .instructions
             .iter()
@@ -176,7 +190,7 @@ impl Interpreted {
             sink,
             ty,
             strip: STRIP_BYTES / widest,
-            registers: busy_until.len(),
+            registers,
             tile,
             identity: Scalar::number(ty, reduction.identity(ty)),
         }
@@ -194,6 +208,16 @@ impl Interpreted {
     ///
     /// As for `Compiled::run`.
     pub unsafe fn run(&self, slots: &[Slot], rows: usize, lanes: usize, context: Context<'_>) {
+        let steps = if let Finish::Steps(steps) = &self.sink { Some(steps) } else { None };
+        if steps.is_some() && lanes > self.strip {
+            // The registers carry one strip through all the rows.
+            return Range::new(0, lanes).chunks(self.strip).for_each(|strip| {
+                let moved: SmallVec<[_; 16]> =
+                    slots.iter().map(|slot| slot.moved(0, strip.start)).collect();
+                // SAFETY: the strip is inside the plane.
+                unsafe { self.run(&moved, rows, strip.len(), context) }
+            });
+        }
         let mut values: SmallVec<[*mut u8; 32]> = self
             .steps
             .iter()
@@ -204,6 +228,9 @@ impl Interpreted {
             for start in (0..lanes).step_by(self.strip) {
                 let count = longest.min(lanes - start);
                 for (at, step) in self.steps.iter().enumerate() {
+                    if row > 0 && steps.is_some_and(|steps| steps.carries(at)) {
+                        continue;
+                    }
                     let (to, argument) = (values[at], |n: usize| {
                         step.arguments
                             .get(n)
@@ -225,6 +252,9 @@ impl Interpreted {
                             }
                             Work::Nothing | Work::Constant(..) | Work::Splat(..) => {}
                             Work::Load(slot) => values[at] = slots[slot].moved(row, start).at,
+                            Work::Copy(slot, bytes) => {
+                                to.copy_from(slots[slot].moved(row, start).at, count * bytes)
+                            }
                             Work::LoadMoved(slot, ty) => {
                                 let bytes = read_integer(ty.element(), argument(0)) as i64;
                                 values[at] = slots[slot].moved(row, start).moved_by(bytes).at;
@@ -267,6 +297,9 @@ impl Interpreted {
                     match self.sink {
                         Finish::Store => std::ptr::copy(first, output.at, count * self.ty.bytes()),
                         Finish::Narrow(narrow) => narrow(words(first), output, 1, count),
+                        Finish::Steps(ref steps) => {
+                            steps.finish(&mut values, slots, [row, count], context.registers)
+                        }
                         Finish::Reduce(reduce) => reduce(output.at, first, second, count),
                         Finish::Search(search) => {
                             search([output.at, slots[1].moved(row, start).at], first, second, count)

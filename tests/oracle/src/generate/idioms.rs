@@ -10,14 +10,18 @@ use crate::dense::Dense;
 use crate::scalar::Scalar;
 use crate::tracked::Tracked;
 
+pub(super) type Idiom = (&'static str, &'static str, &'static [ElementType]);
+
 const SHORT: &[ElementType] = &[U8, I8, U16, I16];
-const REAL: &[ElementType] = &[F32, F32, F64, I32, I64, U8, I16];
-const ANY: &[ElementType] = &[F32, F32, F64, I32, U64, U8, Bf16, F16, ComplexF32, ComplexF64];
+pub(super) const REAL: &[ElementType] = &[F32, F32, F64, I32, I64, U8, I16];
+pub(super) const ANY: &[ElementType] =
+    &[F32, F32, F64, I32, U64, U8, Bf16, F16, ComplexF32, ComplexF64];
 
 /// Each block, the sizes of its operands, and its element types. `H` and `W` are sides and `D` is a
 /// depth, `N` is long, `S`, `T` and `U` are short, and `E` is few. `ids` holds positions on the first
-/// axis of `y`. `Q` is a divisor.
-const IDIOMS: [(&str, &str, &[ElementType]); 36] = [
+/// axis of `y`, and `start` holds ascending ones on the first axis of `ids`, or else of `y`. `Q` is a
+/// divisor, and `G` is one more than `H`.
+const IDIOMS: [Idiom; 36] = [
     // Windows, and their halos.
     ("<p = S, q = T> [i, j] = sum[p, q](x[clamp(i + p - 1), wrap(j + q - 1)])", "x HW", ANY),
     ("<p = S, q = T> [i, j] = 1 + max[p, q](x[2 * i + p, 2 * j + q])", "x HW", REAL),
@@ -83,7 +87,15 @@ const IDIOMS: [(&str, &str, &[ElementType]); 36] = [
 
 /// A block whose operands have about `points` elements.
 pub fn idiom(random: &mut Rng, points: usize) -> Program {
-    let (source, operands, elements) = IDIOMS[random.usize(..IDIOMS.len())];
+    let chosen = IDIOMS[random.usize(..IDIOMS.len())];
+    with_operands(random, points, chosen)
+}
+
+pub(super) fn with_operands(
+    random: &mut Rng,
+    points: usize,
+    (source, operands, elements): Idiom,
+) -> Program {
     let (element, side) = (elements[random.usize(..elements.len())], points.isqrt());
     let sizes = [
         ('H', side / 2..2 * side),
@@ -97,15 +109,22 @@ pub fn idiom(random: &mut Rng, points: usize) -> Program {
         ('Q', 1..256),
     ];
     let sizes = sizes.map(|(letter, range)| (letter, random.usize(range)));
-    let size = |letter: char| sizes.iter().find(|own| own.0 == letter).expect("it is listed").1;
-    let rows = operands.split("y ").nth(1).and_then(|rest| rest.chars().next()).map_or(0, size);
+    let listed = |letter: char| sizes.iter().find(|own| own.0 == letter).expect("it is listed").1;
+    let size = |letter: char| if letter == 'G' { listed('H') + 1 } else { listed(letter) };
+    let first_axis =
+        |name: &str| operands.split(name).nth(1).and_then(|rest| rest.chars().next()).map(size);
+    let (rows, entries) =
+        (first_axis("y ").unwrap_or(0), first_axis("ids ").or(first_axis("y ")).unwrap_or(0));
     // Only an `if` round the whole product is sure to hide an infinity.
-    let is_spoilt = source.contains("sum[k](if") && matches!(element, F32 | F64) && random.bool();
+    let is_spoilt = (source.contains("sum[k](if") || source.starts_with("[i, j] = sum[k in"))
+        && matches!(element, F32 | F64)
+        && random.bool();
     let operands = operands.split(',').map(|operand| {
         let (name, letters) = operand.split_once(' ').expect("it has a name and sizes");
         let shape: Vec<_> = letters.chars().map(size).collect();
         let (element, range) = match element.integer_range() {
             _ if name == "ids" => ([I64, I32, Usize][random.usize(..3)], 0..=rows as i128 - 1),
+            _ if name == "start" => ([I64, I32, Usize][random.usize(..3)], 0..=entries as i128),
             Some((least, most)) => (element, least..=most),
             None => (element, -2..=2),
         };
@@ -116,7 +135,9 @@ pub fn idiom(random: &mut Rng, points: usize) -> Program {
             [whole, _] => Scalar::Integer(whole).cast(element),
         };
         let mut values: Vec<_> = (0..shape.iter().product()).map(|n: usize| value(n)).collect();
-        if is_spoilt && name != "m" {
+        if name == "start" {
+            values.sort_by_key(|value| value.integer());
+        } else if is_spoilt && name != "m" {
             let at = random.usize(..values.len());
             values[at] = Scalar::Float(f64::INFINITY);
         }

@@ -4,6 +4,8 @@
 //! are given only exact arguments, so rounding never decides a branch.
 
 mod bits;
+mod control;
+mod control_idioms;
 mod expressions;
 mod idioms;
 mod pairwise;
@@ -15,6 +17,7 @@ mod sums;
 use fastrand::Rng;
 use indicial::ElementType::{self, *};
 
+pub use self::control_idioms::control_idiom;
 pub use self::idioms::idiom;
 pub use self::pairwise::pairwise;
 pub use self::statements::{all_positions, loss, program};
@@ -72,8 +75,18 @@ struct Generator<'a> {
     indices: Vec<(char, usize)>,
     operands: Vec<Operand>,
     named: Vec<Named>,
+    /// How many have been made, of which those of closed loops are no longer named.
+    locals: usize,
     /// The indices that are on the left or bound further out.
     bound: Vec<char>,
+    /// Whether it writes ranges and loops.
+    has_control: bool,
+    /// The indices of the open loops, with their sizes.
+    steps: Vec<(char, usize)>,
+    /// The indices in scope that have a range, or that one depends on.
+    ranged: Vec<char>,
+    /// Those along which a form further out takes whole lines.
+    lines: Vec<char>,
     /// Whether ids and divisors may be bad.
     may_fault: bool,
     /// Whether the only floats are `f64`, with data in general position, for finite differences.
@@ -89,7 +102,26 @@ fn term(text: String, tracked: Tracked) -> Term {
     Term { text, tracked }
 }
 
-impl Generator<'_> {
+impl<'a> Generator<'a> {
+    fn new(random: &'a mut Rng, indices: Vec<(char, usize)>, is_smooth: bool) -> Self {
+        let (operands, named, bound, steps, ranged, lines) = Default::default();
+        let (locals, has_control, may_fault) = Default::default();
+        Self {
+            random,
+            indices,
+            operands,
+            named,
+            locals,
+            bound,
+            has_control,
+            steps,
+            ranged,
+            lines,
+            may_fault,
+            is_smooth,
+        }
+    }
+
     fn pick<T: Copy>(&mut self, options: &[T]) -> T {
         options[self.random.usize(..options.len())]
     }
@@ -105,7 +137,17 @@ impl Generator<'_> {
         if self.chance(0.6) { self.pick(&[F32, F32, F64]) } else { self.pick(&ElementType::ALL) }
     }
 
+    fn new_name(&mut self) -> String {
+        self.locals += 1;
+        format!("t{}", self.locals)
+    }
+
     fn size(&self, index: char) -> usize {
-        self.indices.iter().find(|known| known.0 == index).expect("it is declared").1
+        self.indices
+            .iter()
+            .chain(&self.steps)
+            .find(|known| known.0 == index)
+            .expect("it is declared")
+            .1
     }
 }

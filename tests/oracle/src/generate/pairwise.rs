@@ -46,9 +46,7 @@ pub fn pairwise(random: &mut Rng, points: usize) -> Program {
     let (heads, depth) = (random.usize(1..=4), random.usize(2..=5));
     let most = (points / heads).isqrt().max(8);
     let [rows, columns] = [0, 1].map(|_| random.usize(most / 2..=most));
-    let (indices, operands, named, bound) = Default::default();
-    let mut generator =
-        Generator { random, indices, operands, named, bound, may_fault: false, is_smooth: true };
+    let mut generator = Generator::new(random, Vec::new(), true);
     for length in [rows, columns, rows, columns] {
         generator.operand(F64, vec![heads, length, depth], 0..1);
     }

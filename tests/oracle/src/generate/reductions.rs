@@ -19,6 +19,9 @@ impl Generator<'_> {
 
     pub fn reducer(&mut self, element: ElementType, free: &[char], depth: usize) -> Option<Term> {
         let index = self.unused(free)?;
+        if self.has_control && self.chance(0.7) {
+            return Some(self.ranged_reducer(element, free, index, depth));
+        }
         let (inner, size) = ([free, &[index]].concat(), self.size(index));
         if element == I64 && size > 0 && self.chance(0.7) {
             let searched = self.pick(&[F32, F64, I32, U64, F16]);
@@ -79,6 +82,8 @@ impl Generator<'_> {
         if self.chance(0.3) {
             over.extend(self.unused(&[free, &over].concat()));
         }
+        let header: Vec<_> =
+            over.iter().map(|&own| self.perhaps_ranged(own, free, false)).collect();
         let count = self.pick(&[2, 2, 2, 3, 4]);
         let owners: Vec<usize> = free
             .iter()
@@ -109,7 +114,7 @@ impl Generator<'_> {
             a.tracked.error + b.tracked.error,
             1,
         );
-        let over = over.iter().map(char::to_string).collect::<Vec<_>>().join(", ");
+        let over = header.join(", ");
         Some(match self.random.usize(..6) {
             0 => term(
                 format!("sum[{over}](square({} - {}))", a.text, b.text),
@@ -131,6 +136,23 @@ impl Generator<'_> {
     /// A form that keeps its index.
     pub fn along(&mut self, element: ElementType, free: &[char], depth: usize) -> Option<Term> {
         let index = (!free.is_empty()).then(|| self.pick(free))?;
+        if self.ranged.contains(&index) || self.steps.iter().any(|step| step.0 == index) {
+            return None;
+        }
+        let outer = self.lines.len();
+        self.lines.push(index);
+        let made = self.along_index(element, free, index, depth);
+        self.lines.truncate(outer);
+        made
+    }
+
+    fn along_index(
+        &mut self,
+        element: ElementType,
+        free: &[char],
+        index: char,
+        depth: usize,
+    ) -> Option<Term> {
         let size = self.size(index);
         match self.random.usize(..8) {
             0 => Some(self.cat(element, free, index, depth)),
@@ -169,6 +191,7 @@ impl Generator<'_> {
                 ))
             }
             _ if Class::Float.contains(element) => {
+                let header = self.perhaps_ranged(index, free, true);
                 let Term { text, tracked } = self.expression(element, free, depth);
                 let inexact = |bound: f64| {
                     rounded(
@@ -181,6 +204,9 @@ impl Generator<'_> {
                 };
                 let other = self.pick(free);
                 Some(match self.random.usize(..4) {
+                    _ if header.len() > 1 => {
+                        term(format!("softmax[{header}]({text})"), inexact(1.0))
+                    }
                     0 => term(
                         format!("log_softmax[{index}]({text})"),
                         inexact(2.0 * tracked.bound + 16.0),

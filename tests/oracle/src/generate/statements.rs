@@ -17,7 +17,7 @@ const SIZES: [usize; 26] = [
 fn opening(
     random: &mut Rng,
     points: usize,
-    is_smooth: bool,
+    [is_smooth, has_control]: [bool; 2],
 ) -> (Generator<'_>, Vec<String>, ElementType) {
     let names = &['i', 'j', 'k', 'l', 'm'][..random.usize(1..=5).max(random.usize(1..=4))];
     let mut room = points;
@@ -33,22 +33,23 @@ fn opening(
         room /= size.max(1);
         indices.push((name, size));
     }
-    let header: Vec<String> =
-        indices.iter().map(|(name, size)| format!("{name} = {size}")).collect();
-    let mut generator = Generator {
-        may_fault: !is_smooth && random.u8(..10) == 0,
-        is_smooth,
-        random,
-        indices,
-        operands: Vec::new(),
-        named: Vec::new(),
-        bound: Vec::new(),
+    let steps = if has_control {
+        vec![('s', random.usize(..6)), ('t', random.usize(1..4))]
+    } else {
+        Vec::new()
     };
+    let header: Vec<String> =
+        indices.iter().chain(&steps).map(|(name, size)| format!("{name} = {size}")).collect();
+    let may_fault = !is_smooth && random.u8(..10) == 0;
+    let mut generator =
+        Generator { may_fault, has_control, ..Generator::new(random, indices, is_smooth) };
     let usual = if is_smooth { ElementType::F64 } else { generator.element() };
     let mut lines = vec![format!("<{}>", header.join(", "))];
     for _ in 0..generator.random.usize(..5) {
         let element = if generator.chance(0.8) { usual } else { generator.element() };
-        lines.push(if generator.chance(0.6) {
+        lines.push(if has_control && generator.chance(0.5) {
+            generator.repetition(element, &steps)
+        } else if generator.chance(0.6) {
             generator.local(element)
         } else {
             generator.write(element)
@@ -58,8 +59,8 @@ fn opening(
 }
 
 /// A block that ends with `let loss = ..;`, in which every earlier `f64` tensor has a part.
-pub fn loss(random: &mut Rng, points: usize) -> Program {
-    let (mut generator, mut lines, element) = opening(random, points, true);
+pub fn loss(random: &mut Rng, points: usize, has_control: bool) -> Program {
+    let (mut generator, mut lines, element) = opening(random, points, [true, has_control]);
     lines.push(generator.local(element));
     let parts = generator.named.clone().into_iter().filter(|named| named.element == element);
     let parts: Vec<_> = parts
@@ -79,8 +80,8 @@ pub fn all_positions(rank: usize) -> String {
     format!("[{}]", (0..rank).map(|axis| format!("a{axis}")).collect::<Vec<_>>().join(", "))
 }
 
-pub fn program(random: &mut Rng, points: usize) -> Program {
-    let (mut generator, mut lines, usual) = opening(random, points, false);
+pub fn program(random: &mut Rng, points: usize, has_control: bool) -> Program {
+    let (mut generator, mut lines, usual) = opening(random, points, [false, has_control]);
     let locals: Vec<Named> =
         generator.named.iter().filter(|named| named.name.starts_with('t')).cloned().collect();
     let results = if !locals.is_empty() && generator.chance(0.3) {
@@ -101,7 +102,7 @@ pub fn program(random: &mut Rng, points: usize) -> Program {
 }
 
 impl Generator<'_> {
-    fn left(&mut self) -> Vec<char> {
+    pub(super) fn left(&mut self) -> Vec<char> {
         let all: Vec<char> = self.indices.iter().map(|index| index.0).collect();
         let mut left = self.some_of(&all);
         if left.len() == all.len() && self.chance(0.6) {
@@ -120,24 +121,26 @@ impl Generator<'_> {
             axes.push(if let [outer, inner] = merged {
                 format!("({outer}, {inner})")
             } else {
-                merged[0].to_string()
+                let outer = self.and_steps(&left[..left.len() - rest.len()]);
+                self.perhaps_ranged(merged[0], &outer, true)
             });
             shape.push(merged.iter().map(|&index| self.size(index)).product());
             rest = later;
         }
         let depth = self.random.usize(..4);
-        let value = self.expression(element, &left, depth);
+        let value = self.expression(element, &self.and_steps(&left), depth);
+        self.ranged.clear();
         (format!("[{}] = {}", axes.join(", "), value.text), shape, value.tracked)
     }
 
-    fn local(&mut self, element: ElementType) -> String {
+    pub(super) fn local(&mut self, element: ElementType) -> String {
         let (definition, shape, tracked) = self.definition(element);
-        let (name, is_writable) = (format!("t{}", self.named.len()), self.chance(0.25));
+        let (name, is_writable) = (self.new_name(), self.chance(0.25));
         self.named.push(Named { name: name.clone(), element, shape, tracked, is_writable });
         format!("let {}{name}{definition};", if is_writable { "mut " } else { "" })
     }
 
-    fn write(&mut self, element: ElementType) -> String {
+    pub(super) fn write(&mut self, element: ElementType) -> String {
         let operator = match element {
             ElementType::Bool => "=",
             _ if Class::Ordered.contains(element) && self.chance(0.2) => {
@@ -148,7 +151,11 @@ impl Generator<'_> {
             }
             _ => self.pick(&["=", "+=", "-="]),
         };
-        let (target, positions) = self.target(element, operator != "=");
+        let is_bounded =
+            !self.steps.is_empty() && !self.is_smooth && Class::Fractional.contains(element);
+        let operator = if is_bounded && !operator.starts_with('m') { "=" } else { operator };
+        let (target, mut positions) = self.target(element, operator != "=");
+        self.range_some(&mut positions);
         let text = format!("{}[{}]", self.named[target].name, positions.join(", "));
         let words: Vec<&str> = text.split(|symbol: char| !symbol.is_alphanumeric()).collect();
         let left: Vec<char> = self
@@ -159,7 +166,8 @@ impl Generator<'_> {
             .collect();
         let depth = self.random.usize(..3);
         let given = if operator != "=" && self.chance(0.2) { element.real() } else { element };
-        let mut value = self.expression(given, &left, depth);
+        let mut value = self.settled(given, &self.and_steps(&left), depth);
+        self.ranged.clear();
         if ["*=", "/="].contains(&operator) && element == ElementType::F64 {
             value.text = near_one(&value.text);
         } else if operator == "/=" && !self.may_fault {
@@ -179,6 +187,9 @@ impl Generator<'_> {
     /// An earlier tensor or a new operand, and positions in it.
     fn target(&mut self, element: ElementType, may_overlap: bool) -> (usize, Vec<String>) {
         let mut left = self.left();
+        if !self.steps.is_empty() && self.chance(0.6) {
+            left = self.and_steps(&left);
+        }
         let earlier: Vec<usize> = (0..self.named.len())
             .filter(|&n| self.named[n].is_writable && self.named[n].element == element)
             .collect();

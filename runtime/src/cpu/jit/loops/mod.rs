@@ -4,6 +4,8 @@
 //! A reduction along the lanes takes several rows at once if they stream from memory, which serves
 //! several streams faster than one, or if they share a load.
 
+mod steps;
+
 use std::mem::offset_of;
 
 use rustc_hash::FxHashMap;
@@ -41,7 +43,11 @@ impl Loops {
     /// [`SCATTERED_OFFSETS`] bytes after them.
     pub fn new(microkernel: &Microkernel) -> Option<Self> {
         let target = Target::of(microkernel).filter(|_| !microkernel.is_gemm)?;
-        let most = if matches!(microkernel.sink, Sink::ReduceRows(_)) { 8 } else { 4 };
+        let most = match microkernel.sink {
+            Sink::Steps { is_scalar: true } => 1,
+            Sink::ReduceRows(_) | Sink::Steps { .. } => 8,
+            _ => 4,
+        };
         [8, 4, 2, 1]
             .into_iter()
             .filter(|&copies| copies <= most)
@@ -123,6 +129,11 @@ impl<'a> Writer<'a> {
                 (self.rows_at_once, self.copies) = (1, copies);
                 self.over_rows(|this| this.reduce_lanes(reduction))?;
             }
+            Sink::Steps { is_scalar: true } => {
+                self.code.scalar(Set, LANE, 0);
+                self.take_steps(1, false)?;
+            }
+            Sink::Steps { .. } => self.over_lanes(Self::take_steps)?,
             _ => self.over_rows(|this| this.over_lanes(Self::store))?,
         }
         self.code.finish()
@@ -213,7 +224,12 @@ impl<'a> Writer<'a> {
             }) => ty.bytes(),
             Some(Instruction { operation: Operation::LoadShort(_, short), .. }) => short.bytes(),
             Some(_) => 0,
-            None => microkernel.narrowed.map_or(microkernel.ty().bytes(), |short| short.bytes()),
+            None => {
+                let result = microkernel.results.get(slot).unwrap_or(&microkernel.results[0]);
+                microkernel
+                    .narrowed
+                    .map_or(microkernel.instructions[*result].ty.bytes(), |short| short.bytes())
+            }
         }
     }
 
@@ -227,11 +243,13 @@ impl<'a> Writer<'a> {
     }
 
     /// The microkernel's values in one of the rows, given those of the first unless it is the first.
+    /// Those that a recurrence has `carried` are not loaded.
     fn values<'s>(
         &self,
         section: &'s Section,
         row: usize,
         first_row: &[Parts<'s>],
+        carried: &[(Operation, Parts<'s>)],
     ) -> Option<Vec<Parts<'s>>> {
         let Microkernel { instructions, streamed, shared, .. } = self.microkernel;
         let is_marked =
@@ -247,6 +265,9 @@ impl<'a> Writer<'a> {
         let mut windows = FxHashMap::default();
         let values =
             lower::values(self.microkernel, |&Instruction { operation, ty, .. }, offsets| {
+                if let Some((_, held)) = carried.iter().find(|own| own.0 == operation) {
+                    return Some(held.clone());
+                }
                 Some(match operation {
                     Operation::Constant(constant) => {
                         section.splat(Address::of_constant(constant), ty)
@@ -305,14 +326,18 @@ impl<'a> Writer<'a> {
         let section = self.code.target.section();
         section.is_tail.set(is_tail);
         record(self, &section)?;
-        let has_totals = self.microkernel.sink.reduction().is_some();
-        let pinned = if has_totals { self.accumulator(self.rows_at_once, 0) } else { 0 };
-        self.code.section(&section.unrolled(copies, false), pinned)
+        let pinned = match self.microkernel.sink.reduction() {
+            Some(_) => self.accumulator(self.rows_at_once, 0),
+            None => self.carried_register(self.microkernel.carried.len(), 0)?,
+        };
+        // A splat that was loaded again after a step's store could have changed.
+        let shares = self.microkernel.sink == Sink::Steps { is_scalar: true };
+        self.code.section(&section.unrolled(copies, shares), pinned)
     }
 
     fn store(&mut self, copies: usize, is_tail: bool) -> Option<()> {
         self.write(copies, is_tail, |this, section| {
-            let values = this.values(section, 0, &[])?;
+            let values = this.values(section, 0, &[], &[])?;
             let (at, result) =
                 (this.address(0, 0, this.unit(0)), &values[this.microkernel.results[0]]);
             match this.microkernel.narrowed {
@@ -381,7 +406,7 @@ impl<'a> Writer<'a> {
             let mut first_row = Vec::new();
             for row in 0..this.rows_at_once {
                 let (values, total) =
-                    (this.values(section, row, &first_row)?, this.total(section, row, 0));
+                    (this.values(section, row, &first_row, &[])?, this.total(section, row, 0));
                 let mut next = lower::accumulate(this.microkernel, &total, &values)?;
                 for (next, total) in next.iter_mut().zip(total).filter(|_| is_tail) {
                     *next = Value::select(section.tail(), *next, total);

@@ -1,5 +1,7 @@
 //! The oracle: evaluates the IR one element at a time, as the language defines it.
 
+mod control;
+
 use std::cmp::Ordering;
 use std::collections::HashMap;
 
@@ -23,11 +25,11 @@ struct Interpreter<'a> {
     sizes: Vec<Extent>,
     free: Vec<Vec<IndexId>>,
     /// The current value of each index.
-    at: Vec<usize>,
-    /// Each version so far; the steps of built-ins are evaluated where they are read instead.
+    at: Vec<i128>,
+    /// Under each first version, the latest. The steps of built-ins are evaluated where they are read instead.
     tensors: Vec<Option<Dense>>,
     /// The value of each reducer at each tuple of its free indices, and the line of each scan.
-    known: HashMap<(NodeId, Vec<usize>), Vec<Scalar>>,
+    known: HashMap<(NodeId, Vec<i128>), Vec<Scalar>>,
 }
 
 /// None if the operands break one of the block's rules.
@@ -43,7 +45,7 @@ pub fn sizes(block: &Block, operands: &[Dense]) -> Option<Vec<Extent>> {
 pub fn run(
     block: &Block,
     types: &[ElementType],
-    mut operands: Vec<Dense>,
+    operands: Vec<Dense>,
     rounding: Rounding,
 ) -> Outcome {
     let sizes = sizes(block, &operands).expect("the generator makes sizes that agree");
@@ -54,42 +56,31 @@ pub fn run(
         sizes,
         free: block.free_indices(),
         at: vec![0; block.indices.len()],
-        tensors: Vec::new(),
+        tensors: block
+            .tensors
+            .iter()
+            .map(|own| match own {
+                Tensor::Operand(operand) => Some(operands[*operand].clone()),
+                _ => None,
+            })
+            .collect(),
         known: HashMap::new(),
     };
-    // For each version, the operand that it is a version of.
-    let mut owners: Vec<Option<usize>> = Vec::new();
-    for tensor in &block.tensors {
-        let (version, owner) = match tensor {
-            Tensor::Operand(operand) => (Ok(Some(operands[*operand].clone())), Some(*operand)),
-            Tensor::Local { step: true, .. } => (Ok(None), None),
-            Tensor::Local { axes, body, .. } => (interpreter.local(axes, *body).map(Some), None),
-            Tensor::Update(update) => {
-                (interpreter.update(update).map(Some), owners[update.base.get()])
-            }
-        };
-        match version {
-            Ok(version) => interpreter.tensors.push(version),
-            Err(fault) => return Outcome { operands, results: Err(fault) },
+    let outcome = interpreter.items(&block.items(block.ids()));
+    let mut operands = operands;
+    for id in block.ids() {
+        if let Tensor::Operand(operand) = *block.tensor(id) {
+            operands[operand] = interpreter.dense(id).clone();
         }
-        if let Some(owner) = owner {
-            operands[owner] = interpreter.dense(TensorId::new(owners.len())).clone();
-        }
-        owners.push(owner);
     }
-    Outcome {
-        operands,
-        results: Ok(block
-            .results
-            .iter()
-            .map(|&result| interpreter.dense(result).clone())
-            .collect()),
-    }
+    let results =
+        outcome.map(|()| block.results.iter().map(|&id| interpreter.dense(id).clone()).collect());
+    Outcome { operands, results }
 }
 
 impl Interpreter<'_> {
     fn dense(&self, tensor: TensorId) -> &Dense {
-        self.tensors[tensor.get()].as_ref().expect("it is not a step")
+        self.tensors[self.block.origin(tensor).get()].as_ref().expect("it is not a step")
     }
 
     fn number(&self, size: SizeId) -> i128 {
@@ -107,34 +98,41 @@ impl Interpreter<'_> {
         self.types[self.block.node(node).ty.get()]
     }
 
-    /// `visit` at each tuple of `indices`, in row-major order.
-    fn each<T>(
-        &mut self,
-        indices: &[IndexId],
-        mut visit: impl FnMut(&mut Self) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        let outer: Vec<_> = indices.iter().map(|index| self.at[index.get()]).collect();
-        let all = (0..indices.iter().map(|&index| self.size(index)).product()).map(
-            |mut number: usize| {
-                for &index in indices.iter().rev() {
-                    (self.at[index.get()], number) =
-                        (number % self.size(index), number / self.size(index));
-                }
-                visit(self)
-            },
-        );
-        let all = all.collect();
-        indices.iter().zip(outer).for_each(|(index, value)| self.at[index.get()] = value);
-        all
+    fn statement(&mut self, id: TensorId) -> Result<()> {
+        self.known.clear();
+        self.tensors[self.block.origin(id).get()] = Some(match self.block.tensor(id) {
+            Tensor::Local { axes, body, step: false, .. } => self.local(axes, *body)?,
+            Tensor::Update(update) => self.update(update)?,
+            _ => return Ok(()),
+        });
+        Ok(())
     }
 
     fn local(&mut self, axes: &[Vec<IndexId>], body: NodeId) -> Result<Dense> {
-        let shape =
+        let shape: Vec<usize> =
             axes.iter().map(|axis| axis.iter().map(|&index| self.size(index)).product()).collect();
-        Ok(Dense {
-            element: self.element(body),
-            shape,
-            values: self.each(&axes.concat(), |this| this.value(body))?,
+        let (element, indices) = (self.element(body), axes.concat());
+        let mut values = vec![Scalar::Integer(0).cast(element); shape.iter().product()];
+        self.each(&indices, |this| {
+            let at = indices
+                .iter()
+                .fold(0, |outer, &own| outer * this.size(own) + this.at[own.get()] as usize);
+            this.value(body).map(|value| values[at] = value)
+        })?;
+        Ok(Dense { element, shape, values })
+    }
+
+    fn coordinate(&mut self, coordinate: Coordinate) -> Result<i128> {
+        Ok(match coordinate {
+            Coordinate::Gathered(node) => self.value(node)?.integer(),
+            Coordinate::Affine(affine) => {
+                let affine = &self.block.affines[affine.get()];
+                let terms = affine
+                    .terms
+                    .iter()
+                    .map(|&(index, step)| self.number(step) * self.at[index.get()]);
+                terms.sum::<i128>() + self.number(affine.offset)
+            }
         })
     }
 
@@ -163,18 +161,7 @@ impl Interpreter<'_> {
     fn offset(&mut self, shape: &[usize], positions: &[Position]) -> Result<Option<usize>> {
         let mut offset = Some(0);
         for (position, &length) in positions.iter().zip(shape) {
-            let written = match position.coordinate {
-                Coordinate::Gathered(node) => self.value(node)?.integer(),
-                Coordinate::Affine(affine) => {
-                    let affine = &self.block.affines[affine.get()];
-                    affine
-                        .terms
-                        .iter()
-                        .map(|&(index, step)| self.number(step) * self.at[index.get()] as i128)
-                        .sum::<i128>()
-                        + self.number(affine.offset)
-                }
-            };
+            let written = self.coordinate(position.coordinate)?;
             let last = length as i128 - 1;
             let at = match position.edge.filter(|_| length > 0) {
                 None => written,
@@ -200,7 +187,7 @@ impl Interpreter<'_> {
                 ElementType::F32 | ElementType::ComplexF32 => Scalar::Float((*single).into()),
                 _ => Scalar::Float(*double),
             },
-            Op::Index(index) => Scalar::Integer(self.at[index.get()] as i128),
+            Op::Index(index) => Scalar::Integer(self.at[index.get()]),
             Op::Len(index) => Scalar::Integer(self.size(*index) as i128),
             Op::Map(function @ (Function::And | Function::Or), sides) => {
                 let left = self.value(sides[0])?;
@@ -237,11 +224,11 @@ impl Interpreter<'_> {
                 self.remembered(node, Some(*along), |this| this.recurrence(*along, *factor, *term))?
             }
             Op::Argtop { over, along, body } => self.remembered(node, Some(*along), |this| {
-                let line = this.each(&[*over], |this| this.value(*body))?;
+                let line = this.line(*over, |this| this.value(*body))?;
                 Ok(positions_by(line.len(), |a, b| line[b].order(line[a])))
             })?,
             Op::Cat { along, parts } => {
-                let mut within = self.at[along.get()];
+                let mut within = self.at[along.get()] as usize;
                 let part = parts
                     .iter()
                     .find(|part| {
@@ -251,8 +238,15 @@ impl Interpreter<'_> {
                             .is_none()
                     })
                     .expect("the parts cover the index");
-                self.at[part.index.get()] = within;
+                self.at[part.index.get()] = within as i128;
                 self.value(part.body)?
+            }
+            Op::At { index, at, body, fill } => {
+                let (range, value) = (self.range(*index)?, self.at[at.get()]);
+                let outer = std::mem::replace(&mut self.at[index.get()], value);
+                let value = self.value(if range.contains(&value) { *body } else { *fill });
+                self.at[index.get()] = outer;
+                value?
             }
         };
         Ok(value.cast(self.element(node)))
@@ -266,12 +260,15 @@ impl Interpreter<'_> {
     ) -> Result<Scalar> {
         if let Tensor::Local { axes, body, step: true, .. } = self.block.tensor(tensor) {
             // A step is read at its own indices, or along one of them in some order.
+            if !self.is_visited(&axes.concat())? {
+                return Ok(Scalar::Integer(0));
+            }
             let mut gathered = axes.iter().zip(positions);
             let Some((axis, at)) = gathered.find_map(|(axis, at)| Some((axis, at.gathered()?)))
             else {
                 return self.value(*body);
             };
-            let at = self.value(at)?.integer() as usize;
+            let at = self.value(at)?.integer();
             let outer = std::mem::replace(&mut self.at[axis[0].get()], at);
             let value = self.value(*body);
             self.at[axis[0].get()] = outer;
@@ -298,11 +295,17 @@ impl Interpreter<'_> {
             let line = line(self)?;
             self.known.insert(key.clone(), line);
         }
-        Ok(self.known[&key][along.map_or(0, |index| self.at[index.get()])])
+        Ok(self.known[&key][along.map_or(0, |index| self.at[index.get()] as usize)])
     }
 
     fn reduce(&mut self, reducer: Reducer, over: &[IndexId], body: NodeId) -> Result<Scalar> {
         let (terms, element) = (self.each(over, |this| this.value(body))?, self.element(body));
+        if terms.is_empty()
+            && over.iter().any(|index| self.block.indices[index.get()].needs_a_term.is_some())
+        {
+            return Err("a range is empty".to_owned());
+        }
+        let first = self.range(over[0])?.start;
         let fold = |function, start: f64| {
             let mut total = Total::new(Scalar::Float(start).cast(element), element, Rounding::Once);
             terms.iter().try_for_each(|&term| total.apply(function, term)).map(|()| total.value())
@@ -325,17 +328,18 @@ impl Interpreter<'_> {
                     fold(Function::Min, f64::INFINITY)
                 }?;
                 Ok(Scalar::Integer(
-                    terms
-                        .iter()
-                        .position(|&term| term == extreme || term.is_nan())
-                        .expect("it is not empty") as i128,
+                    first
+                        + terms
+                            .iter()
+                            .position(|&term| term == extreme || term.is_nan())
+                            .expect("it is not empty") as i128,
                 ))
             }
         }
     }
 
     fn scan(&mut self, scan: Scan, along: IndexId, body: NodeId) -> Result<Vec<Scalar>> {
-        let mut line = self.each(&[along], |this| this.value(body))?;
+        let mut line = self.line(along, |this| this.value(body))?;
         let function = match scan {
             Scan::Cumsum => Function::Add,
             Scan::Cumprod => Function::Mul,
@@ -353,7 +357,7 @@ impl Interpreter<'_> {
 
     fn recurrence(&mut self, along: IndexId, factor: NodeId, term: NodeId) -> Result<Vec<Scalar>> {
         let mut state = 0.0;
-        self.each(&[along], |this| {
+        self.line(along, |this| {
             let [factor, term] =
                 [this.value(factor)?, this.value(term)?].map(|own| own.complex().re);
             state = term + if factor == 0.0 || state == 0.0 { 0.0 } else { factor * state };
