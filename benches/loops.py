@@ -94,7 +94,13 @@ def filtered(xp: Any, x: Array) -> Array:
 
 def state_space(inputs: Inputs) -> list[Array]:
     x, step = inputs.normal(4, 512, 512), inputs.positive(4, 512, 512) / 16
-    return [x, step, -inputs.positive(512, 16), inputs.normal(4, 512, 16), inputs.normal(4, 512, 16)]
+    return [
+        x,
+        step,
+        -inputs.positive(512, 16),
+        inputs.normal(4, 512, 16),
+        inputs.normal(4, 512, 16),
+    ]
 
 
 def selective_scan(xp: Any, x: Array, steps: Array, a: Array, p: Array, q: Array) -> Array:
@@ -163,16 +169,23 @@ def used_lengths(length: int) -> Array:
 
 
 def attention(xp: Any, q: Array, k: Array, v: Array, **options: Any) -> Array:
-    return xp.nn.functional.scaled_dot_product_attention(q[None], k[None], v[None], scale=1 / 8, **options)[0]
+    return xp.nn.functional.scaled_dot_product_attention(
+        q[None], k[None], v[None], scale=1 / 8, **options
+    )[0]
 
 
 def window_attention(xp: Any, q: Array, k: Array, v: Array) -> Array:
     """One call for each block of queries, on just the keys that those reach."""
     parts, at = [], xp.arange(q.shape[1])
     for first in range(0, len(at), WINDOW // 2):
-        rows, keys = slice(first, first + WINDOW // 2), slice(max(first - WINDOW, 0), first + WINDOW // 2)
+        rows, keys = (
+            slice(first, first + WINDOW // 2),
+            slice(max(first - WINDOW, 0), first + WINDOW // 2),
+        )
         gap = at[rows, None] - at[keys]
-        parts.append(attention(xp, q[:, rows], k[:, keys], v[:, keys], attn_mask=(gap >= 0) & (gap < WINDOW)))
+        parts.append(
+            attention(xp, q[:, rows], k[:, keys], v[:, keys], attn_mask=(gap >= 0) & (gap < WINDOW))
+        )
     return xp.cat(parts, 1)
 
 
@@ -209,15 +222,21 @@ def recurrent(cell: str, learns: bool, xp: Any, x: Array, *weights: Array) -> Ar
         return xp.autograd.grad(outputs.square().sum(), [x, *parameters])[2] if learns else outputs
 
 
-def with_numba(inputs: Callable[[Inputs], list[Array]], kernel: Kernel, **own: Kernel) -> Application:
+def with_numba(
+    inputs: Callable[[Inputs], list[Array]], kernel: Kernel, **own: Kernel
+) -> Application:
     return Application(inputs, kernel, {"numba": compiled(kernel.__name__), **own})
 
 
 SPARSE = {"numpy": scipy_product, "torch": torch_product}
 
 LOOPS = {
-    "csr_vector": Application(lambda i: sparse(i, 100_000), None, SPARSE | {"numba": compiled("csr_vector")}),
-    "csr_matrix": Application(lambda i: sparse(i, 20_000, 64), None, SPARSE | {"numba": compiled("csr_matrix")}),
+    "csr_vector": Application(
+        lambda i: sparse(i, 100_000), None, SPARSE | {"numba": compiled("csr_vector")}
+    ),
+    "csr_matrix": Application(
+        lambda i: sparse(i, 20_000, 64), None, SPARSE | {"numba": compiled("csr_matrix")}
+    ),
     "tridiagonal": with_numba(systems, tridiagonal),
     "biquad": with_numba(lambda i: [i.normal(256, 8192)], biquad, numpy=filtered),
     "selective_scan": with_numba(state_space, selective_scan),
@@ -228,7 +247,9 @@ LOOPS = {
     "forward": with_numba(markov, forward),
     "dense_attention": Application(heads, None, {"torch": attention}),
     "window_attention": Application(heads, None, {"torch": window_attention}),
-    "ragged_attention": Application(lambda i: [*heads(i), used_lengths(i.size(2048))], None, {"torch": ragged_attention}),
+    "ragged_attention": Application(
+        lambda i: [*heads(i), used_lengths(i.size(2048))], None, {"torch": ragged_attention}
+    ),
     **{
         f"{cell}_{batch}" + "_gradients" * learns: Application(
             partial(layer, gates, batch), None, {"torch": partial(recurrent, cell, learns)}
@@ -237,5 +258,7 @@ LOOPS = {
         for learns in (False, True)
         for batch in (1, 32)
     },
-    "scalar_recurrence": Application(lambda i: [i.normal(1_000_000)], None, {"numba": compiled("scalar_recurrence")}),
+    "scalar_recurrence": Application(
+        lambda i: [i.normal(1_000_000)], None, {"numba": compiled("scalar_recurrence")}
+    ),
 }

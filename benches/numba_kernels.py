@@ -126,7 +126,11 @@ def floyd_warshall(x: Array) -> Array:
 def viterbi(a: Array, e: Array) -> Array:
     path = np.empty(e.shape[:2], np.int64)
     for b in prange(len(e)):
-        score, best, back = np.zeros(len(a), f32), np.empty(len(a), f32), np.zeros(e.shape[1:], np.int32)
+        score, best, back = (
+            np.zeros(len(a), f32),
+            np.empty(len(a), f32),
+            np.zeros(e.shape[1:], np.int32),
+        )
         for t in range(len(back)):
             best[:] = -1e30
             for i in range(len(a)):

@@ -7,7 +7,14 @@ import statistics
 Figures = dict[str, dict[str, float]]
 Table = list[list[str]]
 
-PEER_NAMES = {"numpy": "NumPy", "torch": "PyTorch", "inductor": "torch.compile", "jax": "JAX", "numba": "Numba", "rust": "Rust"}
+PEER_NAMES = {
+    "numpy": "NumPy",
+    "torch": "PyTorch",
+    "inductor": "torch.compile",
+    "jax": "JAX",
+    "numba": "Numba",
+    "rust": "Rust",
+}
 
 
 def section(title: str, rows: Table) -> None:
@@ -37,7 +44,11 @@ def mean_ratio(ours: Figures, theirs: Figures) -> float:
 
 def against_peers(ours: Figures, theirs: Figures) -> Table:
     has_baselines = all("ndarray" in own for own in ours.values())
-    names = {peer: name for peer, name in PEER_NAMES.items() if any(peer in own for own in theirs.values())}
+    names = {
+        peer: name
+        for peer, name in PEER_NAMES.items()
+        if any(peer in own for own in theirs.values())
+    }
     header = ["Workload", "Ratio", "indicial", *names.values()]
     rows = [header + ["ndarray", "faer", "Of the limit", "Scratch, MB"] * has_baselines]
     for name, ratio in ratios(ours, theirs).items():

@@ -158,12 +158,21 @@ def report_loops(executable: str, threads: int) -> None:
             for peer in ("numpy", "torch", "jax", "numba"):
                 for name, ms in application_times(peer, threads, folder, "--loops").items():
                     rivals[name][peer] = min(ms, rivals[name].get(peer, ms))
-            rounds.append(ours(executable, threads, "--rounds", "1", "--applications", folder, "--loops"))
+            rounds.append(
+                ours(executable, threads, "--rounds", "1", "--applications", folder, "--loops")
+            )
     plain = lowest(rounds)
     rivals["scalar_recurrence"]["rust"] = plain["scalar_recurrence"]["plain"]
-    report.section("Ranges and loops", report.against_peers(plain, {name: rivals[name] for name in plain}))
-    each = {name: 1e6 * plain[name]["ms"] / count for name, count in loops.scores_visited(2048).items()}
-    rows = [[f"`{name}`", report.digits(ns), f"{ns / each['dense_attention']:.2f}"] for name, ns in each.items()]
+    report.section(
+        "Ranges and loops", report.against_peers(plain, {name: rivals[name] for name in plain})
+    )
+    each = {
+        name: 1e6 * plain[name]["ms"] / count for name, count in loops.scores_visited(2048).items()
+    }
+    rows = [
+        [f"`{name}`", report.digits(ns), f"{ns / each['dense_attention']:.2f}"]
+        for name, ns in each.items()
+    ]
     report.section("Attention", [["Workload", "ns for each score", "Times the dense"], *rows])
 
 

@@ -148,6 +148,18 @@ impl Case {
             .collect()
     }
 
+    /// The same for a block with loops, as text.
+    pub fn routine(&self) -> String {
+        let mut back_end = |bound: &Bound<'_>, segment| {
+            let (program, scheduled) =
+                cpu::compile_segment(bound, segment, &self.target, &mut cpu::verifier(bound))?;
+            Ok(scheduled.explain(bound.source, &program, 0, None))
+        };
+        let machine = cpu::machine(&self.target);
+        let routine = self.bound(|bound| crate::control::compile(&bound, &machine, &mut back_end));
+        routine.unwrap().explain().text
+    }
+
     pub fn report(&self) -> Report {
         let (program, scheduled) = self.trace(|_| false).0;
         scheduled.explain(&self.source, &program, 0, None)

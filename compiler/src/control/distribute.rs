@@ -410,3 +410,33 @@ impl Distribution<'_> {
         place
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Case;
+
+    const OPERANDS: &str = "x: f32 50 8 16, w: f32 16 32, r: f32 32 32, first: f32 8 32";
+
+    #[test]
+    fn only_a_product_that_needs_no_state_is_hoisted() {
+        let source = "for t in .. { first[b, u] = x[t, b, i] * w[i, u] + first[b, k] * r[k, u]; }";
+        let plan = Case::new(source, OPERANDS).routine();
+        let (before, steps) = plan.split_once("for `t`").unwrap();
+        assert!(before.contains("x * w") && !before.contains("* r"), "{plan}");
+        assert!(steps.contains("* r") && !steps.contains("x * w"), "{plan}");
+    }
+
+    #[test]
+    fn the_gradient_of_a_weight_is_one_product_after_the_loop() {
+        let source = "let mut h[b, u] = first[b, u];
+            for t in .. { h[b, u] = tanh(x[t, b, i] * w[i, u] + h[b, k] * r[k, u]); }
+            let loss = sum[b, u](h[b, u]);
+            grad(loss, w)";
+        let plan = Case::new(source, OPERANDS).routine();
+        assert!(plan.contains("hold each step of"), "{plan}");
+        assert!(
+            plan.lines().rfind(|line| line.contains("kernel:")).unwrap().starts_with("kernel:"),
+            "{plan}"
+        );
+    }
+}

@@ -257,3 +257,20 @@ fn sized(bound: &Bound<'_>, items: &[Item], tiling: Tiling, cores: Cores) -> Til
     }
     Tiling { length: length.min(extent), workers: workers.min(extent.div_ceil(length)), ..tiling }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Case;
+
+    #[test]
+    fn only_an_axis_that_no_step_mixes_is_cut() {
+        let plan = |step: &str| {
+            Case::new(&format!("for t in 1.. {{ y[c, t] += {step}; }}"), "y: f32 512 4096")
+                .routine()
+        };
+        assert!(plan("y[c, t - 1]").contains("along `c`, on 2 threads"));
+        for mixing in ["y[rev(c), t - 1]", "y[0, t - 1]", "sum[d](y[d, t - 1])"] {
+            assert!(!plan(mixing).contains("along `c`"), "{mixing}");
+        }
+    }
+}

@@ -74,3 +74,19 @@ fn is_overwritten(bound: &Bound<'_>, id: TensorId, later: &[TensorId]) -> bool {
         && unused.is_empty()
         && users.next().is_none_or(|next| !block.loops_round(next).contains(outermost))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Case;
+
+    #[test]
+    fn a_tape_is_kept_only_if_a_derivative_reads_it() {
+        let holds_a_tape = |step: &str| {
+            let source = format!(
+                "let mut h[u] = x[u]; for t in 0..77 {{ h[u] = {step}; }} let l = sum[u](h[u]); grad(l, x)"
+            );
+            Case::new(&source, "x: f32 5").routine().contains("f32 [77, 5]")
+        };
+        assert_eq!(["sin(h[u])", "2 * h[u]"].map(holds_a_tape), [true, false]);
+    }
+}

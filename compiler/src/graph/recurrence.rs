@@ -291,3 +291,18 @@ impl Search<'_> {
         Recurrence { ranges, writes, carried }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Case;
+
+    #[test]
+    fn steps_are_one_kernel_if_they_look_back_a_short_way_in_their_own_lane() {
+        let is_one = |read: &str| {
+            let source = format!("for t in 20.. {{ y[c, t] += {read}; }}");
+            !Case::new(&source, "y: f32 4 100").routine().contains("for `t`")
+        };
+        let reads = ["y[c, t - 1]", "y[c, t - 8]", "y[c, t - 20]", "y[rev(c), t - 1]"];
+        assert_eq!(reads.map(is_one), [true, true, false, false]);
+    }
+}

@@ -5,7 +5,6 @@
 //! ```
 
 use std::f32::consts::PI;
-use std::mem;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -19,6 +18,8 @@ type Plate = Tensor<(Y, X)>;
 
 /// Diffusivity times the time step, over the square of the spacing. Above 1/4 it is unstable.
 const RATE: f32 = 0.2;
+/// The steps between updates of the progress bar.
+const STRIDE: u32 = 100;
 /// Hot discs, as x, y and radius on a plate of side 1.
 const DISCS: [[f32; 3]; 4] =
     [[0.25, 0.3, 0.16], [0.7, 0.25, 0.08], [0.55, 0.7, 0.12], [0.08, 0.9, 0.07]];
@@ -56,21 +57,23 @@ fn main() -> Result<()> {
     };
     let before = [0, 1].map(|k| mode(&u, k));
 
-    let mut next = u.clone();
-    for _ in (0..steps).progress() {
-        // Repeating the edge lets no heat out.
+    for done in (0..steps).step_by(STRIDE as usize).progress() {
         tensor! {
-            next[y, x] = u[y, x] + RATE * (
-                u[clamp(y - 1), x] + u[clamp(y + 1), x] + u[y, clamp(x - 1)] + u[y, clamp(x + 1)]
-                    - 4 * u[y, x]
-            );
+            for t in 0..{STRIDE.min(steps - done)} {
+                // A border that repeats its neighbour lets no heat out.
+                u[0, x] = u[1, x];
+                u[-1, x] = u[-2, x];
+                u[y, 0] = u[y, 1];
+                u[y, -1] = u[y, -2];
+                u[y in 1..-1, x in 1..-1] +=
+                    RATE * (u[y - 1, x] + u[y + 1, x] + u[y, x - 1] + u[y, x + 1] - 4 * u[y, x]);
+            }
         }
-        mem::swap(&mut u, &mut next);
     }
 
     // Each cosine decays at a rate of its own. The first, which is the mean, does not.
     for (k, name) in [(0, "mean temperature"), (1, "longest wave")] {
-        let loss = 4.0 * RATE * f32::sin(PI * k as f32 / (2.0 * side)).powi(2);
+        let loss = 4.0 * RATE * f32::sin(PI * k as f32 / (2.0 * (side - 2.0))).powi(2);
         let exact = before[k] * f32::exp(steps as f32 * (-loss).ln_1p());
         let found = mode(&u, k);
         println!("{name}: {found:.6}, and {exact:.6} in closed form");
@@ -86,8 +89,12 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The amplitude of the cosine that has `k` half waves across the plate.
+/// The amplitude of the cosine that has `k` half waves across the plate, inside its border.
 fn mode(u: &Plate, k: usize) -> f32 {
-    tensor!([] = mean[y, x](u[y, x] * cos(PI * {k as f32} * (x as f32 + 0.5) / len(x) as f32)))
-        .item()
+    let amplitude = tensor! {
+        [] = mean[y in 1..-1, x in 1..-1](
+            u[y, x] * cos(PI * {k as f32} * (x as f32 - 0.5) / (len(x) - 2) as f32)
+        )
+    };
+    amplitude.item()
 }

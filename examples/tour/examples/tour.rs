@@ -49,10 +49,10 @@ fn k_means_step(x: &Points, centres: &Centres) -> Centres {
     }
 }
 
-/// ndarray arrays are operands as they are. The offsets decide the size of the result.
+/// ndarray arrays are operands as they are. The ranges leave out the border, which is 0.
 fn laplacian(u: &Array2<f32>) -> Tensor<(Dyn, Dyn)> {
     tensor! {
-        [i, j] = u[i, j + 1] + u[i + 2, j + 1] + u[i + 1, j] + u[i + 1, j + 2] - 4 * u[i + 1, j + 1]
+        [i in 1..-1, j in 1..-1] = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j]
     }
 }
 

@@ -46,10 +46,14 @@ pub fn k_means_step(points: ArrayView2<f32>, centres: ArrayView2<f32>) -> Array2
 /// The five-point Laplacian of the grid's interior.
 #[allow(clippy::reversed_empty_ranges, reason = "in `s!`, -1 counts from the end")]
 pub fn laplacian(u: ArrayView2<f32>) -> Array2<f32> {
+    let mut result = Array2::zeros(u.dim());
     Zip::from(u.slice(s![..-2, 1..-1]))
         .and(u.slice(s![2.., 1..-1]))
         .and(u.slice(s![1..-1, ..-2]))
         .and(u.slice(s![1..-1, 2..]))
         .and(u.slice(s![1..-1, 1..-1]))
-        .map_collect(|up, down, left, right, centre| up + down + left + right - 4.0 * centre)
+        .map_assign_into(result.slice_mut(s![1..-1, 1..-1]), |up, down, left, right, centre| {
+            up + down + left + right - 4.0 * centre
+        });
+    result
 }

@@ -30,7 +30,7 @@ pub fn in_statement(rest: &[TokenTree], earlier: &[Statement]) -> Option<Error> 
         let message = "`if` chooses a value, and is not a statement; \
             write `y[i] = if c { .. } else { y[i] };`, or put Rust's `if` round the block";
         return Some(Error::new(first.span(), message));
-    } else if ["while", "loop"].iter().any(|word| is_word(first, word)) {
+    } else if ["while", "loop", "break", "continue"].iter().any(|word| is_word(first, word)) {
         let message = "a block's loops count their steps, as in `for t in 0..{n} { .. }`; \
             to stop on a condition, put Rust's loop round the block";
         return Some(Error::new(first.span(), message));

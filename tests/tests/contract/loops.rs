@@ -3,13 +3,9 @@
 use indicial::{explain, tensor, try_tensor};
 use ndarray::{Array1, Array2, Array3, s};
 
-use crate::support::{SIZES, assert_fails, assert_mentions, assert_near, in_pool, layouts, table};
-
-fn wavy<I: ndarray::IntoDimension>(shape: I, phase: f64) -> ndarray::Array<f64, I::Dim> {
-    let mut array = ndarray::Array::zeros(shape.into_dimension());
-    array.iter_mut().enumerate().for_each(|(n, own)| *own = 0.4 * (phase + 1.7 * n as f64).sin());
-    array
-}
+use crate::support::{
+    SIZES, assert_fails, assert_mentions, assert_near, in_pool, layouts, table, wavy,
+};
 
 #[test]
 fn a_recurrent_network_keeps_every_step_and_its_state() {

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use half::{bf16, f16};
 use indicial::{Dyn, Element, Error, Tensor};
-use ndarray::{Array1, Array2, ShapeBuilder, s};
+use ndarray::{Array, Array1, Array2, IntoDimension, ShapeBuilder, s};
 use num_complex::Complex;
 
 pub type Vector<T = f32> = Tensor<(Dyn,), T>;
@@ -71,6 +71,14 @@ pub fn counting(rows: usize, columns: usize) -> Matrix<i32> {
     Tensor::from_fn([rows, columns], |[i, j]| (i * columns + j) as i32)
 }
 
+/// Irregular numbers between -0.4 and 0.4.
+pub fn wavy<I: IntoDimension>(shape: I, phase: f64) -> Array<f64, I::Dim> {
+    let mut array = Array::zeros(shape.into_dimension());
+    let element = |n: usize| 0.4 * (phase + 1.7 * (n * n % 101) as f64).sin();
+    array.iter_mut().enumerate().for_each(|(n, own)| *own = element(n));
+    array
+}
+
 /// One matrix stored row-major, column-major, backwards, and with gaps.
 pub fn layouts<T: Element>(
     rows: usize,
@@ -124,6 +132,18 @@ pub fn assert_near<T: Element + Into<f64>>(found: &[T], wanted: &[f64], toleranc
             "element {at} is {found}, not {wanted}"
         );
     }
+}
+
+/// For sequences of `f64` that differ only by rounding.
+#[track_caller]
+pub fn assert_alike<'a>(
+    found: impl IntoIterator<Item = &'a f64>,
+    wanted: impl IntoIterator<Item = &'a f64>,
+) {
+    let [found, wanted]: [Vec<_>; 2] =
+        [found.into_iter().copied().collect(), wanted.into_iter().copied().collect()];
+    assert!(wanted.iter().all(|own| own.is_finite()));
+    assert_near(&found, &wanted, 1e-10);
 }
 
 #[track_caller]
