@@ -46,10 +46,6 @@ fn in_a_scan() {
     tensor!([i] = cumsum[i in 1..](x[i]));
 }
 
-fn in_a_merge() {
-    tensor!([(i in 1.., j)] = x[i, j]);
-}
-
 fn no_size() {
     tensor!([i in 1..] = i);
 }

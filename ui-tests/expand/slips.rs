@@ -34,10 +34,6 @@ fn if_as_a_statement() {
     tensor!(if x[i] > 0 { y[i] = 1; });
 }
 
-fn for_as_a_statement() {
-    tensor!(for i in 0..3 { y[i] = 1; });
-}
-
 fn assignment_as_a_test() {
     tensor!(y[i] = if x[i] = 0 { 1 } else { 2 };);
 }

@@ -23,6 +23,7 @@ fn an_index_keeps_its_size_and_its_coordinates() {
     assert_eq!(tensor!([i in 1..3] = 10 * i + len(i) + x[i]).to_vec(), [0_i64, 23, 26, 0]);
     assert_eq!(tensor!([] = argmax[i in 2..](x[i])).item(), 3);
     assert_eq!(tensor!([i in 1..] = x[i] - x[i - 1]).to_vec(), [0, 4, -7, 5]);
+    assert_eq!(tensor!(<j = 2> [(i in 1.., j)] = x[(i, j)]).to_vec(), [0, 0, 2, 7]);
     assert_eq!(tensor!([i in ..-1] = x[i + 1]).to_vec(), [9, 2, 7, 0]);
 }
 
