@@ -12,7 +12,7 @@ f32 = np.float32
 
 @parallel
 def csr_vector(start: Array, column: Array, value: Array, x: Array) -> Array:
-    y = np.empty(len(start) - 1, f32)
+    y: Array = np.empty(len(start) - 1, f32)
     for i in prange(len(y)):
         total = f32(0)
         for p in range(start[i], start[i + 1]):
@@ -126,11 +126,9 @@ def floyd_warshall(x: Array) -> Array:
 def viterbi(a: Array, e: Array) -> Array:
     path = np.empty(e.shape[:2], np.int64)
     for b in prange(len(e)):
-        score, best, back = (
-            np.zeros(len(a), f32),
-            np.empty(len(a), f32),
-            np.zeros(e.shape[1:], np.int32),
-        )
+        score: Array = np.zeros(len(a), f32)
+        best: Array = np.empty(len(a), f32)
+        back = np.zeros(e.shape[1:], np.int32)
         for t in range(len(back)):
             best[:] = -1e30
             for i in range(len(a)):
@@ -148,9 +146,9 @@ def viterbi(a: Array, e: Array) -> Array:
 
 @parallel
 def forward(a: Array, e: Array) -> Array:
-    s = np.zeros((len(e), len(a)), f32)
+    s: Array = np.zeros((len(e), len(a)), f32)
     for b in prange(len(e)):
-        top, total = np.empty(len(a), f32), np.empty(len(a), f32)
+        top, total = np.empty_like(s[b]), np.empty_like(s[b])
         for t in range(e.shape[1]):
             top[:], total[:] = -1e30, 0
             for i in range(len(a)):

@@ -45,6 +45,9 @@ pub struct Loop {
     pub index: IndexId,
     /// Whether it starts from the greatest value.
     pub descends: bool,
+    /// Whether its steps may run at once. No step then uses an element that another writes, or the
+    /// index of a loop round it.
+    pub is_parallel: bool,
     /// The loop that it is in.
     pub parent: Option<usize>,
 }

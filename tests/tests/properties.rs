@@ -9,7 +9,8 @@ use indicial::Gpu;
 use indicial_oracle::{
     Verdict, compare, compare_control, compare_control_gradient, compare_control_idiom,
     compare_drifting_sum, compare_gradient, compare_idiom, compare_pairwise, compare_pullback,
-    compare_reuse, compare_sum, on_smaller_machine, require_agreement, sweep_memory,
+    compare_reuse, compare_stencil, compare_sum, on_smaller_machine, require_agreement,
+    sweep_memory,
 };
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
@@ -82,6 +83,12 @@ fn idioms_with_ranges_and_loops_agree() {
 fn large_ranges_and_loops_agree() {
     check_shrunk(compare_control_idiom, 6000, 87_000..87_080, |seed| seed as u32 % 5);
     check(compare_control, 20_000, 88_000..88_040);
+}
+
+/// These overflow the caches, and so take several steps on one band at a time.
+#[test]
+fn large_stencils_agree_when_planned_as_if_huge() {
+    check_shrunk(compare_stencil, 200_000, 89_000..89_200, |seed| 8 + seed as u32 % 4);
 }
 
 #[test]

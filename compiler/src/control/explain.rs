@@ -18,9 +18,7 @@ impl Routine<Report> {
     /// The kernels of a loop count once, and their multiply-adds once for each step that it may take.
     pub fn explain(&self) -> Report {
         let mut all = self.describe(&self.parts, "");
-        let workers =
-            self.parts.iter().map(|part| if let Part::Tiles(own) = part { own.workers } else { 1 });
-        let (workers, mut held) = (workers.fold(1, usize::max), String::new());
+        let (workers, mut held) = (self.workers(), String::new());
         for buffer in self.buffers.iter().filter(|buffer| buffer.role != Role::Result) {
             let (copies, whose) =
                 if buffer.role == Role::Tile { (workers, " in each thread") } else { (1, "") };

@@ -19,6 +19,10 @@ pub fn origins_used(block: &Block, id: TensorId) -> Vec<TensorId> {
     [origins_read(block, id), vec![block.origin(id)]].concat()
 }
 
+pub fn is_in_parallel(block: &Block, id: TensorId) -> bool {
+    block.loops_round(id).into_iter().any(|own| block.loops[own].is_parallel)
+}
+
 /// Each read in a statement, and its write if it is an update.
 pub fn accesses(block: &Block, id: TensorId) -> Vec<(TensorId, &[Position])> {
     let reads = block.reads(block.roots(id)).map(|(read, tensor)| match &block.node(read).op {

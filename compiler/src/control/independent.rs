@@ -5,7 +5,7 @@ use indicial_ir::{IndexId, Item, Op, Position, Tensor, TensorId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Cores;
-use super::facts::{accesses, origins_used};
+use super::facts::{accesses, is_in_parallel, origins_used};
 use crate::Bound;
 
 /// A tile has at least this many lanes, if it can.
@@ -141,6 +141,7 @@ fn along(
     let shows_order = written.iter().any(is_operand)
         && statements.iter().any(|&id| bound.statement_may_fault(id));
     (is_apart
+        && !statements.iter().any(|&id| is_in_parallel(block, id))
         && !shows_order
         && written.iter().all(|id| axes.contains_key(id) || private.contains(id)))
     .then_some(Tiling { items: range, axes, indices, private, extent, length: extent, workers: 1 })

@@ -1,10 +1,13 @@
 //! From a block with loops to a [`Routine`]: loops round *segments*, each of which is one graph.
 //!
-//! [`compile`] lists the passes. `distribute` moves out of a loop what need not wait for its state,
-//! `liveness` drops the tapes and the fills that nothing needs, and `independent` finds an axis whose
-//! tiles can each run a loop by themselves. `storage` gives a buffer to what segments share, and `plan`
-//! has the back end compile each segment once, with the loops' counters as its parameters.
+//! [`compile`] lists the passes. Three rewrite the block: `distribute` moves out of a loop what need not
+//! wait for its state, `tile_time` keeps a stencil in cache for several steps, and `copies` lays out what
+//! every step passes over. Then `liveness` drops the tapes and the fills that nothing needs, and
+//! `independent` finds an axis whose tiles can each run a loop by themselves. `storage` gives a buffer to
+//! what segments share, and `plan` has the back end compile each segment once, with the loops' counters
+//! as its parameters.
 
+mod copies;
 mod distribute;
 mod explain;
 mod facts;
@@ -13,6 +16,7 @@ mod liveness;
 mod plan;
 mod routine;
 mod storage;
+mod tile_time;
 
 pub use self::routine::{Buffer, Executor, Limit, Loop, Part, Role, Routine, Tiles};
 use crate::build::check_visits;
@@ -59,7 +63,13 @@ pub fn compile<P>(
     back_end: &mut BackEnd<'_, P>,
 ) -> Result<Routine<P>> {
     check_visits(bound)?;
-    let source = Source::new(distribute::distribute(bound, machine));
+    let mut source = Source::new(distribute::distribute(bound, machine));
+    for pass in [tile_time::tile_time, copies::copy_for_speed] {
+        let Some(cores) = machine.cores else { break };
+        if let Some(block) = pass(&Bound::new(&source, bound.signature)?, cores) {
+            source = Source::new(block);
+        }
+    }
     let bound = Bound::new(&source, bound.signature)?;
     let items = bound.block.items(liveness::needed_statements(&bound));
     let tilings = machine.cores.map(|cores| independent::find_tilings(&bound, &items, cores));

@@ -95,8 +95,28 @@ impl<P> Planner<'_, '_, P> {
         Ok(Tiles { name, extent, length, workers, views: views.collect(), bodies })
     }
 
+    /// A parallel loop, each of whose steps is a tile.
+    fn share(&mut self, bound: &Bound<'_>, number: usize, body: &[Item]) -> Result<Tiles> {
+        let (index, mut bound) = (bound.block.loops[number].index, bound.clone());
+        let (extent, name) = (bound.size(index), bound.block.indices[index.get()].name.clone());
+        bound.tile = Some((&[], 1));
+        let inner = Surroundings {
+            steps: vec![(index, Affine::var(0))],
+            counters: smallvec::smallvec![Range::new(0, extent)],
+            ..self.surroundings.clone()
+        };
+        let outer = std::mem::replace(&mut self.surroundings, inner);
+        let bodies = [self.parts(&bound, body)?, Vec::new()];
+        self.surroundings = outer;
+        let workers = self.machine.cores.map_or(1, |cores| cores.count.min(extent));
+        Ok(Tiles { name, extent, length: 1, workers, views: Vec::new(), bodies })
+    }
+
     fn parts(&mut self, bound: &Bound<'_>, items: &[Item]) -> Result<Vec<Part>> {
         let each = runs(items).map(|run| match run {
+            [Item::Loop(number, body)] if bound.block.loops[*number].is_parallel => {
+                self.share(bound, *number, body).map(|tiles| Some(Part::Tiles(tiles)))
+            }
             [Item::Loop(number, body)] => self.repeat(bound, *number, body),
             _ => {
                 let graph = self.build(bound, &Item::statements(run))?;

@@ -21,8 +21,10 @@ pub struct Buffer {
     pub name: String,
     pub element: ElementType,
     pub shape: Sizes,
-    /// In elements. They leave no gaps.
+    /// In elements. Only a tile may have gaps, between long rows.
     pub strides: SmallVec<[isize; 6]>,
+    /// The bytes before its first element, which align the first that a loop visits in each row.
+    pub lead: usize,
     pub role: Role,
 }
 
@@ -66,8 +68,8 @@ pub struct Tiles {
     pub extent: usize,
     pub length: usize,
     pub workers: usize,
-    /// All that the parts write but the workers' own buffers: each operand or buffer, with its
-    /// stride in bytes along the axis. The parts see it from the start of their tile.
+    /// The operands and shared buffers that the parts see from the start of their tile, each with
+    /// its stride in bytes along the axis.
     pub views: Vec<(usize, i64)>,
     /// For a whole tile, and for a last one that is shorter.
     pub bodies: [Vec<Part>; 2],
@@ -94,7 +96,9 @@ impl Buffer {
     }
 
     pub fn bytes(&self) -> usize {
-        self.elements() * self.element.bytes()
+        let spans =
+            self.shape.iter().zip(&self.strides).map(|(&size, &stride)| size * stride as usize);
+        self.lead + self.elements().min(1) * spans.fold(1, usize::max) * self.element.bytes()
     }
 }
 
@@ -114,7 +118,21 @@ struct Walk<'a, P, E> {
     arguments: Vec<i64>,
 }
 
+fn most_workers(parts: &[Part]) -> usize {
+    let each = parts.iter().map(|part| match part {
+        Part::Segment(_) => 0,
+        Part::Loop(own) => most_workers(&own.body),
+        Part::Tiles(own) => own.workers,
+    });
+    each.fold(0, usize::max)
+}
+
 impl<P> Routine<P> {
+    /// How many copies there are of each buffer that holds a tile.
+    pub fn workers(&self) -> usize {
+        most_workers(&self.parts)
+    }
+
     pub fn run<E: Executor<P>>(&self, executor: &mut E) -> Result<(), E::Error> {
         self.walk(&self.parts, 0, executor)
     }

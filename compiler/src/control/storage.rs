@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use indicial_ir::{Block, Coordinate, Item, Tensor, TensorId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::facts::{accesses, origins_used};
+use super::facts::{accesses, is_in_parallel, origins_used};
 use super::independent::Tiling;
 use super::{Buffer, Role};
 use crate::Bound;
+use crate::cpu::program::ALIGN;
 use crate::error::{Error, Result};
 use crate::graph::{VarSet, dense};
+
+/// The bytes from which a row of a tile is padded.
+const LONG_ROW: usize = 1024;
 
 pub struct Storage {
     /// The first version of each operand and of each such local, with its number among the
@@ -76,12 +80,13 @@ pub fn assign(bound: &Bound<'_>, items: &[Item], tilings: &[Tiling]) -> Result<S
         }
         let role = match tiling {
             Some(_) => Role::Tile,
+            None if is_in_parallel(block, id) => Role::Tile,
             None if results.contains(&id) => Role::Result,
             None => Role::Shared,
         };
         let bytes =
             shape.iter().try_fold(element.bytes(), |bytes, &size| bytes.checked_mul(size.max(1)));
-        if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
+        if bytes.is_none_or(|bytes| bytes > isize::MAX as usize / 2) {
             return Err(Error::cannot_allocate(&name, &shape, element));
         }
         // What one step uses lies together.
@@ -89,10 +94,19 @@ pub fn assign(bound: &Bound<'_>, items: &[Item], tilings: &[Tiling]) -> Result<S
         if let Some(axes) = stepped.get(&id).filter(|_| role != Role::Result) {
             order.sort_by_key(|&axis| !axes.contains(axis));
         }
+        let (mut padded, mut lead, unit) = (shape.clone(), 0, element.bytes());
+        if let [_, .., last] = order[..]
+            && role == Role::Tile
+            && shape[last] * unit >= LONG_ROW
+        {
+            // An odd number of lines keeps the rows off one set of the cache.
+            padded[last] = ((shape[last] * unit).div_ceil(ALIGN) | 1) * ALIGN / unit;
+            lead = (ALIGN - first_visited(bound, id, last) * unit % ALIGN) % ALIGN;
+        }
         let strides =
-            dense(&shape, order.into_iter(), 1).into_iter().map(|own| own as isize).collect();
+            dense(&padded, order.into_iter(), 1).into_iter().map(|own| own as isize).collect();
         homes.insert(id, block.operands.len() + buffers.len());
-        buffers.push(Buffer { name, element, shape, strides, role });
+        buffers.push(Buffer { name, element, shape, strides, lead, role });
     }
     Ok(Storage { homes, buffers })
 }
@@ -112,4 +126,15 @@ fn stepped_axes(bound: &Bound<'_>, items: &[Item]) -> BTreeMap<TensorId, VarSet>
         all.entry(origin).and_modify(|axes| *axes = *axes & own).or_insert(own);
     }
     all
+}
+
+/// Where the range of a stencil starts, on one axis of a first version.
+fn first_visited(bound: &Bound<'_>, origin: TensorId, axis: usize) -> usize {
+    let uses =
+        bound.block.ids().flat_map(|id| accesses(bound.block, id)).filter(|own| own.0 == origin);
+    let indices = uses.filter_map(|(_, at)| bound.lone_index(&at[axis])).map(|own| own.0);
+    indices
+        .filter(|&index| !bound.is_step(index))
+        .map(|index| bound.visited(index).start)
+        .fold(0, usize::max)
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Builder;
 use crate::{
     Affine, Bounds, Coordinate, Function, Index, IndexId, Literal, NodeId, Op, Position, SizeOp,
-    Tensor, TensorId,
+    Tensor, TensorId, Update,
 };
 
 /// What a copy changes. Everything else is shared with the original.
@@ -17,7 +17,8 @@ pub struct Copier {
     pub reads: HashMap<NodeId, (TensorId, Vec<Position>)>,
     /// A loop's index, and the plain index and the constant whose sum replaces it.
     pub unrolled: Option<(IndexId, IndexId, i128)>,
-    indices: HashMap<IndexId, IndexId>,
+    /// The indices to use in place of others.
+    pub indices: HashMap<IndexId, IndexId>,
     nodes: HashMap<NodeId, NodeId>,
 }
 
@@ -36,6 +37,16 @@ impl Copier {
                 (update.value, update.derived) = (self.node(builder, update.value), true);
             }
             Tensor::Operand(_) | Tensor::Carried { .. } => {}
+        }
+        tensor
+    }
+
+    /// The same, but a statement that the user wrote still counts as that.
+    pub fn as_written(&mut self, builder: &mut Builder, id: TensorId) -> Tensor {
+        let mut tensor = self.statement(builder, id);
+        if let Tensor::Local { derived, .. } | Tensor::Update(Update { derived, .. }) = &mut tensor
+        {
+            *derived = builder.block.tensor(id).is_derived();
         }
         tensor
     }

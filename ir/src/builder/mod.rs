@@ -113,7 +113,7 @@ impl Builder {
 
     /// The statements from here to `close_loop` are its body.
     pub fn open_loop(&mut self, index: IndexId, descends: bool) {
-        self.block.loops.push(Loop { index, descends, parent: self.within });
+        self.block.loops.push(Loop { index, descends, is_parallel: false, parent: self.within });
         self.within = Some(self.block.loops.len() - 1);
     }
 

@@ -26,6 +26,7 @@ mod portable;
 mod routine;
 mod run;
 mod scan;
+mod sparse;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod squares;
 mod threads;

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::line::Line;
 use super::run::Worker;
+use super::sparse::{SHORT_ROW, SparseDot};
 use super::{Executable, Slot};
 use indicial_compiler::cpu::program::{Body, Nest};
 use indicial_compiler::graph::{Range, Var};
@@ -117,6 +118,7 @@ pub(super) unsafe fn run_rows(
         inside[var] = Range::new(0, 1);
         let fixed = [&nest.rows, &nest.lanes].map(|own| (own.count(inside), own.0.contains(&var)));
         let (slots, strides) = (&mut slots[..], &strides[..]);
+        let dot = SparseDot::of(nest, worker.executable).filter(|_| nest.lanes.0[..] == [var]);
         for row in keys.start..keys.end {
             let own = span(row).intersect(whole);
             if own.is_empty() {
@@ -124,11 +126,17 @@ pub(super) unsafe fn run_rows(
             }
             let [down, along] =
                 [row - keys.start, own.start - whole.start].map(|steps| steps as i64);
-            for ((slot, origin), stride) in slots.iter_mut().zip(&*origins).zip(strides) {
-                *slot = origin.moved_by(
-                    stride[0].wrapping_mul(down).wrapping_add(stride[1].wrapping_mul(along)),
-                );
+            let moved = |slot: usize| {
+                let [row, lane] = strides[slot];
+                origins[slot]
+                    .moved_by(row.wrapping_mul(down).wrapping_add(lane.wrapping_mul(along)))
+            };
+            if let Some(dot) = dot.as_ref().filter(|_| own.len() <= SHORT_ROW) {
+                // SAFETY: the row is inside the box.
+                unsafe { dot.run(moved, own.len()) };
+                continue;
             }
+            slots.iter_mut().enumerate().for_each(|(number, slot)| *slot = moved(number));
             let [rows, lanes] =
                 fixed.map(|(count, has_var)| if has_var { count * own.len() } else { count });
             // SAFETY: the slots are at the start of a plane inside the box.

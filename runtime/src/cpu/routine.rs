@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use indicial_compiler::control::{self, Executor, Part, Role, Routine, Segment, Tiles};
+use indicial_compiler::control::{self, Executor, Role, Routine, Segment, Tiles};
 use indicial_compiler::cpu::program::{ALIGN, Place};
 use indicial_compiler::cpu::{self, Scheduled, Target};
 use indicial_compiler::{Bound, Report};
@@ -69,13 +69,10 @@ impl Looped {
             };
             // The extra line keeps buffers of one round size off the same cache sets.
             std::mem::replace(end, end.saturating_add(padded(buffer.bytes() + ALIGN)))
+                .saturating_add(buffer.lead)
         });
         let (offsets, worker_bytes) = (offsets.collect(), padded(own_bytes.saturating_add(tiled)));
-        let workers = routine
-            .parts
-            .iter()
-            .map(|part| if let Part::Tiles(own) = part { own.workers } else { 0 });
-        let rest = worker_bytes.saturating_mul(workers.fold(0, usize::max)).max(whole);
+        let rest = worker_bytes.saturating_mul(routine.workers()).max(whole);
         Ok(Self {
             offsets,
             shared_bytes,

@@ -31,6 +31,7 @@ pub use crate::memory::{Sweep, sweep_memory};
 pub use crate::reuse::compare_reuse;
 pub use crate::sums::{compare_drifting_sum, compare_sum};
 pub use crate::values::{
-    compare, compare_control, compare_control_idiom, compare_idiom, compare_pairwise, compile,
+    compare, compare_control, compare_control_idiom, compare_idiom, compare_pairwise,
+    compare_stencil, compile,
 };
 pub use crate::verdict::{Verdict, require_agreement, share};

@@ -71,6 +71,15 @@ pub fn compare_control_idiom(
     compare_case(&Case::idiom(seed, points, generate::control_idiom)?, gpu)
 }
 
+/// The same for many steps of a stencil.
+///
+/// # Errors
+///
+/// As for [`compare`].
+pub fn compare_stencil(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    compare_case(&Case::idiom(seed, points, generate::stencil_idiom)?, gpu)
+}
+
 pub(crate) fn compare_case(case: &Case, gpu: Option<&Gpu>) -> Result<Verdict, String> {
     if !case.has_consistent_sizes() {
         return Err(case.report("its sizes disagree"));

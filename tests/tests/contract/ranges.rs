@@ -3,7 +3,9 @@
 use indicial::{tensor, try_tensor};
 use ndarray::Array2;
 
-use crate::support::{assert_fails, assert_near, counting, in_pool, layouts, table};
+use crate::support::{
+    assert_fails, assert_near, counting, each, in_pool, layouts, strides, table, wholes,
+};
 
 #[test]
 fn a_write_leaves_the_rest_alone() {
@@ -105,6 +107,26 @@ fn a_sparse_matrix_costs_its_entries() {
             || tensor!([i] = sum[p in start[i]..start[i + 1]](value[p] * x[column[p]])),
         );
         assert_eq!(y.to_vec(), (0..rows).map(row).collect::<Vec<f32>>());
+    }
+}
+
+#[test]
+fn the_columns_of_a_sparse_matrix_may_be_any_integers() {
+    let (start, value) = ([0, 6, 6, 7], [1.0_f64, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+    for x in strides(3, |j| 100.0_f64.powi(j as i32)) {
+        each!(T in integers {
+            let column = wholes::<T>([0, 1, 2, 99, 0, 1, 2]);
+            let nearest = tensor!([i] = sum[p in start[i]..start[i + 1]](value[p] * x[clamp(column[p])]));
+            assert_eq!(nearest.to_vec(), [70_806.0, 0.0, 70_000.0]);
+            let low = tensor!([i] = sum[p in start[i]..start[i + 1]](x[min(column[p], 1)] * value[p]));
+            assert_eq!(low.to_vec(), [1506.0, 0.0, 700.0]);
+            let outcome = try_tensor!([i] = sum[p in start[i]..start[i + 1]](value[p] * x[column[p]]));
+            assert_fails(outcome, &["position 99", "i = 0", "p = 3"]);
+        });
+        let column = [-5, 1, 2, (1_i64 << 32) + 1, 0, 1, -1];
+        let wrapped =
+            tensor!([i] = sum[p in start[i]..start[i + 1]](value[p] * x[clamp(column[p] as i32)]));
+        assert_eq!(wrapped.to_vec(), [31_206.0, 0.0, 7.0]);
     }
 }
 

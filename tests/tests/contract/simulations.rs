@@ -2,10 +2,10 @@
 
 use std::f64::consts::PI;
 
-use indicial::tensor;
+use indicial::{explain, tensor};
 use ndarray::{Array1, Array2, Array3};
 
-use crate::support::{assert_alike, assert_near, wavy};
+use crate::support::{assert_alike, assert_mentions, assert_near, in_pool, wavy};
 
 const N: usize = 18;
 
@@ -45,6 +45,24 @@ fn jacobi_damps_a_mode_in_each_number_of_dimensions() {
     assert_alike(&a, &(line * decay(1.0 / 3.0)));
     assert_alike(&b, &(dome() * decay(2.0 / 5.0)));
     assert_alike(&c, &(cube * decay(3.0 / 8.0)));
+}
+
+/// It takes several steps at a time on each band of rows.
+#[test]
+fn a_grid_beyond_the_caches_ends_as_it_does_step_by_step() {
+    let first = Array2::from_shape_fn((2500, 301), |(i, j)| (i * j % 251) as i32);
+    macro_rules! run {
+        ($macro:ident, $u:ident, $steps:expr) => {
+            $macro! { for t in 0..{$steps} { $u[i in 1..-1, j in 1..-1] += $u[i - 1, j + 1] - $u[i + 1, j - 1]; } }
+        };
+    }
+    let (mut at_once, mut singly) = (first.clone(), first);
+    in_pool(2, || {
+        assert_mentions(&run!(explain, at_once, 23).to_string(), &["along `band`"]);
+        run!(tensor, at_once, 23);
+        (0..23).for_each(|_| run!(tensor, singly, 1));
+    });
+    assert!(at_once == singly);
 }
 
 #[test]

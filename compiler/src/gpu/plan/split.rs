@@ -83,10 +83,15 @@ impl Planner<'_> {
 
     fn split_reduction(&mut self, id: ValueId) -> bool {
         let stage = self.graph.stage(id);
-        if !matches!(stage.action, Action::Reduce(_)) || self.graph.sparse_keys(stage).is_some() {
+        if !matches!(stage.action, Action::Reduce(_)) {
             return false;
         }
         let reduced = stage.vars().without(stage.kept_vars());
+        if let Some(keys) = self.graph.sparse_keys(stage) {
+            // A kernel skips what a row lacks only if it reduces each row by itself.
+            let key = (keys & reduced).iter().find(|&key| stage.extents[key] > 1);
+            return key.map(|key| self.graph.split_reduction(id, key, 1)).is_some();
+        }
         let (results, terms) = (stage.volume_of(stage.kept_vars()), stage.volume_of(reduced));
         let pattern = self.leading_pattern(&[stage.body], &stage.ranges());
         let is_along = pattern.innermost(stage.vars()).is_none_or(|var| reduced.contains(var));

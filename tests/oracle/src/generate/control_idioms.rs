@@ -91,3 +91,35 @@ pub fn control_idiom(random: &mut Rng, points: usize) -> Program {
     let chosen = CONTROL_IDIOMS[random.usize(..CONTROL_IDIOMS.len())];
     with_operands(random, points, chosen)
 }
+
+/// Many steps on a grid that is tall and narrow.
+const STENCILS: [Idiom; 10] = [
+    ("for t in 0..4 * T { u[i in 1..-1] = clamp(u[i - 1] + u[i] - u[i + 1], -9, 9); }", "u H", ORDERED),
+    ("for t in 0..4 * T { u[i in 1..-1, j] += u[i - 1, j] - u[i + 1, rev(j)]; }", "u HS", EXACT),
+    ("for t in 1..4 * T { u[j, i in S..] += u[rev(j), i - S]; }", "u UH", EXACT),
+    ("for t in 0..4 * T { u[i + 1, j] += u[i, wrap(j + 1)] - u[i + 2, j]; }", "u HS", EXACT),
+    ("for t in 0..4 * T { u[i, j] += u[clamp(i - 1), rev(j)] * c[i] + pad(u[i + 1, j], 1) - u[reflect(i + 1), 0]; }", "u HS,c H", EXACT),
+    (
+        "for t in (0..4 * T).rev() { u[0, j] = u[2, j] + c[j]; u[i in 1..-1, j] += u[i - 1, rev(j)] + u[i + 1, j]; u[-1, j] -= u[-3, j]; }",
+        "u HS,c S",
+        EXACT,
+    ),
+    ("for t in 0..4 * T { e[i in 1..-1, j] += h[i + 0, j] - h[i - 1, rev(j)]; h[i, j] += e[i + 1, j] - e[i, j]; }", "e GS,h HS", EXACT),
+    (
+        "let mut u[i, j] = x[i, j]; let mut old[i, j] = v[i, j];
+        for t in 0..4 * T { let gain = v[0, 0] + 1; let new[i in 1..-1, j] = u[i - 1, rev(j)] + gain * u[i + 1, j] - old[i, j]; old[i, j] = u[i, j]; u[i, j] = new[i, j]; } (u, old)",
+        "x HS,v HS",
+        EXACT,
+    ),
+    ("for t in 0..3 * T { u[i, j] += pad(u[i + k - 1, l], 0) * w[k, l, j]; }", "u HU,w SUU", EXACT),
+    ("for s in 0..2 { let f[i, j] = u[i, j] + s as i64; for t in 0..3 * T { u[i in ..-1, j] += u[i + 1, rev(j)] - f[i, j]; } }", "u HS", &[I64]),
+];
+
+/// These wrap, so a stray value shows however far it has come.
+const EXACT: &[ElementType] = &[I32, I64, U8, I16];
+
+/// A stencil whose grid has about the square root of `points` rows.
+pub fn stencil_idiom(random: &mut Rng, points: usize) -> Program {
+    let chosen = STENCILS[random.usize(..STENCILS.len())];
+    with_operands(random, points, chosen)
+}

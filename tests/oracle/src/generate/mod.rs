@@ -17,7 +17,7 @@ mod sums;
 use fastrand::Rng;
 use indicial::ElementType::{self, *};
 
-pub use self::control_idioms::control_idiom;
+pub use self::control_idioms::{control_idiom, stencil_idiom};
 pub use self::idioms::idiom;
 pub use self::pairwise::pairwise;
 pub use self::statements::{all_positions, loss, program};
