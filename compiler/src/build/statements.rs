@@ -78,7 +78,10 @@ impl Builder<'_> {
         let shape = axes.iter().flatten().map(|&index| self.bound.size(index)).collect();
         let value = self.graph.push(self.temporary(shape, element, body, target));
         let repeats = self.source.readers[statement.get()].saturating_sub(1) as u32;
-        let is_cheap = repeats == 0 || {
+        // A copy of a sparse matrix would have room for every entry in each row.
+        let is_sparse =
+            !self.graph.tables.is_empty() && self.graph.exprs.sparse_keys(body).is_some();
+        let is_cheap = repeats == 0 || is_sparse && !self.calls_rust() || {
             let (cost, vars) = (self.cost_per_point(body), self.graph.exprs[body].vars);
             let is_whole = |at: &Positions| {
                 at.iter().fold(VarSet::EMPTY, |all, &at| all | self.graph.exprs[at].vars) == vars

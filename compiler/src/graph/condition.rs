@@ -143,6 +143,11 @@ impl Exprs {
     /// If tables give both ends of a variable's range, as those of a sparse matrix do: the
     /// variables that choose the range. The box then has far more points than are visited.
     pub fn sparse_keys(&self, body: ExprId) -> Option<VarSet> {
+        self.sparse_rows(body).map(|rows| rows.0).filter(|keys| !keys.is_empty())
+    }
+
+    /// Those, which may be none, and the variable.
+    pub fn sparse_rows(&self, body: ExprId) -> Option<(VarSet, Var)> {
         let tests = self.reachable_through(&[body], |expr| {
             if expr.has_condition { expr.kind.children() } else { &[] }
         });
@@ -151,18 +156,25 @@ impl Exprs {
             tests.into_iter().filter(is_table).filter_map(|id| self.as_condition(id)).collect();
         let is_paired = |(n, own): &(usize, &Condition)| {
             own.affine.terms.len() == 1
-                && !own.keys().is_empty()
                 && all[..*n]
                     .iter()
                     .any(|other| (&other.affine, other.keys()) == (&own.affine, own.keys()))
         };
-        all.iter().enumerate().find(is_paired).map(|(_, own)| own.keys())
+        let paired = all.iter().enumerate().filter(is_paired);
+        paired
+            .map(|(_, own)| (own.keys(), own.affine.terms[0].0))
+            .min_by_key(|own| own.0.is_empty())
     }
 }
 
 impl Graph {
-    /// As [`Exprs::sparse_keys`] has them.
+    /// As [`Exprs::sparse_rows`] has them. Only in a loop may there be no keys: each step is then a row.
+    pub fn sparse_rows(&self, stage: &Stage) -> Option<(VarSet, Var)> {
+        let rows = (!self.tables.is_empty()).then(|| self.exprs.sparse_rows(stage.body))?;
+        rows.filter(|(keys, _)| !keys.is_empty() || !self.steps.is_empty())
+    }
+
     pub fn sparse_keys(&self, stage: &Stage) -> Option<VarSet> {
-        (!self.tables.is_empty()).then(|| self.exprs.sparse_keys(stage.body))?
+        self.sparse_rows(stage).map(|rows| rows.0)
     }
 }

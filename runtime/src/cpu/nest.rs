@@ -119,28 +119,37 @@ pub(super) unsafe fn run_rows(
         let fixed = [&nest.rows, &nest.lanes].map(|own| (own.count(inside), own.0.contains(&var)));
         let (slots, strides) = (&mut slots[..], &strides[..]);
         let dot = SparseDot::of(nest, worker.executable).filter(|_| nest.lanes.0[..] == [var]);
+        // Each piece of a long row has a total of its own, which bounds the error of a sum.
+        let longest = if nest.lanes.0.contains(&var) { 1 << 15 } else { 1 << 10 };
         for row in keys.start..keys.end {
             let own = span(row).intersect(whole);
             if own.is_empty() {
                 continue;
             }
-            let [down, along] =
-                [row - keys.start, own.start - whole.start].map(|steps| steps as i64);
-            let moved = |slot: usize| {
-                let [row, lane] = strides[slot];
-                origins[slot]
-                    .moved_by(row.wrapping_mul(down).wrapping_add(lane.wrapping_mul(along)))
+            let moved = |slot: usize, first: usize| {
+                let ([down, along], stride) =
+                    ([row - keys.start, first - whole.start], strides[slot]);
+                origins[slot].moved_by(
+                    stride[0]
+                        .wrapping_mul(down as i64)
+                        .wrapping_add(stride[1].wrapping_mul(along as i64)),
+                )
             };
             if let Some(dot) = dot.as_ref().filter(|_| own.len() <= SHORT_ROW) {
                 // SAFETY: the row is inside the box.
-                unsafe { dot.run(moved, own.len()) };
+                unsafe { dot.run(|slot| moved(slot, own.start), own.len()) };
                 continue;
             }
-            slots.iter_mut().enumerate().for_each(|(number, slot)| *slot = moved(number));
-            let [rows, lanes] =
-                fixed.map(|(count, has_var)| if has_var { count * own.len() } else { count });
-            // SAFETY: the slots are at the start of a plane inside the box.
-            unsafe { run_streams(nest, slots, rows, lanes, worker) };
+            for piece in own.chunks(longest) {
+                slots
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(number, slot)| *slot = moved(number, piece.start));
+                let [rows, lanes] =
+                    fixed.map(|(count, has_var)| if has_var { count * piece.len() } else { count });
+                // SAFETY: the slots are at the start of a plane inside the box.
+                unsafe { run_streams(nest, slots, rows, lanes, worker) };
+            }
         }
     });
 }

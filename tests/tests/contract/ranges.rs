@@ -1,6 +1,6 @@
 //! Indices with ranges.
 
-use indicial::{tensor, try_tensor};
+use indicial::{explain, tensor, try_tensor};
 use ndarray::Array2;
 
 use crate::support::{
@@ -128,6 +128,31 @@ fn the_columns_of_a_sparse_matrix_may_be_any_integers() {
             tensor!([i] = sum[p in start[i]..start[i + 1]](value[p] * x[clamp(column[p] as i32)]));
         assert_eq!(wrapped.to_vec(), [31_206.0, 0.0, 7.0]);
     }
+}
+
+#[test]
+fn reducers_over_sparse_rows_store_nothing_for_each_entry() {
+    let start: Vec<usize> = (0..=2000).map(|i| 10 * i).collect();
+    let x: Vec<f32> = (0..20_000).map(|p| (p % 2 * 4) as f32).collect();
+    macro_rules! statistics {
+        ($macro:ident) => {
+            $macro! {
+                let a[i, p] = softmax[p in start[i]..start[i + 1]](ln(x[p] + 1));
+                [i] = var[p in start[i]..start[i + 1]](x[p]) + sum[p in start[i]..start[i + 1]](a[i, p] * x[p])
+            }
+        };
+    }
+    assert!(statistics!(explain).scratch_bytes() < 4 * x.len());
+    assert_near(&statistics!(tensor).to_vec(), &[4.0 + 4.0 * 5.0 / 6.0; 2000], 1e-6);
+}
+
+#[test]
+fn a_long_sparse_row_does_not_drift() {
+    let (start, x, w) = ([0, 2_000_000, 2_000_000], vec![0.1_f32; 2_000_000], [1.0_f32; 16]);
+    let sums = tensor!([i] = sum[p in start[i]..start[i + 1]](x[p]));
+    assert_near(&sums.to_vec(), &[200_000.0, 0.0], 2e-5);
+    let sums = tensor!([i, c] = sum[p in start[i]..start[i + 1]](max(x[p], w[c] - 1)));
+    assert_near(&sums.to_vec()[..16], &[200_000.0; 16], 5e-5);
 }
 
 #[test]

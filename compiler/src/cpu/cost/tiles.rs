@@ -66,7 +66,10 @@ impl CostModel<'_> {
         let revisits = self.revisited(id).map_or(VarSet::EMPTY, |(_, vars)| vars);
         let shortest = part(self.target.page_bytes, 1, 64);
         let lanes = Floor { soft: usize::MAX, hard: shortest, multiple: shortest, rank: 1 };
+        let entries = self.graph.sparse_rows(stage).map(|rows| rows.1);
         let floor = |var| match () {
+            // Each tile of a sparse matrix's entries would look at all its rows.
+            () if Some(var) == entries => Floor { hard: usize::MAX, ..lanes },
             // Variable 0 counts the threads' parts.
             () if var > 0 && self.graph.partials.contains(&id) => lanes,
             () if is_lanes(var) => Floor { soft: self.target.page_bytes, ..lanes },

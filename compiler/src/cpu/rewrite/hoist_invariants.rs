@@ -13,19 +13,21 @@ use crate::graph::{
 pub fn hoist_invariants(mut graph: Graph, target: &Target) -> Graph {
     graph.rewrite_stages(|graph, id, _| {
         let stage = graph.stage(id);
-        // The rows of a sparse matrix share no points, so what seems to repeat there does not.
-        if matches!(stage.action, Action::Scan(..) | Action::Check(_))
-            || stage.volume() < 64
-            || graph.sparse_keys(stage).is_some()
-        {
+        if matches!(stage.action, Action::Scan(..) | Action::Check(_)) || stage.volume() < 64 {
             return;
         }
         let (matrices, stage) = (CostModel::new(graph, target).gemm_matrices(stage), stage.clone());
         let (ranges, statement) = (stage.ranges(), graph.value(id).statement);
         let done = FxHashMap::default();
         let mut pass = Hoisting { graph, target, stage: &stage, ranges, matrices, statement, done };
-        let body = pass.value(stage.body, stage.vars());
-        let target = stage.target.iter().map(|&at| pass.position(at, stage.vars())).collect();
+        // The rows of a sparse matrix share no points, so what seems to repeat there does not.
+        let keys = pass.graph.sparse_keys(&stage);
+        let body = if keys.is_some() { stage.body } else { pass.value(stage.body, stage.vars()) };
+        let target = stage.target.iter().map(|&at| match keys {
+            Some(keys) if keys.is_empty() || !(pass.graph.exprs[at].vars & keys).is_empty() => at,
+            _ => pass.position(at, stage.vars().without(keys.unwrap_or_default())),
+        });
+        let target = target.collect();
         graph.values[id.get()].stage = Some(Stage { body, target, ..stage });
     });
     graph

@@ -11,7 +11,7 @@ const WIDE: &[ElementType] = &[F32, F32, F64, I32, I64, U8, I16, ComplexF32, Com
 const ORDERED: &[ElementType] = &[F32, F32, F64, I32, I64, I8, F16, Bf16];
 
 /// As `IDIOMS` has them.
-const CONTROL_IDIOMS: [Idiom; 40] = [
+const CONTROL_IDIOMS: [Idiom; 43] = [
     // Interiors, triangles and bands.
     ("b[i in 1..-1, j in 1..-1] = a[i - 1, j] + a[i + 1, j] - a[i, j - 1] * a[i, j + 1];", "a HW,b HW", ANY),
     ("a[i in 1..-1, j in 1..] = a[i - 1, j] + a[i + 1, j - 1];", "a HW", ANY),
@@ -34,6 +34,9 @@ const CONTROL_IDIOMS: [Idiom; 40] = [
     ("[i, p in start[i]..start[i + 1]] = y[p] * x[i]", "start G,y W,x H", ANY),
     ("x[i, p in ..start[i]] *= y[p];", "start H,x HW,y W", ANY),
     ("let s[b, i, j] = q[b, i, d] * y[j, d]; [b, i] = sum[j in ..start[b]](s[b, i, j] * s[b, i, j])", "start T,q THU,y WU", WIDE),
+    ("let loss = sum[i, c](v[i, c] * sum[p in start[i]..start[i + 1]](x[p] * y[ids[p], c])); (grad(loss, x), grad(loss, y))", "start G,x N,ids N,y WD,v HD", &[F32, F64]),
+    ("let a[i, p in start[i]..start[i + 1]] = x[p] * v[i] - abs(x[p]); [i] = sum[p in start[i]..start[i + 1]](a[i, p] * y[ids[p]]) + sum[p](a[i, p])", "start G,x N,ids N,y W,v H", &[F32, F64, I32, I64]),
+    ("for i in .. { v[i] -= sum[p in start[i]..start[i + 1]](x[p] * y[ids[p]]); }", "start G,x N,ids N,y W,v H", WIDE),
     // Recurrences.
     ("for t in 1.. { y[c, t] = x[c, t] - y[c, t - 1]; }", "x HW,y HW", WIDE),
     ("for t in 1.. { y[t, c] += y[t - 1, c]; }", "y HW", ANY),
