@@ -23,4 +23,4 @@ cargo check "${lightly[@]}" --target=$host -p indicial -p indicial-import --feat
 # The tests that are skipped spend their time outside the emitted code.
 INDICIAL_SHARE=${INDICIAL_SHARE:-12} cargo test "${lightly[@]}" --target=$arm -p indicial-tests \
     --test contract --test properties --test ulps -- \
-    --skip={central_differences,pairwise,pullback,large_,reuse::,weights::,eighth} "$@"
+    --skip={central_differences,pairwise,pullback,large_,reuse::,weights::,eighth,beyond_the_caches,drift,costs_its} "$@"

@@ -11,8 +11,15 @@ use super::Builder;
 use crate::error::Result;
 use crate::graph::{
     Action, Affine, Cause, ComputeType, Coordinate, ExprId, Fault, Home, Kind, Positions,
-    Primitive, Reduction, Sizes, Stage, Value, ValueId, VarSet,
+    Primitive, Range, Reduction, Sizes, Stage, Value, ValueId, Var, VarSet,
 };
+
+/// A fault that has been looked for wherever all the `tests` hold.
+pub(super) struct Check {
+    is_bad: ExprId,
+    tests: Vec<ExprId>,
+    ranges: Vec<(Var, Range)>,
+}
 
 impl Builder<'_> {
     fn may_fault(&self, node: NodeId) -> bool {
@@ -273,6 +280,16 @@ impl Builder<'_> {
         culprit: ExprId,
         cause: Cause,
     ) -> Result<()> {
+        let mut guard = guard;
+        if self.source.has_control_flow {
+            guard = self.without_repeated_ranges(
+                guard,
+                self.graph.exprs[is_bad].vars | self.graph.exprs[culprit].vars,
+            );
+            if !self.is_new_check(guard, is_bad) {
+                return Ok(());
+            }
+        }
         let (anywhere, is_bad) = (is_bad, self.apply(Function::And, &[guard, is_bad]));
         let vars = self.graph.exprs[is_bad].vars | self.graph.exprs[culprit].vars;
         if self.graph.exprs.as_number(is_bad) == Some(0.0) || self.volume(vars) == 0 {
@@ -337,6 +354,48 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Drops each variable but the `needed` whose tests all hold of another too, as when a reducer
+    /// inside a range has that range. Some value of it then always passes.
+    fn without_repeated_ranges(&mut self, mut guard: ExprId, needed: VarSet) -> ExprId {
+        for var in self.graph.exprs[guard].vars.without(needed).iter() {
+            let (all, vars) = (self.graph.exprs.conjuncts(guard), self.graph.exprs[guard].vars);
+            let (own, rest): (Vec<_>, Vec<_>) =
+                all.into_iter().partition(|&test| self.graph.exprs[test].vars.contains(var));
+            let has_witness = vars.iter().any(|other| {
+                let value = self.graph.exprs.var(other, &self.ranges);
+                other != var
+                    && self.ranges[other] == self.ranges[var]
+                    && own.iter().all(|&test| rest.contains(&self.replace(test, var, value)))
+            });
+            if has_witness {
+                let always = self.graph.exprs.truth(true);
+                guard = rest.into_iter().fold(always, |all, test| self.guarded(all, test, true));
+            }
+        }
+        guard
+    }
+
+    /// Records a check, unless an earlier one looks for the same fault at all its points.
+    fn is_new_check(&mut self, guard: ExprId, is_bad: ExprId) -> bool {
+        let exprs = &self.graph.exprs;
+        let mut tests = exprs.conjuncts(guard);
+        tests.retain(|test| exprs.as_number(*test) != Some(1.0));
+        let covers = |earlier: &Check| {
+            earlier.is_bad == is_bad
+                && earlier.tests.iter().all(|test| tests.contains(test))
+                && earlier.ranges.iter().all(|&(var, range)| self.ranges[var] == range)
+        };
+        if self.checks.iter().any(covers) {
+            return false;
+        }
+        let ranges = (exprs[guard].vars | exprs[is_bad].vars)
+            .iter()
+            .map(|var| (var, self.ranges[var]))
+            .collect();
+        self.checks.push(Check { is_bad, tests: tests.into_vec(), ranges });
+        true
+    }
+
     /// The open loops, and the indices of some variables.
     fn domain(&mut self, vars: VarSet) -> Vec<Coordinate> {
         let steps = self.surroundings.iter().flat_map(|own| &own.steps).map(|step| (step.0, 1, 0));
@@ -362,5 +421,18 @@ impl Builder<'_> {
             Kind::Load(value, _) => Some(value),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Case;
+
+    #[test]
+    fn a_softmax_over_sparse_rows_checks_each_bound_and_column_once() {
+        let source = "let a[i, p] = softmax[p in start[i]..start[i + 1]](x[column[p]] + x[i + 0]);
+            [i] = sum[p in start[i]..start[i + 1]](a[i, p])";
+        let graph = Case::new(source, "start: i32 201, column: i32 3000, x: f32 200").graph();
+        assert_eq!(graph.faults.len(), 3, "{graph}");
     }
 }

@@ -61,6 +61,7 @@ struct Builder<'a> {
     lowered: FxHashMap<(NodeId, ExprId), ExprId>,
     /// The steps of built-ins whose faults have been checked, and under which bindings.
     checked: FxHashSet<(TensorId, Positions)>,
+    checks: Vec<faults::Check>,
     /// The factors of the products in [`Graph::contractions`].
     contracted: FxHashSet<Vec<NodeId>>,
 }
@@ -128,6 +129,7 @@ impl<'a> Builder<'a> {
             surroundings,
             lowered: FxHashMap::default(),
             checked: FxHashSet::default(),
+            checks: Vec::new(),
             contracted: FxHashSet::default(),
         }
     }

@@ -87,7 +87,7 @@ impl Exprs {
     }
 
     /// The parts of a test that must all hold.
-    fn conjuncts(&self, test: ExprId) -> SmallVec<[ExprId; 4]> {
+    pub fn conjuncts(&self, test: ExprId) -> SmallVec<[ExprId; 4]> {
         match &self[test].kind {
             Kind::Apply(Primitive::Function(Function::And), sides) => {
                 sides.iter().flat_map(|&side| self.conjuncts(side)).collect()
