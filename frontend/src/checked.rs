@@ -47,7 +47,7 @@ pub enum TypeTerm {
     Parameter(usize, usize),
     /// The type in which another accumulates.
     Widened(TypeId),
-    /// That of arithmetic on two types, which [`Question::Mixes`] gives.
+    /// That of arithmetic on two types, which `Question::Mixes` gives.
     Mixed(TypeId, TypeId),
 }
 
