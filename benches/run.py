@@ -14,7 +14,8 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import loops
@@ -90,6 +91,28 @@ def lowest(rounds: Sequence[report.Figures]) -> report.Figures:
     }
 
 
+def report_variants(title: str, runs: dict[str, Callable[[], report.Figures]]) -> None:
+    """Compare each run with the first. They take turns, so that a busy spell spoils no column."""
+    rounds = [[run() for run in runs.values()] for _ in range(ROUNDS)]
+    plain, *others = (lowest(own) for own in zip(*rounds, strict=True))
+    report.section(
+        title, report.relative_rates(plain, dict(zip(list(runs)[1:], others, strict=True)))
+    )
+
+
+def report_other_inputs(release: str, dev: str, threads: int) -> None:
+    run = partial(ours, release, threads, "--rounds", "1")
+    runs: dict[str, Callable[[], report.Figures]] = {
+        "plain": run,
+        "odd sizes": partial(run, "--variant", "odd"),
+        "transposed": partial(run, "--variant", "transposed"),
+        "AVX2": partial(run, executor="avx2"),
+        "portable": partial(run, executor="portable"),
+        "dev build": partial(ours, dev, threads, "--rounds", "1", "--unchecked"),
+    }
+    report_variants("Other inputs and executors", runs)
+
+
 def model_folder(name: str) -> str:
     """Download a model, and return its folder."""
     from huggingface_hub import hf_hub_download
@@ -136,16 +159,22 @@ def report_applications(executable: str, threads: int) -> None:
             rounds.append(ours(executable, threads, *flags, folder))
         for peer in ("numpy", "torch"):
             application_times(peer, threads, odd, "--odd")
-        others = {
-            "odd sizes": ours(executable, threads, *flags, odd),
-            "transposed": ours(executable, threads, *flags, folder, "--variant", "transposed"),
-            "AVX2": ours(executable, threads, *flags, folder, executor="avx2"),
-        }
-    plain = lowest(rounds)
-    report.section(
-        "Applications", report.against_peers(plain, {name: rivals[name] for name in plain})
-    )
-    report.section("Applications, in other ways", report.relative_rates(plain, others))
+        plain = lowest(rounds)
+        report.section(
+            "Applications", report.against_peers(plain, {name: rivals[name] for name in plain})
+        )
+        report_other_applications(executable, threads, folder, odd)
+
+
+def report_other_applications(executable: str, threads: int, folder: str, odd: str) -> None:
+    run = partial(ours, executable, threads, "--rounds", "1", "--applications")
+    runs: dict[str, Callable[[], report.Figures]] = {
+        "plain": partial(run, folder),
+        "odd sizes": partial(run, odd),
+        "transposed": partial(run, folder, "--variant", "transposed"),
+        "AVX2": partial(run, folder, executor="avx2"),
+    }
+    report_variants("Applications, in other ways", runs)
 
 
 def report_loops(executable: str, threads: int) -> None:
@@ -211,14 +240,7 @@ def main() -> None:
     if not arguments.full:
         return
 
-    others = {
-        "odd sizes": ours(release, threads, *quick, "--variant", "odd"),
-        "transposed": ours(release, threads, *quick, "--variant", "transposed"),
-        "AVX2": ours(release, threads, *quick, executor="avx2"),
-        "portable": ours(release, threads, *quick, executor="portable"),
-        "dev build": ours(dev, threads, *quick, "--unchecked"),
-    }
-    report.section("Other inputs and executors", report.relative_rates(plain, others))
+    report_other_inputs(release, dev, threads)
     os.environ["INDICIAL_MINILM"] = model_folder("sentence-transformers/all-MiniLM-L6-v2")
     os.environ["INDICIAL_GPT2"] = model_folder("distilbert/distilgpt2")
     scenarios, single = ours(release, threads, "--scenarios"), ours(release, 1, *quick)
