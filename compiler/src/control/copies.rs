@@ -24,7 +24,7 @@ pub fn copy_for_speed(bound: &Bound<'_>, cores: Cores) -> Option<Block> {
     };
     let repeated: Vec<_> = live.iter().copied().filter(|&id| passes(id) >= LEAST_PASSES).collect();
     let mut builder = None;
-    for &id in &repeated {
+    for &id in repeated.iter().filter(|&&id| !bound.statement_may_fault(id)) {
         let outermost = block.loops_round(id)[0];
         let is_unchanged = |origin: TensorId| {
             live.iter().all(|&own| {
@@ -87,8 +87,7 @@ fn transposed_matrices(
             let mut contiguous = positions.iter().zip(given.strides).filter(|own| *own.1 == 1);
             let is_along_sum = contiguous
                 .any(|own| bound.lone_index(own.0).is_some_and(|own| over.contains(&own.0)));
-            let is_plain = !bound.statement_may_fault(id)
-                && bound.volume_of(&order) <= given.shape.iter().product()
+            let is_plain = bound.volume_of(&order) <= given.shape.iter().product()
                 && order
                     .iter()
                     .all(|&index| !bound.is_step(index) && block.bounds(index).is_whole());

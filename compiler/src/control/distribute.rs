@@ -58,15 +58,7 @@ pub fn distribute(bound: &Bound<'_>, machine: &Machine) -> Block {
         other => matches!(other, Tensor::Operand(_)),
     };
     // The budget grows with what is held anyway: operands, results, states and tapes.
-    let held = block.ids().filter(is_whole).filter_map(|id| {
-        Some(
-            bound
-                .shape_of(id)
-                .ok()?
-                .into_iter()
-                .fold(bound.element_of(id).bytes(), usize::saturating_mul),
-        )
-    });
+    let held = block.ids().filter(is_whole).map(|id| bound.bytes_of(id));
     let interface = held.fold(0, usize::saturating_add);
     let mut first_users = FxHashMap::default();
     for id in block.ids().rev() {

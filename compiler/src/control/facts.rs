@@ -65,6 +65,12 @@ impl Bound<'_> {
         moving.fold(1, |volume, &index| volume.saturating_mul(self.size(index)))
     }
 
+    /// Of any version of a tensor. A shape that overflows counts as nothing, since it is an error later.
+    pub(super) fn bytes_of(&self, id: TensorId) -> usize {
+        let unit = self.element_of(id).bytes();
+        self.shape_of(id).map_or(0, |shape| shape.into_iter().fold(unit, usize::saturating_mul))
+    }
+
     /// Whether data could make a node fail.
     pub(super) fn may_fault(&self, node: NodeId) -> bool {
         let divides = |own: NodeId| {

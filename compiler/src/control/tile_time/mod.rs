@@ -65,13 +65,14 @@ fn choose(
     let state = block.origin(*write);
     for axis in 0..block.rank(state) {
         let Some(stencil) = stencil(bound, body, (state, axis)) else { continue };
-        let bytes = |id: TensorId| {
-            let shape = bound.shape_of(id).unwrap_or_default();
-            shape.into_iter().fold(bound.element_of(id).bytes(), usize::saturating_mul)
-        };
         let copied = body.iter().copied().filter(|&id| reads_around_itself(bound, id));
-        let bytes =
-            stencil.axes.keys().copied().chain(copied).map(bytes).fold(0, usize::saturating_add);
+        let bytes = stencil
+            .axes
+            .keys()
+            .copied()
+            .chain(copied)
+            .map(|id| bound.bytes_of(id))
+            .fold(0, usize::saturating_add);
         let window = cores.cache_bytes / 8 * 5 / (bytes / stencil.rows.max(1)).max(1);
         if bytes / cores.count <= cores.cache_bytes || stencil.reach == 0 && window > 0 {
             // The grid stays in cache, or has independent parts that can.

@@ -112,13 +112,13 @@ fn is_local(bound: &Bound<'_>, id: TensorId, rows: Option<IndexId>) -> bool {
 }
 
 /// The least and the greatest value of a position, leaving out one `index`, whose coefficient must be 1.
-fn offsets(bound: &Bound<'_>, at: &Position, index: Option<IndexId>) -> Option<[i128; 2]> {
+fn offsets(bound: &Bound<'_>, at: &Position, index: IndexId) -> Option<[i128; 2]> {
     let Coordinate::Affine(id) = at.coordinate else { return None };
     let affine = &bound.block.affines[id.get()];
     let (mut ends, mut coefficient) = ([bound.value(affine.offset); 2], 0);
     for &(own, step) in &affine.terms {
         let step = i128::from(i32::try_from(bound.value(step)).ok()?);
-        if Some(own) == index {
+        if own == index {
             coefficient += step;
         } else {
             let last = step * bound.size(own) as i128 - step;
@@ -126,8 +126,7 @@ fn offsets(bound: &Bound<'_>, at: &Position, index: Option<IndexId>) -> Option<[
         }
     }
     let is_near = ends.iter().all(|&end| i32::try_from(end).is_ok());
-    (is_near && coefficient == i128::from(index.is_some()) && at.edge != Some(Edge::Wrap))
-        .then_some(ends)
+    (is_near && coefficient == 1 && at.edge != Some(Edge::Wrap)).then_some(ends)
 }
 
 impl Stencil {
@@ -146,7 +145,7 @@ impl Stencil {
         let mut reach = 0;
         for (origin, at) in accesses(bound.block, id) {
             let Some(&axis) = self.axes.get(&origin) else { continue };
-            let ends = offsets(bound, &at[axis], Some(index))?;
+            let ends = offsets(bound, &at[axis], index)?;
             reach = ends.into_iter().map(|end| end.abs_diff(written)).fold(reach, u128::max);
         }
         let visited = bound.visited(index);
