@@ -2,7 +2,7 @@
 
 use indicial_ir::{
     AffineId, Block, Coordinate, ElementType, Extent, IndexId, NodeId, Size, SizeId, Tensor,
-    TensorId, Type,
+    TensorId, Type, TypeId,
 };
 use smallvec::SmallVec;
 
@@ -240,7 +240,11 @@ impl<'a> Bound<'a> {
     }
 
     pub fn element(&self, node: NodeId) -> ElementType {
-        self.types[self.block.node(node).ty.get()]
+        self.resolve(self.block.node(node).ty)
+    }
+
+    pub(crate) fn resolve(&self, ty: TypeId) -> ElementType {
+        self.types[ty.get()]
     }
 
     /// The type of any version of a tensor.

@@ -385,6 +385,12 @@ impl Distribution<'_> {
             update.indices.insert(0, plain);
         } else {
             let (mut over, mut value) = (vec![plain], update.value);
+            // The sum is widened, which changes only halves.
+            if let Op::Cast(inner) = builder.block.node(value).op
+                && self.bound.resolve(builder.type_of(inner)) == self.bound.element_of(id)
+            {
+                value = inner;
+            }
             if let Op::Reduce { reducer: Reducer::Sum, over: inner, body } =
                 &builder.block.node(value).op
             {

@@ -1,17 +1,20 @@
 //! From a block with loops to a [`Routine`]: loops round *segments*, each of which is one graph.
 //!
-//! [`compile`] lists the passes. Three rewrite the block: `distribute` moves out of a loop what need not
-//! wait for its state, `tile_time` keeps a stencil in cache for several steps, and `copies` lays out what
-//! every step passes over. Then `liveness` drops the tapes and the fills that nothing needs, and
+//! [`compile`] lists the passes. Four rewrite the block: `distribute` moves out of a loop what need not
+//! wait for its state, `delay_updates` makes a GEMM of several steps of an elimination, `tile_time` keeps a
+//! stencil in cache for several steps, and `copies` lays out what every step passes over. Then `liveness`
+//! drops the tapes and the fills that nothing needs, and
 //! `independent` finds an axis whose tiles can each run a loop by themselves. `storage` gives a buffer to
 //! what segments share, and `plan` has the back end compile each segment once, with the loops' counters
 //! as its parameters.
 
 mod copies;
+mod delay_updates;
 mod distribute;
 mod explain;
 mod facts;
 mod independent;
+mod literal;
 mod liveness;
 mod plan;
 mod routine;
@@ -64,7 +67,7 @@ pub fn compile<P>(
 ) -> Result<Routine<P>> {
     check_visits(bound)?;
     let mut source = Source::new(distribute::distribute(bound, machine));
-    for pass in [tile_time::tile_time, copies::copy_for_speed] {
+    for pass in [delay_updates::delay_updates, tile_time::tile_time, copies::copy_for_speed] {
         let Some(cores) = machine.cores else { break };
         if let Some(block) = pass(&Bound::new(&source, bound.signature)?, cores) {
             source = Source::new(block);

@@ -89,6 +89,7 @@ fn passes(
     let graph = shown(show, "write_in_bands", rewrite::write_in_bands(graph, target));
     let graph = shown(show, "split_quotients", rewrite::split_quotients(graph, target));
     let graph = shown(show, "share_scatters", rewrite::share_scatters(graph, target));
+    let graph = shown(show, "share_searches", rewrite::share_searches(graph));
     let graph = shown(show, "share_transposes", rewrite::share_transposes(graph, target));
     let graph = shown(show, "split_reductions", rewrite::split_reductions(graph, target));
     let graph = shown(show, "index_in_floats", rewrite::index_in_floats(graph, target));

@@ -134,8 +134,9 @@ pub struct Graph {
     pub steps: Vec<Affine>,
     /// The values that hold bounds, which are whole and stay to the end.
     pub tables: FxHashSet<ValueId>,
-    /// The values that hold each thread's part of a reduction, which fusing would undo.
-    pub partials: FxHashSet<ValueId>,
+    /// The values whose first variable the threads should share, which fusing would undo: each
+    /// thread's part of a reduction, or a gather that follows its table's memory.
+    pub unfused: FxHashSet<ValueId>,
     /// The values that their reader writes over their own input. Each value of their first variable
     /// reads nothing that the reader writes for another.
     pub bands: FxHashSet<ValueId>,

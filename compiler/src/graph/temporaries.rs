@@ -86,8 +86,19 @@ impl Graph {
         order.sort_by_key(|&var| {
             largest.and_then(|(_, at)| at.iter().position(|&at| exprs[at].vars.contains(var)))
         });
+        self.store_in_order(ranges, body, &order, statement)
+    }
+
+    /// A temporary that holds `body`, with an axis for each of its variables in this `order`.
+    pub fn store_in_order(
+        &mut self,
+        ranges: &[Range],
+        body: ExprId,
+        order: &[Var],
+        statement: TensorId,
+    ) -> ExprId {
         let own: Ranges = order.iter().map(|&var| ranges[var]).collect();
-        let body = self.renumbered(body, &order, ranges.len(), &own);
+        let body = self.renumbered(body, order, ranges.len(), &own);
         let copy = self.store(&own, body, statement);
         let back: Positions = order.iter().map(|&var| self.exprs.var(var, ranges)).collect();
         self.exprs.substitute(copy, &back, ranges)

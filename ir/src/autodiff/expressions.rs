@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use super::{NoDerivative, Result};
-use crate::{Function, NodeId, Op, Position, Reducer, TensorId, Type, TypeId, Update};
+use crate::{
+    Coordinate, Function, NodeId, Op, Position, Reducer, Tensor, TensorId, Type, TypeId, Update,
+};
 
 use super::functions;
 use super::reverse::{Masking, Reverse, Seed, pairwise_sum};
@@ -161,6 +163,7 @@ impl Reverse<'_> {
         };
         let has_window = positions.iter().zip(&mentioned).any(is_window);
         let unread = if has_window { Masking::Elementwise } else { Masking::Data };
+        self.note_slice(tensor, &positions, &seed);
         let update = Update {
             base: tensor,
             indices,
@@ -171,6 +174,29 @@ impl Reverse<'_> {
         };
         self.contribute(tensor, ty, seed.masking.max(unread)).scattered.push(update);
         Ok(())
+    }
+
+    /// Reads of every position on a short axis, as of the gates of an LSTM, pass over nothing.
+    fn note_slice(&mut self, tensor: TensorId, positions: &[Position], seed: &Seed) -> Option<()> {
+        let (block, sizes) = (&self.builder.block, &self.builder.sizes);
+        let Tensor::Local { axes, .. } = block.tensor(block.origin(tensor)) else { return None };
+        let (axis, at) = positions.iter().enumerate().find_map(|(axis, position)| {
+            let Coordinate::Affine(id) = position.coordinate else { return None };
+            let affine = Some(&block.affines[id.get()]).filter(|own| own.terms.is_empty())?;
+            Some((axis, sizes.as_literal(affine.offset)?))
+        })?;
+        let [index] = axes[axis][..] else { return None };
+        let length = sizes.as_literal(self.builder.size_of(index))?;
+        self.builder.exact_axes(&[&positions[..axis], &positions[axis + 1..]].concat())?;
+        let contributions = self.contribute(tensor, self.builder.type_of(seed.node), Masking::Data);
+        contributions.slices.push((axis, at, seed.masking));
+        let least = |at: i128| {
+            let slices = contributions.slices.iter().filter(|own| (own.0, own.1) == (axis, at));
+            slices.map(|own| own.2).min()
+        };
+        let worst = (0..length).try_fold(Masking::None, |worst, at| Some(worst.max(least(at)?)))?;
+        contributions.masking = contributions.masking.min(worst);
+        Some(())
     }
 
     fn factors(&self, node: NodeId, all: &mut Vec<NodeId>) {

@@ -49,6 +49,8 @@ pub struct Contributions {
     pub scattered: Vec<Update>,
     /// The least of theirs, since one that passes over nothing makes every element matter.
     pub masking: Masking,
+    /// The axis, the position and the masking of each that is whole but for a fixed position.
+    pub slices: Vec<(usize, i128, Masking)>,
     pub ty: TypeId,
 }
 
@@ -219,7 +221,13 @@ impl<'a> Reverse<'a> {
         ty: TypeId,
         masking: Masking,
     ) -> &mut Contributions {
-        let none = || Contributions { whole: Vec::new(), scattered: Vec::new(), masking, ty };
+        let none = || Contributions {
+            whole: Vec::new(),
+            scattered: Vec::new(),
+            masking,
+            slices: Vec::new(),
+            ty,
+        };
         let contributions = self.contributions.entry(tensor).or_insert_with(none);
         contributions.masking = masking.min(contributions.masking);
         contributions

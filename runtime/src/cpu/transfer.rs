@@ -29,7 +29,22 @@ fn widen<T: Stored>() -> Transfer {
         unreachable!("it is computed as it is");
     }
     vectorised!(<T: Stored> |from: Slot, to: Slot, rows: usize, lanes: usize| {
-        convert(from, to, rows, lanes, T::to_compute)
+        const SIDE: usize = 64;
+        let unit = size_of::<T>() as i64;
+        let is_across = from.row == unit && from.lane > 4 * unit && rows.min(lanes) >= 16;
+        // Short elements are transposed in vectors only as they are.
+        let mut buffer = std::mem::MaybeUninit::<[[T; SIDE]; SIDE]>::uninit();
+        let dense = Slot::new(buffer.as_mut_ptr().cast(), unit * SIDE as i64, unit);
+        let side = if is_across { SIDE } else { usize::MAX };
+        for along in Range::new(0, lanes).chunks(side) {
+            for down in Range::new(0, rows).chunks(side) {
+                let [mut from, to] = [from, to].map(|own| own.moved(down.start, along.start));
+                if is_across {
+                    transpose::<T>(std::mem::replace(&mut from, dense), dense, down.len(), along.len());
+                }
+                convert(from, to, down.len(), along.len(), T::to_compute);
+            }
+        }
     })
 }
 

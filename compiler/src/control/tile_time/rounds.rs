@@ -7,6 +7,7 @@ use indicial_ir::{Bounds, Builder, Copier, IndexId, Op, Position, Tensor, Tensor
 use super::Bands;
 use super::stencil::{Stencil, Sweep, reads_around_itself};
 use crate::Bound;
+use crate::control::literal::{index, open_loop, position};
 
 /// By first version.
 pub type Versions = BTreeMap<TensorId, TensorId>;
@@ -41,11 +42,11 @@ impl Rewriter<'_> {
         });
         let mut states: Versions = states.collect();
         let name = &block.indices[block.loops[number].index.get()].name;
-        self.open_loop(name, self.bands.rounds);
+        open_loop(self.builder, name, self.bands.rounds);
         let mut kept = BTreeMap::new();
         for (&origin, &version) in &states {
             let sides = self.ghosts(origin).map(|(first, rows)| {
-                let band = self.index("band", count);
+                let band = index(self.builder, "band", count);
                 self.define(
                     origin,
                     (Some(band), "the ghosts"),
@@ -56,7 +57,7 @@ impl Rewriter<'_> {
             kept.insert(origin, sides);
         }
 
-        let band = self.open_loop("band", count);
+        let band = open_loop(self.builder, "band", count);
         self.builder.block.loops.last_mut().expect("it is open").is_parallel = true;
         let mut windows = self.windows(band, &states, &kept);
         let mut twins = Versions::new();
@@ -74,7 +75,7 @@ impl Rewriter<'_> {
                 ),
             );
         }
-        self.open_loop(name, self.bands.steps / 2);
+        open_loop(self.builder, name, self.bands.steps / 2);
         for &(id, sweep) in [&self.stencil.statements; 2].into_iter().flatten() {
             self.statement(id, sweep, &mut windows, &mut twins);
         }
@@ -205,9 +206,10 @@ impl Rewriter<'_> {
         [(0, self.bands.ghosts), (end, self.window_rows(origin) - end)]
     }
 
-    fn shortened(&mut self, index: IndexId) -> IndexId {
-        let (old, visited) = (&self.bound.block.indices[index.get()], self.bound.visited(index));
-        let new = self.index(&old.name, self.bound.size(index) - self.left_out());
+    fn shortened(&mut self, id: IndexId) -> IndexId {
+        let (old, visited) = (&self.bound.block.indices[id.get()], self.bound.visited(id));
+        let rows = self.bound.size(id) - self.left_out();
+        let new = index(self.builder, &old.name, rows);
         if !old.bounds.is_whole() {
             let [start, end] = [visited.start, visited.end - self.left_out()]
                 .map(|row| Some(self.position(&[], row).coordinate));
@@ -229,24 +231,8 @@ impl Rewriter<'_> {
         moved
     }
 
-    fn index(&mut self, name: &str, size: usize) -> IndexId {
-        let size = self.builder.sizes.literal(size as i128);
-        self.builder.index(name, size)
-    }
-
-    fn open_loop(&mut self, name: &str, steps: usize) -> IndexId {
-        let index = self.index(name, steps);
-        self.builder.block.indices[index.get()].is_step = true;
-        self.builder.open_loop(index, false);
-        index
-    }
-
     fn position(&mut self, terms: &[(IndexId, usize)], offset: usize) -> Position {
-        let sizes = &mut self.builder.sizes;
-        let terms =
-            terms.iter().map(|&(index, step)| (index, sizes.literal(step as i128))).collect();
-        let offset = sizes.literal(offset as i128);
-        self.builder.affine_position(terms, offset)
+        position(self.builder, terms, offset as i128)
     }
 
     /// An index for each axis of so many `rows` of a tensor.
@@ -256,7 +242,7 @@ impl Rewriter<'_> {
         shape
             .into_iter()
             .enumerate()
-            .map(|(axis, size)| self.index(&format!("axis {axis}"), size))
+            .map(|(axis, size)| index(self.builder, &format!("axis {axis}"), size))
             .collect()
     }
 

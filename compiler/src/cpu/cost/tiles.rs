@@ -71,7 +71,7 @@ impl CostModel<'_> {
             // Each tile of a sparse matrix's entries would look at all its rows.
             () if Some(var) == entries => Floor { hard: usize::MAX, ..lanes },
             // Variable 0 counts the threads' parts.
-            () if var > 0 && self.graph.partials.contains(&id) => lanes,
+            () if var > 0 && self.graph.unfused.contains(&id) => lanes,
             () if is_lanes(var) => Floor { soft: self.target.page_bytes, ..lanes },
             // A scan takes several lines at a time.
             () if matches!(stage.action, Action::Scan(..)) => {
@@ -105,9 +105,7 @@ impl CostModel<'_> {
         let has_few_rows = stage.volume_of(a.without(b)) <= FEW_ROWS;
         let panels = match () {
             // B may stream as it lies, which needs long runs.
-            () if has_few_rows && self.graph.partials.contains(&id) => {
-                stage.volume_of(b.without(a))
-            }
+            () if has_few_rows && self.graph.unfused.contains(&id) => stage.volume_of(b.without(a)),
             () if has_few_rows => 8,
             () if self.reads_a_in_place(stage, matrices) => 3,
             () => 6,

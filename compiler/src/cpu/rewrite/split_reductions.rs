@@ -43,7 +43,7 @@ pub fn split_reductions(mut graph: Graph, target: &Target) -> Graph {
             } else if !store_terms(graph, id) {
                 return;
             }
-            graph.partials.extend(graph.ids().nth(first_new).filter(|_| split.is_for_threads));
+            graph.unfused.extend(graph.ids().nth(first_new).filter(|_| split.is_for_threads));
             may_share = false;
         }
     });

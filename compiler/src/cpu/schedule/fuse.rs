@@ -107,7 +107,7 @@ fn join(
         return Err(Refusal::Rewritten);
     } else if graph.tables.contains(&id) {
         return Err(Refusal::Shared);
-    } else if graph.partials.contains(&id) || group.members.len() == MOST_MEMBERS {
+    } else if graph.unfused.contains(&id) || group.members.len() == MOST_MEMBERS {
         return Err(Refusal::Slower);
     }
     let is_band =

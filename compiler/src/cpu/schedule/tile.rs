@@ -154,12 +154,14 @@ fn rereader<'g>(cx: Context<'_>, group: &'g Group) -> Option<&'g Member> {
     group.members.iter().filter(rereads).max_by_key(|member| volume(member))
 }
 
-/// The bytes of one value for each of a stage's points in a tile.
+/// The bytes of one value for each of a stage's points in a tile, but for those that revisit one.
 fn swept_bytes(cx: Context<'_>, group: &Group, member: &Member, tile: &[usize]) -> usize {
     let stage = cx.graph.stage(member.value);
     let cut = |points: usize, var: Var| points / stage.extents[member.vars[var]] * tile[var];
     let ty = cx.graph.exprs[stage.body].ty;
-    group.outer.iter().fold(stage.volume(), cut).saturating_mul(ty.bytes())
+    let points = group.outer.iter().fold(stage.volume(), cut);
+    let again = cx.revisited(member.value).map_or(1, |(_, vars)| stage.volume_of(vars));
+    (points / again).saturating_mul(ty.bytes())
 }
 
 #[cfg(test)]

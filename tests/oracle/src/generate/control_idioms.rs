@@ -11,7 +11,7 @@ const WIDE: &[ElementType] = &[F32, F32, F64, I32, I64, U8, I16, ComplexF32, Com
 const ORDERED: &[ElementType] = &[F32, F32, F64, I32, I64, I8, F16, Bf16];
 
 /// As `IDIOMS` has them.
-const CONTROL_IDIOMS: [Idiom; 43] = [
+const CONTROL_IDIOMS: [Idiom; 47] = [
     // Interiors, triangles and bands.
     ("b[i in 1..-1, j in 1..-1] = a[i - 1, j] + a[i + 1, j] - a[i, j - 1] * a[i, j + 1];", "a HW,b HW", ANY),
     ("a[i in 1..-1, j in 1..] = a[i - 1, j] + a[i + 1, j - 1];", "a HW", ANY),
@@ -73,6 +73,20 @@ const CONTROL_IDIOMS: [Idiom; 43] = [
         REAL,
     ),
     ("for k in .. { d[i, j] = min(d[i, j], abs(d[i, k]) + abs(d[k, j])); }", "d HH", ORDERED),
+    ("for k in 1..-1 { d[b, i, j] max= min(d[b, k, j], d[b, i, k] - 1); }", "d SHH", ORDERED),
+    ("let mut d[i, b, j] = x[i, b, j]; for r in 0..2 { for k in ..S * T { d[i, b, j] min= max(d[i, b, k] - d[k, b, j], -9); } } d", "x HSW", ORDERED),
+    (
+        "let mut s[b, j] = e[b, 0, j]; let back[b, t, j] = for t in .. {
+        let best[b, j] = max[i](s[b, i] + a[i, j]); let from[b, j] = argmax[i](s[b, i] + a[i, j]); s[b, j] = clamp(best[b, j] + e[b, t, j], -9, 9); from[b, j] }; (back, s)",
+        "a DD,e STD",
+        ORDERED,
+    ),
+    (
+        "<g = 2> let mut h[b, u] = x[b, 0, u]; for t in ..2 { let a[b, g, u] = h[b, k] * r[g + 0, k, u]; h[b, u] = a[b, 0, u] - a[b, 1, u] * x[b, t, u]; }
+        let loss = sum[b, u](h[b, u]); (grad(loss, r), grad(loss, x))",
+        "x HTU,r SUU",
+        &[F64],
+    ),
     ("for k in .. { a[i in k + 1.., j in k + 1..] = clamp(a[i, j] - a[i, k] * a[k, j], -3, 3); }", "a HH", REAL),
     ("for i in .. { x[i] = clamp(x[i] - sum[j in ..i](a[i, j] * x[j]), -3, 3); }", "a HH,x H", REAL),
     ("for i in .. { for j in ..i { a[i, j] = clamp(a[i, j] - sum[k in ..j](a[i, k] * a[j, k]), -2, 2); } }", "a HH", REAL),
