@@ -28,6 +28,20 @@ pub struct Bound<'a> {
     pub(crate) tile: Option<(&'a [IndexId], usize)>,
 }
 
+impl Signature<'_> {
+    /// The length of an axis, the value of an integer, or the static size of a dim.
+    pub fn size(&self, size: Size) -> Extent {
+        match size {
+            Size::Axis(operand, axis) => Extent::Known(self.operands[operand].shape[axis] as i128),
+            Size::Value(operand) => self.operands[operand].integer,
+            Size::Dim(slot) => {
+                self.dims[slot].map_or(Extent::Absent, |size| Extent::Known(size as i128))
+            }
+            _ => Extent::Absent,
+        }
+    }
+}
+
 impl<'a> Bound<'a> {
     /// With no parameters. Fails if the call breaks one of the block's rules.
     pub fn new(source: &'a Source, signature: Signature<'a>) -> Result<Self> {
@@ -42,14 +56,7 @@ impl<'a> Bound<'a> {
                 )));
             }
         }
-        let values = block.sizes.solve(|step| match step {
-            Size::Axis(operand, axis) => Extent::Known(operands[operand].shape[axis] as i128),
-            Size::Value(operand) => operands[operand].integer,
-            Size::Dim(slot) => {
-                signature.dims[slot].map_or(Extent::Absent, |size| Extent::Known(size as i128))
-            }
-            _ => Extent::Absent,
-        });
+        let values = block.sizes.solve(|step| signature.size(step));
         let values = values.map_err(|broken| Error::new(broken.message))?;
         let types = SmallVec::new();
         let mut bound = Self {
@@ -237,6 +244,11 @@ impl<'a> Bound<'a> {
 
     pub fn size(&self, index: IndexId) -> usize {
         self.range(index).end
+    }
+
+    /// The element type of each of the block's types.
+    pub fn types(&self) -> &[ElementType] {
+        &self.types
     }
 
     pub fn element(&self, node: NodeId) -> ElementType {

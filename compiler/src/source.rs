@@ -8,6 +8,8 @@ use crate::parameters::SizeUses;
 pub struct Source {
     pub block: Block,
     pub has_control_flow: bool,
+    /// Whether it has a `..`, and so cannot be compiled as it is.
+    pub has_runs: bool,
     /// The longest chain of operations, through locals too. The passes recurse about this deep.
     pub depth: usize,
     pub(crate) size_uses: SizeUses,
@@ -49,6 +51,7 @@ impl Source {
                 .filter(|&n| block.operands[n].meets_index)
                 .collect(),
             namesakes: namesakes(&block),
+            has_runs: block.has_runs(),
             has_control_flow: block.has_control_flow(),
             depth: depth(&block),
             size_uses: SizeUses::of(&block),

@@ -76,6 +76,21 @@ pub enum DimTerm {
     Written(usize),
     /// The more specific of two.
     Join(DimId, DimId),
+    /// That of a formula's index, until the caller's statement has given it one; and then that.
+    Later(usize),
+    Same(DimId),
+    /// The rest are tuples of dims, as the `Axis` of a `..` is. The more specific of two runs.
+    JoinRuns(DimId, DimId),
+    /// The whole shape of an operand.
+    Shape(usize),
+    /// A run with one more dim, before it or after.
+    Extended {
+        run: DimId,
+        dim: DimId,
+        is_before: bool,
+    },
+    /// The first, unless it has no type.
+    Either(DimId, DimId),
 }
 
 /// A question for rustc. In a message, `\u{1}` and `\u{2}` stand for the types in question.
@@ -105,6 +120,10 @@ pub enum Question {
     Holds(TypeId, u32, bool),
     Converts(TypeId, TypeId),
     SameName(DimId, DimId),
+    /// Whether two runs have the same length and the same names.
+    SameRun(DimId, DimId),
+    /// Whether a result's shape has a type.
+    IsShape(DimId),
 }
 
 pub struct Alias {
@@ -116,5 +135,7 @@ pub struct Alias {
 
 pub struct Returned {
     pub dims: Vec<DimId>,
+    /// What stands for those, if one is a run.
+    pub shape: Option<DimId>,
     pub ty: TypeId,
 }

@@ -9,8 +9,11 @@
 
 mod checked;
 mod emit;
+mod formula;
 mod lower;
 mod parse;
+mod runs;
+mod spelling;
 mod sums;
 mod syntax;
 mod wording;
@@ -19,22 +22,64 @@ use proc_macro2::{Literal, Span, TokenStream, TokenTree};
 use quote::quote;
 use syn::{Error, Result};
 
+use crate::formula::{Answers, Halt};
+
 pub use checked::{Checked, TypeTerm};
 
 /// Parses and checks a block.
 pub fn check(block: TokenStream) -> Result<Checked> {
-    lower::lower(parse::parse(block)?)
+    check_with(TokenStream::new(), block)
 }
 
-/// Expands `[path to indicial] macro_name block` to code, or to one compile error.
-pub fn expand(input: TokenStream) -> TokenStream {
-    let mut tokens = input.into_iter();
-    let expansion = match (tokens.next(), tokens.next()) {
-        (Some(TokenTree::Group(root)), Some(TokenTree::Ident(name))) => emit::Macro::named(&name)
-            .and_then(|kind| emit::emit(&check(tokens.collect())?, kind, &root.stream())),
-        _ => Err(Error::new(Span::call_site(), "use this macro through the `indicial` crate")),
+/// Likewise for a block that calls these `formulas`, each of which may call those before it.
+pub fn check_with(formulas: TokenStream, block: TokenStream) -> Result<Checked> {
+    let as_error = |halt| match halt {
+        Halt::Error(error) => error,
+        Halt::Unknown(path, _) | Halt::Broken(path) => {
+            Error::new_spanned(&path, format!("cannot find formula `{path}`"))
+        }
     };
-    expansion.unwrap_or_else(Error::into_compile_error)
+    let mut answers = Answers::default();
+    for parse::Item { name, definition, .. } in parse::items(formulas)? {
+        let parse = || parse::formula(definition.clone(), &answers).map_err(as_error);
+        lower::check_definition(parse()?)?;
+        let formula = parse()?.into();
+        answers.formulas.insert(Literal::string(&name.to_string()).to_string(), Some(formula));
+    }
+    lower::lower(parse::parse(block, &answers).map_err(as_error)?)
+}
+
+/// Expands `[path to indicial] macro_name block` to code, or to one compile error. The answers of
+/// the formulas that it calls come first.
+pub fn expand(input: TokenStream) -> TokenStream {
+    let (answers, rest) = Answers::split(input.clone());
+    let mut tokens = rest.into_iter();
+    let (Some(TokenTree::Group(root)), Some(TokenTree::Ident(name))) =
+        (tokens.next(), tokens.next())
+    else {
+        return Error::new(Span::call_site(), "use this macro through the `indicial` crate")
+            .into_compile_error();
+    };
+    let (root, tokens) = (root.stream(), tokens.collect());
+    let expansion = match name.to_string().as_str() {
+        "formula" => emit::formula::separate(tokens, &root).map_err(Halt::Error),
+        "site" => parse::parse(tokens, &answers)
+            .and_then(|program| Ok(emit::site(&lower::lower(program)?, &root))),
+        "define" => emit::formula::define(tokens, &answers),
+        _ => parse::parse(tokens, &answers).and_then(|program| {
+            Ok(emit::emit(&lower::lower(program)?, emit::Macro::named(&name)?, &root)?)
+        }),
+    };
+    expansion.unwrap_or_else(|halt| match halt {
+        Halt::Error(error) => error.into_compile_error(),
+        Halt::Unknown(path, key) => formula::request(&path, &key, &root, &input),
+        Halt::Broken(path) => quote!(<#path>::HAS_A_MISTAKE),
+    })
+}
+
+/// Expands `#[derive(Parameters)]`.
+pub fn derive_parameters(item: TokenStream) -> TokenStream {
+    emit::derive::parameters(item).unwrap_or_else(Error::into_compile_error)
 }
 
 /// Expands to `callback! { 0 UTerm; 1 UInt<UTerm, B1>; .. }`.

@@ -58,7 +58,7 @@ fn unsummed(Mention { index, product, kept_by, bounds, .. }: &Mention, all: &[Me
         );
         return Error::new(index.span(), message);
     }
-    if let Some(name) = kept_by.map(Along::name) {
+    if let Some(name) = kept_by {
         let message = format!("`{name}` keeps index `{index}`, so put `{index}` on the left");
         return Error::new(index.span(), message);
     }
@@ -77,7 +77,7 @@ fn unsummed(Mention { index, product, kept_by, bounds, .. }: &Mention, all: &[Me
     };
     message += &format!(", write `{sum}`");
     // A word, unlike a letter, is as likely to be a Rust variable.
-    if index.to_string().chars().count() > 2 {
+    if crate::runs::respell(&index.to_string()).chars().count() > 2 {
         message += &format!("; for a Rust variable, write `{{{index}}}`");
     }
     Error::new(index.span(), message)
@@ -98,7 +98,7 @@ struct Mention {
     /// The text of the smallest product that holds it.
     product: Option<String>,
     /// It is in the brackets of this form, such as `softmax`.
-    kept_by: Option<Along>,
+    kept_by: Option<String>,
     /// It is in the range of this index.
     bounds: Option<Ident>,
 }
@@ -211,7 +211,7 @@ impl<'a> Scope<'a> {
                 );
                 return Err(Error::new(name.span(), message));
             }
-            Kind::Access(_) | Kind::Along(..) => return self.position(expr),
+            Kind::Access(_) | Kind::Along(..) | Kind::Formula(..) => return self.position(expr),
             Kind::Cast(inner, _) => return self.factor(inner),
             Kind::Operator(Function::Neg, inner) => return self.factor(&mut inner[0]),
             kind => {
@@ -230,7 +230,11 @@ impl<'a> Scope<'a> {
             Kind::Name(name) if self.is_unbound(name) => uses.free.push(Mention::new(name, false)),
             Kind::Named(name, _) if name == "len" => {}
             Kind::Along(along, indices, arguments) => {
-                return self.along(*along, indices, arguments);
+                return self.along(along.name(), &|place| along.removes(place), indices, arguments);
+            }
+            Kind::Formula(formula, indices, arguments) => {
+                let removes = |place| formula.kept().all(|kept| kept != place);
+                return self.along(&format!("{}!", formula.name), &removes, indices, arguments);
             }
             kind => {
                 for child in kind.children_mut() {
@@ -247,17 +251,23 @@ impl<'a> Scope<'a> {
         Ok(uses)
     }
 
-    fn along(&mut self, along: Along, indices: &[Ident], arguments: &mut [Expr]) -> Result<Uses> {
+    /// `removes` tells whether the form of this `name` removes the index at a place in its brackets.
+    fn along(
+        &mut self,
+        name: &str,
+        removes: &dyn Fn(usize) -> bool,
+        indices: &[Ident],
+        arguments: &mut [Expr],
+    ) -> Result<Uses> {
         let mut uses = Uses::default();
         for (place, index) in indices.iter().enumerate() {
             if self.names.steps.contains(index) {
-                return Err(rebinds_a_step(index, &format!("in `{}`", along.name())));
+                return Err(rebinds_a_step(index, &format!("in `{name}`")));
             }
-            let is_removed = along.removes(place);
+            let is_removed = removes(place);
             match self.bound.iter().position(|bound| bound == index) {
                 Some(at) if is_removed => {
                     let place = if at < self.left { "on the left" } else { "bound further out" };
-                    let name = along.name();
                     let message = format!(
                         "index `{index}` is {place}, so `{name}` cannot remove it; \
                          use another name here"
@@ -266,9 +276,9 @@ impl<'a> Scope<'a> {
                 }
                 Some(_) => {}
                 None if is_removed => uses.removed.push(index.clone()),
-                None => {
-                    uses.free.push(Mention { kept_by: Some(along), ..Mention::new(index, false) })
-                }
+                None => uses
+                    .free
+                    .push(Mention { kept_by: Some(name.to_owned()), ..Mention::new(index, false) }),
             }
         }
         let outer = self.bound.len();

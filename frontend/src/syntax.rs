@@ -1,11 +1,11 @@
 //! The syntax tree of a block.
 
-use std::fmt::{self, Display};
+use std::rc::Rc;
 
 use indicial_ir::{Composite, ElementType, Function, Literal, Reducer, Scan};
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 
-use crate::wording::list;
+use crate::formula::Formula;
 
 pub struct Program {
     pub header: Vec<Declaration>,
@@ -14,6 +14,7 @@ pub struct Program {
 }
 
 /// One entry of the header.
+#[derive(Clone)]
 pub struct Declaration {
     pub index: Ident,
     pub dim: Option<Annotation>,
@@ -27,6 +28,7 @@ pub enum Annotation {
     Type(Rust),
 }
 
+#[derive(Clone)]
 pub enum Statement {
     Let { name: Ident, mutable: bool, definition: Definition },
     Write { target: Access, operator: Option<Function>, value: Expr },
@@ -34,6 +36,7 @@ pub enum Statement {
 }
 
 /// `for t in range { body }`.
+#[derive(Clone)]
 pub struct Loop {
     pub range: Range,
     pub descends: bool,
@@ -60,6 +63,7 @@ impl Range {
 }
 
 /// `[axes] = value`, or `[axes] = for t in .. { ..; value }`.
+#[derive(Clone)]
 pub struct Definition {
     pub axes: Vec<Axis>,
     /// Those of the indices on the left.
@@ -96,6 +100,7 @@ impl Statement {
 }
 
 /// An index, or a merge of several, on the left of a definition.
+#[derive(Clone)]
 pub struct Axis {
     pub indices: Vec<(Ident, Option<Annotation>)>,
     /// The dim of a merge as a whole.
@@ -193,6 +198,8 @@ pub enum Kind {
     If(Box<[Expr; 3]>),
     /// The ranges of its indices come before its arguments.
     Along(Along, Vec<Ident>, Vec<Expr>),
+    /// `name![indices](arguments)`.
+    Formula(Rc<Formula>, Vec<Ident>, Vec<Expr>),
     /// An index where it is introduced.
     In(Range),
 }
@@ -256,7 +263,8 @@ impl Kind {
             | Self::Operator(_, all)
             | Self::Named(_, all)
             | Self::Call(_, all)
-            | Self::Along(_, _, all) => all,
+            | Self::Along(_, _, all)
+            | Self::Formula(_, _, all) => all,
         }
     }
 
@@ -271,7 +279,8 @@ impl Kind {
             | Self::Operator(_, all)
             | Self::Named(_, all)
             | Self::Call(_, all)
-            | Self::Along(_, _, all) => all,
+            | Self::Along(_, _, all)
+            | Self::Formula(_, _, all) => all,
         }
     }
 }
@@ -311,7 +320,7 @@ impl Expr {
         match &self.kind {
             Kind::Name(name) => name == index,
             Kind::Named(name, _) if name == "len" => false,
-            Kind::Along(_, bound, _) if bound.contains(index) => true,
+            Kind::Along(_, bound, _) | Kind::Formula(_, bound, _) if bound.contains(index) => true,
             kind => kind.children().iter().any(|child| child.mentions(index)),
         }
     }
@@ -327,7 +336,7 @@ impl Expr {
     pub fn collect_indices(&self, bracketed: bool, indices: &mut Vec<Ident>) {
         let named = match &self.kind {
             Kind::Name(name) if bracketed => std::slice::from_ref(name),
-            Kind::Along(_, bound, _) => bound,
+            Kind::Along(_, bound, _) | Kind::Formula(_, bound, _) => bound,
             Kind::In(range) => std::slice::from_ref(&range.index),
             _ => &[],
         };
@@ -351,67 +360,6 @@ impl Expr {
         match text.char_indices().nth(LONGEST) {
             Some((end, _)) => format!("{} ..", text[..end].trim_end()),
             None => text,
-        }
-    }
-}
-
-impl Display for Rust {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.brace {
-            Some(_) => write!(f, "{{{}}}", self.spelling),
-            None => f.write_str(&self.spelling),
-        }
-    }
-}
-
-impl Display for Access {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.gradient.is_some() && self.positions.is_empty() {
-            return self.tensor.fmt(f);
-        }
-        write!(f, "{}[{}]", self.tensor, list(&self.positions))
-    }
-}
-
-impl Display for Expr {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.kind {
-            Kind::Literal(_, _, text) => f.write_str(text),
-            Kind::Name(name) => name.fmt(f),
-            Kind::Scalar(rust) => rust.fmt(f),
-            Kind::Access(access) => access.fmt(f),
-            Kind::Parenthesised(inner) => write!(f, "({inner})"),
-            Kind::Split(parts) => write!(f, "({})", list(parts)),
-            Kind::Operator(function, operands) => match &operands[..] {
-                [left, right] => write!(f, "{left} {} {right}", function.name()),
-                _ => write!(f, "{}{}", function.name(), list(operands)),
-            },
-            Kind::Named(name, arguments) => write!(f, "{name}({})", list(arguments)),
-            Kind::Call(callee, arguments) => write!(f, "{callee}({})", list(arguments)),
-            Kind::Cast(inner, ty) => write!(f, "{inner} as {ty}"),
-            Kind::If(parts) => {
-                let [test, yes, no] = &**parts;
-                write!(f, "if {test} {{ {yes} }} else {{ {no} }}")
-            }
-            Kind::In(range) => {
-                let [start, end] =
-                    range.ends().map(|own| own.map_or(String::new(), Self::to_string));
-                let equals = if range.is_inclusive { "=" } else { "" };
-                write!(f, "{} in {start}..{equals}{end}", range.index)
-            }
-            Kind::Along(along, indices, arguments) => {
-                let (ranges, arguments): (Vec<_>, Vec<_>) =
-                    arguments.iter().partition(|own| own.range().is_some());
-                let binder = |index: &Ident| {
-                    let is_own = |own: &&&Self| own.range().is_some_and(|own| own.index == *index);
-                    ranges.iter().find(is_own).map_or(index.to_string(), |own| own.to_string())
-                };
-                let indices = match along.replaces_index() {
-                    true => format!("{} -> {}", indices[0], indices[1]),
-                    false => list(indices.iter().map(binder)),
-                };
-                write!(f, "{}[{indices}]({})", along.name(), list(arguments))
-            }
         }
     }
 }

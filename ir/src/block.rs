@@ -86,6 +86,8 @@ pub struct Operand {
     pub rank: usize,
     /// Whether it is a Rust integer that meets an index, and so must fit an `i64`.
     pub meets_index: bool,
+    /// The position that is `..`, if one is. [`Block::with_ranks`] writes it out.
+    pub run: Option<usize>,
 }
 
 /// An element type, which may be known only to the caller.

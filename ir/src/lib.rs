@@ -3,7 +3,7 @@
 //! The macro makes a [`Block`] with a [`Builder`] and embeds its bytes at the call site. The
 //! compiler takes it from there, once the element types, sizes and strides are known. A block
 //! prints with `Display`, checks itself with [`Block::verify`], and is differentiated by
-//! [`Builder::gradients`] or [`pullback`]. Nothing here is a stable interface.
+//! [`Builder::gradients`] or [`split`]. Nothing here is a stable interface.
 
 #![forbid(unsafe_code)]
 
@@ -13,21 +13,23 @@ mod block;
 mod builder;
 mod control;
 mod decompose;
+mod edit;
 mod element;
 mod function;
 mod id;
 pub mod limits;
 mod message;
 mod print;
+mod runs;
 mod sizes;
 mod verify;
 
-pub use autodiff::{Gradients, NoDerivative, pullback};
+pub use autodiff::{Call, Gradients, NoDerivative, Passes, split};
 pub use block::{
     Affine, Block, Coordinate, Edge, Index, Literal, Node, Op, Operand, Part, Position, Tensor,
     Type, Update,
 };
-pub use builder::{Builder, Copier, SizeBuilder, Tape};
+pub use builder::{Builder, Copier, SizeBuilder, Tape, unmerged};
 pub use control::{Bounds, Item, Loop};
 pub use decompose::Composite;
 pub use element::{Class, ElementType};

@@ -16,6 +16,8 @@ pub const DEPTH: usize = 256;
 pub const TOKENS: usize = 32_768;
 /// Arguments of a Rust function called per element.
 pub const CALL_ARGUMENTS: usize = 6;
+/// Levels of formulas that call formulas.
+pub const FORMULAS: usize = 16;
 /// Scalar operations in one block, with those of its gradients.
 pub const OPERATIONS: usize = 200_000;
 /// Steps of one loop. It is the size of a loop's index that has no other.

@@ -126,7 +126,8 @@ impl Printer<'_> {
             Size::Literal(value) => value.to_string(),
             Size::Axis(operand, axis) => format!("{}.shape[{axis}]", name(operand)),
             Size::Value(operand) => format!("{{{}}}", name(operand)),
-            Size::Dim(_) | Size::Op(..) => format!("size{}", id.get()),
+            Size::Run(operand) => format!("{}.shape[..]", name(operand)),
+            Size::Dim(_) | Size::Later(_) | Size::Op(..) => format!("size{}", id.get()),
         }
     }
 

@@ -79,6 +79,10 @@ pub enum Size {
     Literal(i128),
     /// The length of an operand's axis: `Axis(operand, axis)`.
     Axis(usize, usize),
+    /// The number of tuples in an operand's `..`. An index of just this size stands for those axes.
+    Run(usize),
+    /// A size that is not yet known, while a block is being built.
+    Later(usize),
     /// The value of an integer operand of rank 0.
     Value(usize),
     /// The static size of one of the dims that the block names.
@@ -130,7 +134,7 @@ pub struct Violation {
 
 impl Sizes {
     /// Runs the program; `input` gives each axis, value and dim.
-    pub fn solve(&self, mut input: impl FnMut(Size) -> Extent) -> Result<Vec<Extent>, Violation> {
+    pub(crate) fn evaluate(&self, mut input: impl FnMut(Size) -> Extent) -> Vec<Extent> {
         let mut values: Vec<Extent> = Vec::with_capacity(self.steps.len());
         for &step in &self.steps {
             values.push(match step {
@@ -139,6 +143,12 @@ impl Sizes {
                 _ => input(step),
             });
         }
+        values
+    }
+
+    /// Runs the program, given each axis, value and dim, and checks the rules.
+    pub fn solve(&self, input: impl FnMut(Size) -> Extent) -> Result<Vec<Extent>, Violation> {
+        let values = self.evaluate(input);
         for (rule, condition) in self.rules.iter().enumerate() {
             if let Some((source, message)) = condition.broken(&values) {
                 return Err(Violation { rule, source, message });
@@ -149,6 +159,20 @@ impl Sizes {
 }
 
 impl Rule {
+    pub(crate) fn sizes_mut(&mut self) -> Vec<&mut SizeId> {
+        match self {
+            Self::NonNegative { value, arguments, .. } => {
+                arguments.iter_mut().chain([value]).collect()
+            }
+            Self::Agree { sources, .. } => {
+                let each = sources.iter_mut().flat_map(|Source { size, axis, .. }| {
+                    axis.iter_mut().flat_map(|axis| &mut axis.1).chain([size])
+                });
+                each.collect()
+            }
+        }
+    }
+
     fn broken(&self, values: &[Extent]) -> Option<(usize, String)> {
         match self {
             Self::NonNegative { value, message, arguments } => {

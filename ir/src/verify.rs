@@ -43,6 +43,10 @@ impl Block {
                 Size::Axis(operand, axis) => rank(operand).is_some_and(|rank| axis < rank),
                 Size::Value(operand) => rank(operand) == Some(0),
                 Size::Op(_, a, b) => a.max(b).get() < n,
+                Size::Run(operand) => {
+                    self.operands.get(operand).is_some_and(|own| own.run.is_some())
+                }
+                Size::Later(_) => false,
                 Size::Literal(_) | Size::Dim(_) => true,
             };
             ensure(exists, || format!("size {n} refers to nothing"))?;

@@ -1,8 +1,8 @@
 //! Blocks made with the builder alone: how they print, and what the verifier makes of them.
 
 use indicial_ir::{
-    Block, Bounds, Builder, Composite, ElementType, Function, IndexId, NoDerivative, NodeId, Op,
-    Reducer, Tensor, TensorId, Update, pullback,
+    Block, Bounds, Builder, Call, Composite, ElementType, Extent, Function, IndexId, NoDerivative,
+    NodeId, Op, Passes, Reducer, Tensor, TensorId, Update, split,
 };
 
 fn local(builder: &mut Builder, name: &str, axes: Vec<Vec<IndexId>>, body: NodeId) -> TensorId {
@@ -55,21 +55,26 @@ for t, descending {
 return (y.2)
 ";
     assert_eq!(block.to_string(), text);
-    assert_eq!(pullback(&block, &[ElementType::F32], &[0]).unwrap().verify(), Ok(()));
+    assert_eq!(passes(&block, ElementType::F32).unwrap().backward.verify(), Ok(()));
+}
+
+fn passes(block: &Block, element: ElementType) -> Result<Passes, NoDerivative> {
+    let sizes = &|_| Extent::Known(100);
+    split(block, &Call { types: &[element], sizes, variables: &[0], targets: &[], aliases: &[] })
 }
 
 #[test]
-fn a_finished_block_has_a_pullback() {
-    let block = pullback(&row_norms(), &[ElementType::F32], &[0]).unwrap();
-    assert_eq!(block.verify(), Ok(()));
-    let text = block.to_string();
-    assert!(
-        text.contains(r#"("its gradient".2[i] as wide(type(x))) * (2 * (x.0[i, j] as"#),
-        "{text}"
+fn a_finished_block_has_a_backward_pass() {
+    let Passes { forward, backward, residuals, operands } =
+        passes(&row_norms(), ElementType::F32).unwrap();
+    assert_eq!((forward.verify(), backward.verify()), (Ok(()), Ok(())));
+    assert_eq!(
+        (forward.to_string(), residuals, operands),
+        (row_norms().to_string(), vec![], vec![0])
     );
-    for element in [ElementType::ComplexF32, ElementType::I32] {
-        assert_eq!(pullback(&row_norms(), &[element], &[0]).unwrap_err(), NoDerivative::Complex);
-    }
+    let text = backward.to_string();
+    assert!(text.contains("as wide(type(x))) * (2 * (x."), "{text}");
+    assert_eq!(passes(&row_norms(), ElementType::ComplexF32).err(), Some(NoDerivative::Complex));
 }
 
 #[test]

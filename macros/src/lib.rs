@@ -15,3 +15,9 @@ pub fn expand(input: TokenStream) -> TokenStream {
 pub fn with_tabled_sizes(callback: TokenStream) -> TokenStream {
     indicial_frontend::with_tabled_sizes(&callback.into()).into()
 }
+
+/// Implements `Parameters` for a struct that has one `Device` parameter.
+#[proc_macro_derive(Parameters, attributes(parameters))]
+pub fn parameters(item: TokenStream) -> TokenStream {
+    indicial_frontend::derive_parameters(item.into()).into()
+}

@@ -7,6 +7,7 @@ use indicial_compiler::Source;
 use indicial_ir::Extent;
 
 use crate::arguments::Arguments;
+use crate::error::Result;
 
 /// The most programs that a site keeps. A `static` in a generic function serves all its instances.
 const KEPT_PROGRAMS: usize = 32;
@@ -48,6 +49,21 @@ impl<P> Cache<P> {
             entries.remove(0);
         }
         entries.push(Entry { key: key.to_vec(), program });
+    }
+}
+
+impl<P> Cache<Arc<P>> {
+    pub fn find_or_insert(
+        &self,
+        key: &[usize],
+        make: impl FnOnce() -> Result<P>,
+    ) -> Result<Arc<P>> {
+        if let Some(known) = self.find(key, Arc::clone) {
+            return Ok(known);
+        }
+        let made = Arc::new(make()?);
+        self.insert(key, made.clone());
+        Ok(made)
     }
 }
 

@@ -15,7 +15,8 @@
 //! ```
 //!
 //! [`tensor!`] holds the language reference. [`Tensor`] is what a block returns; its operands may
-//! also be ndarray arrays, slices, vectors and arrays.
+//! also be ndarray arrays, slices, vectors and arrays. [`formula!`] defines functions for blocks, and
+//! [`gradient`] differentiates a whole program for the optimisers in [`optim`].
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -35,6 +36,7 @@ mod callee;
 mod cpu;
 mod device;
 mod dim;
+mod einsum;
 mod element;
 mod error;
 mod explain;
@@ -42,9 +44,12 @@ mod explain;
 mod gpu;
 mod macros;
 mod memory;
+pub mod optim;
+mod parameters;
 mod shape;
 mod site;
 mod stack;
+mod tape;
 mod tensor;
 #[cfg(feature = "safetensors")]
 mod weights;
@@ -55,13 +60,17 @@ pub mod __private;
 
 pub use half::{bf16, f16};
 pub use indicial_ir::ElementType;
+pub use indicial_macros::Parameters;
 
 pub use crate::device::{Cpu, Device, Gpu};
 pub use crate::dim::{Dim, Dyn, Fixed};
+pub use crate::einsum::einsum;
 pub use crate::element::{Element, Float};
 pub use crate::error::Error;
 pub use crate::explain::Plan;
+pub use crate::parameters::{Parameters, Visitor};
 pub use crate::shape::Shape;
+pub use crate::tape::{Tape, gradient, try_gradient};
 pub use crate::tensor::{AnyTensor, Tensor, TensorView};
 #[cfg(feature = "safetensors")]
 pub use crate::weights::Weights;

@@ -98,3 +98,39 @@ macro_rules! dims {
         }
     )*};
 }
+
+/// Defines formulas, which a block calls as `name!(..)` or `name![indices](..)`.
+///
+/// A formula names only the indices that it works along. Any other index of its arguments is a batch
+/// index, so one definition serves every rank, element type and device. A call is checked, fused and
+/// differentiated as if it were written out. [`tensor!`] has the rules.
+///
+/// ```
+/// indicial::formula! {
+///     /// Scales each line to a root mean square of 1.
+///     pub fn rms_norm[m](x[m], eps) -> [m] { x[m] * rsqrt(mean[n](square(x[n])) + eps) }
+/// }
+///
+/// let x = [[2.0, 2.0], [0.5, -0.5]];
+/// let y = indicial::tensor!([b, m] = rms_norm![m](x[b, m], 0));
+/// assert_eq!(y.to_vec(), [1.0, 1.0, 1.0, -1.0]);
+/// ```
+#[macro_export]
+macro_rules! formula {
+    ($($items:tt)*) => { $crate::__private::expand! { [$crate] formula $($items)* } };
+}
+
+/// The items, if this crate has the feature. A `cfg` in a derive would ask the user's crate.
+#[cfg(feature = "safetensors")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_safetensors {
+    ($($items:tt)*) => { $($items)* };
+}
+
+#[cfg(not(feature = "safetensors"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_safetensors {
+    ($($items:tt)*) => {};
+}

@@ -19,6 +19,11 @@ pub(crate) struct Allocation {
     layout: Layout,
 }
 
+// SAFETY: it owns its bytes, as a `Box` would.
+unsafe impl Send for Allocation {}
+// SAFETY: likewise.
+unsafe impl Sync for Allocation {}
+
 impl Allocation {
     #[inline]
     fn new(layout: Layout, zeroed: bool) -> Option<Self> {
@@ -40,10 +45,9 @@ impl Allocation {
         Self::new(with_element!(element, T => Layout::array::<T>(count)).ok()?, false)
     }
 
-    /// Takes over these elements, as if `for_elements` had made room for them.
-    pub fn of<T: Element>(elements: Box<[T]>) -> Self {
-        let layout = Layout::for_value(&*elements);
-        Self { start: NonNull::from(Box::leak(elements)).cast(), layout }
+    /// Likewise, with every element 0.
+    pub fn zeroed(element: ElementType, count: usize) -> Option<Self> {
+        Self::new(with_element!(element, T => Layout::array::<T>(count)).ok()?, true)
     }
 
     pub fn as_ptr(&self) -> *mut u8 {
@@ -105,8 +109,7 @@ pub(crate) fn reserve<T: Element>(sizes: &[usize]) -> Result<(Vec<T>, usize)> {
 
 /// The elements of a tensor of zeros. A large one takes no memory until it is written.
 pub(crate) fn zeros<T: Element>(sizes: &[usize]) -> Result<Vec<T>> {
-    let layout = element_count(sizes).and_then(|count| Layout::array::<T>(count).ok());
-    let zeroed = layout.and_then(|layout| Allocation::new(layout, true));
+    let zeroed = element_count(sizes).and_then(|count| Allocation::zeroed(T::ELEMENT_TYPE, count));
     let zeroed = zeroed.ok_or_else(|| cannot_allocate("a tensor", sizes, T::ELEMENT_TYPE))?;
     // SAFETY: the layout is that of `for_elements`, and zero bytes are every element type's zero.
     Ok(unsafe { zeroed.into_vec() })

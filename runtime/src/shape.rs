@@ -30,6 +30,7 @@ pub struct Axis {
 /// The hidden half of [`Shape`].
 pub trait Described {
     const AXES: &'static [Axis];
+    const IS_RANKED: bool = true;
 }
 
 /// A number of axes, as a type.

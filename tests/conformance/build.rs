@@ -33,10 +33,13 @@ fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+fn inputs(case: &Value) -> Vec<&str> {
+    case["inputs"].as_array().expect("a list").iter().filter_map(Value::as_str).collect()
+}
+
 /// Statements that make the operands with `make`, and the block that contracts them.
 fn block(case: &Value, make: &str) -> (String, String) {
-    let inputs: Vec<&str> =
-        case["inputs"].as_array().expect("a list").iter().filter_map(Value::as_str).collect();
+    let inputs = inputs(case);
     let output = case["output"].as_str().expect("a string");
     let (mut operands, mut factors) = (String::new(), Vec::new());
     for (n, input) in inputs.iter().enumerate() {
@@ -56,7 +59,15 @@ fn block(case: &Value, make: &str) -> (String, String) {
 
 fn einsum(case: &Value) -> String {
     let (operands, block) = block(case, "operand");
-    format!("{operands} (indicial::tensor!({block}).to_vec(), {:?})", case["expected"].to_string())
+    let inputs = inputs(case);
+    let equation = format!("{}->{}", inputs.join(","), case["output"].as_str().expect("a string"));
+    let views = list((0..inputs.len()).map(|n| format!("x{n}.view().into_dyn()")));
+    let at_run_time =
+        format!("indicial::einsum({equation:?}, &[{views}]).unwrap().into_iter().collect()");
+    format!(
+        "{operands} ([indicial::tensor!({block}).to_vec(), {at_run_time}], {:?})",
+        case["expected"].to_string()
+    )
 }
 
 fn path(case: &Value) -> String {

@@ -8,9 +8,9 @@ use std::ops::Range;
 use indicial::Gpu;
 use indicial_oracle::{
     Verdict, compare, compare_control, compare_control_gradient, compare_control_idiom,
-    compare_drifting_sum, compare_gradient, compare_idiom, compare_pairwise, compare_pullback,
-    compare_reuse, compare_stencil, compare_sum, on_smaller_machine, require_agreement,
-    sweep_memory,
+    compare_drifting_sum, compare_formulas, compare_gradient, compare_idiom, compare_pairwise,
+    compare_reuse, compare_stencil, compare_sum, compare_tape, on_smaller_machine,
+    require_agreement, sweep_memory,
 };
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
@@ -117,8 +117,13 @@ fn large_scratch_stays_within_the_budget_unless_the_plan_says_why() {
 }
 
 #[test]
-fn the_pullback_of_a_finished_block_is_its_gradient() {
-    check(compare_pullback, 200, 0..300);
+fn gradients_through_a_tape_match_central_differences() {
+    check_shrunk(compare_tape, 150, 0..300, |seed| seed as u32 % 3 / 2 * (seed as u32 % 17));
+}
+
+#[test]
+fn calls_of_formulas_agree_with_programs_written_out() {
+    check(compare_formulas, 400, 0..600);
 }
 
 #[test]

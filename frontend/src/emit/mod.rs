@@ -1,6 +1,9 @@
 //! A checked block to Rust: borrow the operands, ask rustc the open questions, make one call.
 
+pub mod derive;
+pub mod formula;
 mod questions;
+mod runs;
 mod small;
 mod static_sizes;
 
@@ -103,6 +106,15 @@ pub fn emit(checked: &Checked, kind: Macro, root: &TokenStream) -> Result<TokenS
         };
         #value
     }})
+}
+
+/// The block alone, for the runtime's own blocks, whose operands have no Rust types.
+pub fn site(checked: &Checked, root: &TokenStream) -> TokenStream {
+    let bytes = Literal::byte_string(&checked.block.encode());
+    quote!({
+        static SITE: #root::__private::Site = #root::__private::Site::new(#bytes);
+        &SITE
+    })
 }
 
 /// Evaluates braces in source order, then copies named scalars, and last borrows named tensors,

@@ -7,9 +7,9 @@
 
 use indicial_ir::TypeId;
 use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 
-use super::{private, static_sizes, var};
+use super::{private, runs, static_sizes, var};
 use crate::checked::{Check, Checked, DimId, DimTerm, FIRST, Question, Role, SECOND, TypeTerm};
 
 struct Asker<'a> {
@@ -42,13 +42,21 @@ pub fn ask(checked: &Checked) -> TokenStream {
         }
     }
     for result in &checked.results {
-        let dims: Vec<_> = result.dims.iter().map(|&dim| asker.dim(dim)).collect();
-        let (ty, shape) = (asker.ty(result.ty), format_ident!("shape{}", dims.len()));
-        answers.push(quote!(#p::gate(#gate, #p::result(#p::#shape(#(#dims),*), #ty, #device))));
+        let shape = match result.shape {
+            Some(shape) => asker.dim(shape).into_token_stream(),
+            None => {
+                let dims: Vec<_> = result.dims.iter().map(|&dim| asker.dim(dim)).collect();
+                let shape = format_ident!("shape{}", dims.len());
+                quote!(#p::#shape(#(#dims),*))
+            }
+        };
+        let ty = asker.ty(result.ty);
+        answers.push(quote!(#p::gate(#gate, #p::result(#shape, #ty, #device))));
     }
     let (code, [rules, sizes]) = (asker.code, static_sizes::check(checked));
+    let [run_rules, run_sizes] = runs::check(checked);
     // What follows `stop` is typed but not borrow-checked, which saves much of the time.
-    quote!(#rules #p::stop(); #code #sizes (#(#answers,)*))
+    quote!(#rules #run_rules #p::stop(); #code #sizes #run_sizes (#(#answers,)*))
 }
 
 pub fn axis(operand: usize, axis: usize) -> Ident {
@@ -118,12 +126,28 @@ impl Asker<'_> {
         let value = match self.checked.dims[id.0] {
             DimTerm::Axis(operand, number) => return axis(operand, number),
             DimTerm::Written(slot) => return var("written", slot),
+            DimTerm::Same(other) => return self.dim(other),
+            DimTerm::Later(_) => unreachable!("the caller's statement has closed"),
             _ if std::mem::replace(&mut self.has_dim[id.0], true) => return name,
             DimTerm::Dyn => quote!(#p::Ty::<#p::Dyn>),
             DimTerm::Fixed(size) => quote!(#p::Ty::<#p::Fixed<#size>>),
             DimTerm::Join(a, b) => {
                 let (a, b) = (self.dim(a), self.dim(b));
                 quote!(#p::join(#a, #b).decide())
+            }
+            DimTerm::JoinRuns(a, b) => runs::joined(&self.dim(a), &self.dim(b)),
+            DimTerm::Shape(operand) => {
+                let operand = var("operand", operand);
+                quote!(#p::shape_of(#operand))
+            }
+            DimTerm::Extended { run, dim, is_before } => {
+                let (run, dim) = (self.dim(run), self.dim(dim));
+                let ladder = if is_before { quote!(prepend) } else { quote!(append) };
+                quote!(#p::#ladder(#run, #dim).decide())
+            }
+            DimTerm::Either(a, b) => {
+                let (a, b) = (self.dim(a), self.dim(b));
+                quote!(#p::either(#a, #b).decide())
             }
         };
         self.code.extend(quote!(let #name = #value;));
@@ -140,6 +164,12 @@ impl Asker<'_> {
             Question::Counts(a, b) => ("SameElement", "counts", self.ty(a), self.ty(b)),
             Question::Converts(a, b) => ("Cast", "converts", self.ty(a), self.ty(b)),
             Question::SameName(a, b) => ("SameDim", "names", self.dim(a), self.dim(b)),
+            Question::SameRun(a, b) => {
+                let (a, b) = (self.dim(a), self.dim(b));
+                let verdict = runs::agreement(&a, &b);
+                return self.report_pair("SameAxes", check, &quote!(#a, #b, #verdict));
+            }
+            Question::IsShape(shape) => ("HasShape", "is_shape", self.dim(shape), self.dim(shape)),
             Question::InClass(ty, class) => {
                 let class = format_ident!("{class:?}");
                 ("Accepts", "belongs", self.ty(ty), self.class(&quote!(#class)))
@@ -174,11 +204,14 @@ impl Asker<'_> {
     fn operand(&mut self, n: usize, check: &Check) {
         let (p, operand, verdict, found) =
             (private(Span::mixed_site()), var("operand", n), var("verdict", 0), var("found", 0));
-        let rank = self.checked.block.operands[n].rank;
-        let axes = (0..rank).map(|number| axis(n, number));
-        self.code.extend(quote! {
-            let (#verdict, #found, (#(#axes,)*)) =
-                #p::rank(#p::shape_of(#operand), #p::Ty::<#p::Rank<#rank>>).decide();
+        let indicial_ir::Operand { rank, run, .. } = self.checked.block.operands[n];
+        let axes: Vec<_> = (0..rank).map(|number| axis(n, number)).collect();
+        self.code.extend(match run {
+            Some(run) => runs::split(&operand, &axes, run, [&verdict, &found]),
+            None => quote! {
+                let (#verdict, #found, (#(#axes,)*)) =
+                    #p::rank(#p::shape_of(#operand), #p::Ty::<#p::Rank<#rank>>).decide();
+            },
         });
         self.report(
             "HasRank",

@@ -30,7 +30,12 @@ pub fn attempt(checked: &Checked, arguments: &Ident) -> Option<TokenStream> {
     let is_dynamic = block.sizes.steps.iter().any(|step| matches!(step, Size::Value(_)));
     let is_large =
         block.nodes.len() > MOST_NODES || !(1..=MOST_OPERANDS).contains(&block.operands.len());
-    if is_dynamic || is_large || !block.results.is_empty() || block.has_control_flow() {
+    if is_dynamic
+        || is_large
+        || !block.results.is_empty()
+        || block.has_control_flow()
+        || block.has_runs()
+    {
         return None;
     }
     let p = private(Span::mixed_site());

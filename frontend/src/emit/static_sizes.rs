@@ -93,7 +93,7 @@ fn may_be_static(sizes: &Sizes) -> Vec<bool> {
     let mut table: Vec<bool> = Vec::new();
     for step in &sizes.steps {
         table.push(match *step {
-            Size::Value(_) => false,
+            Size::Value(_) | Size::Run(_) => false,
             Size::Op(SizeOp::Either, a, b) => table[a.get()] || table[b.get()],
             Size::Op(SizeOp::Or, a, _) | Size::Op(SizeOp::UnlessZero, _, a) => table[a.get()],
             Size::Op(_, a, b) => table[a.get()] && table[b.get()],

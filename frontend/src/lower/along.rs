@@ -7,6 +7,7 @@ use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
 use super::Lowering;
+use super::branches::Enclosure;
 use super::expression::Built;
 use super::scope::Met;
 use super::typing::Typing;
@@ -24,9 +25,15 @@ impl Lowering {
         let (depth, bases) = (self.scope.limited.len(), self.indices(names));
         let (ranges, arguments) =
             arguments.split_at(arguments.iter().flat_map(Expr::range).count());
-        let outer = self.kept_indices(along, names, ranges)?;
+        let sorts = along.replaces_index()
+            || matches!(along, Along::Scan(Scan::Argsort) | Along::Composite(Composite::Sort));
+        let kept = names.iter().enumerate().filter(|own| !along.removes(own.0)).map(|own| own.1);
+        self.require_lines(along.name(), kept, ranges, sorts)?;
+        let outer: Vec<_> = bases.iter().map(|&base| self.scope.visited(base)).collect();
         ranges.iter().flat_map(Expr::range).try_for_each(|range| self.limit(range))?;
-        let built = self.along_visits(along, names, &bases, &outer, arguments, span);
+        let built = self.enclosed(Enclosure::Lines(outer.clone()), |this| {
+            this.along_visits(along, names, &bases, &outer, arguments, span)
+        });
         self.scope.limited.truncate(depth);
         built
     }
@@ -108,18 +115,23 @@ impl Lowering {
         self.ir.block.push(Op::At { index, at, body, fill }, ty)
     }
 
-    /// What the indices in brackets mean outside them. Fails if a line along one has no clear ends.
-    fn kept_indices(
+    /// The indices of a formula's call, all of whose values it takes.
+    pub(super) fn whole_indices(&mut self, form: &str, names: &[Ident]) -> Result<Vec<IndexId>> {
+        let indices = self.indices(names);
+        self.require_lines(form, names.iter(), &[], true).map(|()| indices)
+    }
+
+    /// Fails if a line along one of the indices that a form keeps has no clear ends.
+    fn require_lines<'n>(
         &mut self,
-        along: Along,
-        names: &[Ident],
+        form: &str,
+        kept: impl Iterator<Item = &'n Ident> + Clone,
         ranges: &[Expr],
-    ) -> Result<Vec<IndexId>> {
-        let (bases, form) = (self.indices(names), along.name());
+        takes_all: bool,
+    ) -> Result<()> {
+        let bases: Vec<_> = kept.clone().map(|name| self.index(name)).collect();
         let outer: Vec<_> = bases.iter().map(|&base| self.scope.visited(base)).collect();
-        let sorts = along.replaces_index()
-            || matches!(along, Along::Scan(Scan::Argsort) | Along::Composite(Composite::Sort));
-        for (place, name) in names.iter().enumerate().filter(|own| !along.removes(own.0)) {
+        for (place, name) in kept.enumerate() {
             let is_ranged = outer[place] != bases[place];
             let has_range = ranges.iter().flat_map(Expr::range).any(|own| own.index == *name);
             let dependent = self.scope.limited.clone().into_iter().find(|&(_, own)| {
@@ -135,7 +147,7 @@ impl Lowering {
                 None if is_ranged && has_range => {
                     format!("index `{name}` has a range already, and `{form}` keeps to that")
                 }
-                None if is_ranged && sorts => format!(
+                None if is_ranged && takes_all => format!(
                     "`{form}` takes all of index `{name}`, which has a range; \
                      name its result with `let`"
                 ),
@@ -143,7 +155,7 @@ impl Lowering {
             };
             return Err(Error::new(name.span(), message));
         }
-        Ok(outer)
+        Ok(())
     }
 
     fn cat(

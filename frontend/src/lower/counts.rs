@@ -4,9 +4,9 @@
 use indicial_ir::{ElementType, Function, Op};
 use syn::Result;
 
-use super::Lowering;
 use super::expression::Built;
 use super::typing::{CONVERT, Value, mismatch};
+use super::{Lowering, Variable};
 use crate::checked::Question;
 use crate::syntax::{Expr, Kind, Rust};
 
@@ -55,11 +55,23 @@ impl Lowering {
     }
 
     pub(super) fn scalar_as_index(&mut self, rust: &Rust, index: &str) -> Result<Built> {
-        let ((operand, variable), integer) = (self.scalar(rust)?, self.ir.fixed(ElementType::I64));
+        let (operand, variable) = self.scalar(rust)?;
+        Ok(self.operand_as_index(operand, &variable, rust, index))
+    }
+
+    /// `rust` is the name by which the scalar is read.
+    pub(super) fn operand_as_index(
+        &mut self,
+        operand: usize,
+        variable: &Variable,
+        rust: &Rust,
+        index: &str,
+    ) -> Built {
+        let integer = self.ir.fixed(ElementType::I64);
         self.ir.block.operands[operand].meets_index = true;
         let message = mismatch(index, &rust.to_string());
         self.ask(Question::Counts(integer, variable.ty), rust.span, message, CONVERT);
-        let (read, _) = self.read_whole(&variable);
-        Ok(self.build_fixed(Op::Cast(read), ElementType::I64))
+        let (read, _) = self.read_whole(variable);
+        self.build_fixed(Op::Cast(read), ElementType::I64)
     }
 }

@@ -2,9 +2,12 @@
 
 use indicial_ir::{IndexId, Size, Source};
 
+use syn::Result;
+
 use super::Lowering;
 use super::scope::Met;
 use crate::checked::{DimId, DimTerm, FIRST, Question, SECOND};
+use crate::runs::is_run;
 use crate::syntax::Annotation;
 
 /// Up to this many uses are compared in pairs, so that an error can name both.
@@ -19,7 +22,7 @@ impl Lowering {
         }))
     }
 
-    pub(super) fn annotation(&mut self, annotation: &Annotation) -> Met {
+    pub(super) fn annotation(&mut self, annotation: &Annotation) -> Result<Met> {
         let (size, term, place, span) = match annotation {
             Annotation::Literal(size, span) => (
                 Size::Literal(*size as i128),
@@ -28,6 +31,7 @@ impl Lowering {
                 *span,
             ),
             Annotation::Type(written) => {
+                self.refuse_in_formula(written, "give the index its dim at the call")?;
                 let all = &mut self.out.written_dims;
                 let slot = all
                     .iter()
@@ -40,12 +44,21 @@ impl Lowering {
             }
         };
         let source = Source { size: self.ir.sizes.step(size), place, axis: None };
-        Met { source, dim: self.dim(term), span, always_sized: matches!(term, DimTerm::Fixed(_)) }
+        Ok(Met {
+            source,
+            dim: self.dim(term),
+            span,
+            always_sized: matches!(term, DimTerm::Fixed(_)),
+        })
     }
 
     /// Checks the names that `index` meets, and finds its dim. Sizes are compared as numbers.
     pub(super) fn join_dims(&mut self, index: IndexId) {
         let name = self.scope.name(index).clone();
+        let (question, join): (fn(_, _) -> _, fn(_, _) -> _) = match is_run(&name) {
+            true => (Question::SameRun, DimTerm::JoinRuns),
+            false => (Question::SameName, DimTerm::Join),
+        };
         let mut named: Vec<Met> = Vec::new();
         let mut joined: Option<DimId> = None;
         let all = self.scope.state(index).met.clone();
@@ -74,16 +87,19 @@ impl Lowering {
                         place(met)
                     );
                     self.ask(
-                        Question::SameName(dim, met.dim),
+                        question(dim, met.dim),
                         met.span,
                         message,
-                        "different names never agree",
+                        if is_run(&name) {
+                            "`..` is the same axes throughout a statement"
+                        } else {
+                            "different names never agree"
+                        },
                     );
                 }
                 named.push(met.clone());
             }
-            joined =
-                Some(joined.map_or(met.dim, |joined| self.dim(DimTerm::Join(joined, met.dim))));
+            joined = Some(joined.map_or(met.dim, |joined| self.dim(join(joined, met.dim))));
         }
         let state = self.scope.state(index);
         state.dim = state.annotated.or(joined).unwrap_or(state.dim);

@@ -1,9 +1,10 @@
 //! Expressions to IR nodes: literals, names, reads, casts and branches.
 
-use indicial_ir::{Class, ElementType, IndexId, Literal, NodeId, Op, TypeId};
+use indicial_ir::{Class, ElementType, IndexId, Literal, NodeId, Op, TypeId, unmerged};
 use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
+use super::branches::Enclosure;
 use super::position::Purpose;
 use super::typing::{Need, Open, Typing, Value};
 use super::{Lowering, Variable};
@@ -43,6 +44,9 @@ impl Lowering {
             Kind::Call(callee, arguments) => self.call(callee, arguments)?,
             Kind::Cast(inner, target) => self.cast(inner, target)?,
             Kind::If(parts) => self.conditional(parts)?,
+            Kind::Formula(formula, indices, arguments) => {
+                self.formula(formula, indices, arguments, span)?
+            }
             Kind::In(_) => unreachable!("what introduces the index takes its range"),
             Kind::Along(along, indices, arguments) => {
                 self.along(*along, indices, arguments, span)?
@@ -101,7 +105,9 @@ impl Lowering {
             let index = self.index(name);
             return Ok(self.build_fixed(Op::Index(self.scope.visited(index)), ElementType::I64));
         }
-        if let Some(variable) = self.local(name).map(|local| local.variable.clone()) {
+        if let Some((variable, literals)) =
+            self.local(name).map(|own| (own.variable.clone(), own.literals.clone()))
+        {
             if !variable.axes.is_empty() {
                 let axes = counted(variable.axes.len(), "axis", "axes");
                 return Err(Error::new(
@@ -109,7 +115,16 @@ impl Lowering {
                     format!("`{name}` has {axes}, so it needs positions: `{name}[..]`"),
                 ));
             }
-            return Ok(self.read_whole(&variable));
+            return match (literals, self.as_scalar(variable.tensor), self.scope.index_met.clone()) {
+                (Some(literals), ..) => {
+                    let positions = self.ir.exact_positions(&unmerged(&variable.batch));
+                    self.read_literals(literals, positions, None)
+                }
+                (_, Some(operand), Some(index)) => {
+                    Ok(self.operand_as_index(operand, &variable, &Rust::of_name(name), &index))
+                }
+                _ => Ok(self.read_whole(&variable)),
+            };
         }
         if let Some((text, value)) = CONSTANTS.into_iter().find(|(text, _)| name == text) {
             return self.literal(Literal::float(value), None, text, name.span());
@@ -139,7 +154,8 @@ impl Lowering {
     }
 
     pub(super) fn read_whole(&mut self, variable: &Variable) -> Built {
-        let read = Op::Read { tensor: variable.tensor, positions: Vec::new(), fill: None };
+        let positions = self.ir.exact_positions(&unmerged(&variable.batch));
+        let read = Op::Read { tensor: variable.tensor, positions, fill: None };
         self.build(read, Typing::Typed(variable.ty))
     }
 
@@ -147,6 +163,12 @@ impl Lowering {
         let variable = self.variable(access)?;
         let purpose = if fill.is_some() { Purpose::PaddedRead } else { Purpose::Read };
         let positions = self.positions(access, &variable, purpose)?;
+        self.note_shape(access, &variable);
+        let local = self.locals.iter().rfind(|local| local.variable.tensor == variable.tensor);
+        if let Some(literals) = local.and_then(|local| local.literals.clone()) {
+            let fill = fill.map(|fill| self.expression(fill)).transpose()?;
+            return self.read_literals(literals, positions, fill);
+        }
         let fill = fill.map(|fill| {
             let value = self.expression(fill)?;
             self.settle_as(value, variable.ty, &access.to_string(), fill.span)
@@ -187,11 +209,13 @@ impl Lowering {
         let primitive = ElementType::ALL.into_iter().find(|element| {
             element.name() == target.spelling && !element.is_half() && !element.is_complex()
         });
-        let to =
-            self.ty(
-                primitive.map_or_else(|| TypeTerm::Written(target.tokens.clone()), TypeTerm::Known)
-            );
-        if primitive.is_none() {
+        let to = match primitive {
+            Some(element) => TypeTerm::Known(element),
+            None if self.frame.is_some() => self.element_in_formula(target)?,
+            None => TypeTerm::Written(target.tokens.clone()),
+        };
+        let to = self.ty(to);
+        if primitive.is_none() && self.frame.is_none() {
             let message = format!("`{FIRST}` is not an element type");
             self.ask(
                 Question::InClass(to, Class::Any),
@@ -202,6 +226,20 @@ impl Lowering {
         }
         self.require_conversion(from, to, &text, target.span)?;
         Ok(self.build(Op::Cast(node), Typing::Typed(to)))
+    }
+
+    /// The caller may not have imported the type that a formula names.
+    fn element_in_formula(&mut self, target: &Rust) -> Result<TypeTerm> {
+        let name = target.spelling.rsplit("::").next().unwrap_or_default();
+        let Some(element) = ElementType::ALL.into_iter().find(|element| element.name() == name)
+        else {
+            let message = format!(
+                "a formula names only element types, and `{target}` is none; for a length, write `as _`"
+            );
+            return Err(Error::new(target.span, message));
+        };
+        let part = element.is_complex().then(|| self.ir.fixed(element.real()));
+        Ok(part.map_or(TypeTerm::Known(element), TypeTerm::Complex))
     }
 
     /// `len(d) as _`, which waits for a type as a literal does.
@@ -225,6 +263,11 @@ impl Lowering {
                 CONSTANTS.iter().any(|(text, _)| name == text)
                     && !self.scope.names.contains(name)
                     && self.locals.iter().all(|local| local.name != *name)
+                    || self
+                        .locals
+                        .iter()
+                        .rfind(|local| local.name == *name)
+                        .is_some_and(|local| local.literals.is_some())
             }
             Kind::Cast(_, target) => target.spelling == "_",
             Kind::If(parts) => all(&parts[1..]),
@@ -240,7 +283,10 @@ impl Lowering {
         let mut test = self.apart(test)?;
         self.scope.is_cast_literal = outer;
         self.need(&mut test, Class::Bool, "`if`")?;
-        let branches = vec![self.expression(yes)?, self.expression(no)?];
+        let branches = [(yes, true), (no, false)].into_iter().map(|(branch, is_yes)| {
+            self.enclosed(Enclosure::Branch(test.node, is_yes), |this| this.expression(branch))
+        });
+        let branches = branches.collect::<Result<_>>()?;
         let (nodes, typing) = self.unify(branches)?;
         Ok(self.build(Op::Select { test: test.node, yes: nodes[0], no: nodes[1] }, typing))
     }

@@ -5,6 +5,7 @@ use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
 use super::Lowering;
+use super::branches::Enclosure;
 use super::expression::Built;
 use super::typing::{Need, Open, Typing, Value};
 use crate::checked::TypeTerm;
@@ -48,6 +49,12 @@ impl Lowering {
     fn arguments(&mut self, function: Function, all: &[Expr]) -> Result<Vec<Value>> {
         match function.counts() {
             true => Ok(vec![self.expression(&all[0])?, self.apart(&all[1])?]),
+            false if matches!(function, Function::And | Function::Or) => {
+                let mut first = self.expression(&all[0])?;
+                self.need(&mut first, Class::Bool, &format!("`{}`", function.name()))?;
+                let branch = Enclosure::Branch(first.node, function == Function::And);
+                Ok(vec![first, self.enclosed(branch, |this| this.expression(&all[1]))?])
+            }
             false => self.expressions(all),
         }
     }
@@ -160,6 +167,7 @@ impl Lowering {
     }
 
     pub(super) fn call(&mut self, callee: &Rust, arguments: &[Expr]) -> Result<Built> {
+        self.refuse_in_formula(callee, "call it on an argument, or on the result")?;
         if arguments.is_empty() {
             let (tokens, is_closure) = (&callee.spelling, callee.spelling.contains('|'));
             let once = if is_closure { format!("({tokens})()") } else { format!("{tokens}()") };

@@ -8,7 +8,7 @@ use syn::{Error, Result};
 
 use super::{Lowering, Variable};
 use crate::checked::TypeTerm;
-use crate::syntax::{Access, Expr, Gradient, Kind, Program, Rust, Statement, Tail};
+use crate::syntax::{Access, Definition, Expr, Gradient, Kind, Program, Rust, Statement, Tail};
 use crate::wording::{counted, too_many};
 
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub struct Gradients {
     derived: HashMap<(TensorId, TensorId), TensorId>,
     /// The same pairs where the loss is in a loop that has not ended, each with its variable.
     in_loops: Vec<(TensorId, TensorId, Rust)>,
+    /// In a formula, the sum of each loss over the batch.
+    pub totals: HashMap<TensorId, TensorId>,
 }
 
 /// The gradients that an expression reads directly.
@@ -33,20 +35,25 @@ fn gradients_in<'e>(expr: &'e Expr, all: &mut Vec<&'e Gradient>) {
 
 impl Gradients {
     /// Knowing every `grad` beforehand lets those of one loss share a pass.
-    pub fn foresee(&mut self, program: &Program) {
-        let mut all = Vec::new();
-        let expressions = program.statements.iter().flat_map(Statement::expressions);
+    pub fn foresee(&mut self, Program { statements, tail, .. }: &Program) {
+        let (definition, returned) = match tail {
+            Tail::Nothing => (None, &[][..]),
+            Tail::Definition(definition) => (Some(definition), &[][..]),
+            Tail::One(whole) => (None, std::slice::from_ref(whole)),
+            Tail::Tuple(wholes) => (None, &wholes[..]),
+        };
+        self.note(returned.iter().filter_map(|whole| whole.gradient.as_deref()).collect());
+        self.foresee_in(statements, definition);
+    }
+
+    pub fn foresee_in(&mut self, statements: &[Statement], result: Option<&Definition>) {
+        let (mut all, last) = (Vec::new(), result.into_iter().flat_map(Definition::expressions));
+        let expressions = statements.iter().flat_map(Statement::expressions).chain(last);
         expressions.for_each(|expr| gradients_in(expr, &mut all));
-        match &program.tail {
-            Tail::Nothing => {}
-            Tail::Definition(definition) => {
-                definition.expressions().into_iter().for_each(|expr| gradients_in(expr, &mut all))
-            }
-            Tail::One(whole) => all.extend(whole.gradient.as_deref()),
-            Tail::Tuple(wholes) => {
-                all.extend(wholes.iter().filter_map(|whole| whole.gradient.as_deref()))
-            }
-        }
+        self.note(all);
+    }
+
+    fn note(&mut self, mut all: Vec<&Gradient>) {
         while let Some(Gradient { loss, variable }) = all.pop() {
             self.foreseen.push((loss.tensor.to_string(), variable.clone()));
             all.extend(loss.gradient.as_deref());
@@ -97,7 +104,9 @@ impl Lowering {
             );
             return Err(Error::new(name.span, message));
         }
+        let loss = self.total_loss(loss);
         if written.name().and_then(|name| self.local(&name)).is_none() {
+            self.refuse_in_formula(written, "pass it as an argument")?;
             self.expect_one_variable(written);
         }
         let Some((variable, version)) = self.variable_of(loss.tensor, written) else {
@@ -239,8 +248,12 @@ impl Lowering {
         let (block, spelling) = (&self.ir.block, written.to_string());
         let local =
             self.locals.iter().rev().find(|local| Some(&local.name) == written.name().as_ref());
-        let operand =
-            self.shared.iter().find(|(shared, _)| *shared == spelling).map(|shared| &shared.1);
+        let operand = self
+            .shared
+            .iter()
+            .find(|(shared, _)| *shared == spelling)
+            .map(|shared| &shared.1)
+            .filter(|_| self.frame.is_none());
         let variable = local
             .map(|local| &local.variable)
             .or(operand)

@@ -154,6 +154,11 @@ impl Lowering {
         self.close_statement()?;
         for end in ends.iter_mut().flatten() {
             let Limit::Gathered(body) = *end else { continue };
+            if !self.ir.free_in(body).is_empty() {
+                let message =
+                    format!("the steps of `{}` must be the same for the whole batch", range.index);
+                return Err(Error::new(range.index.span(), message));
+            }
             let name = format!("a bound of `{}`", range.index);
             let local = Tensor::Local { name, axes: Vec::new(), body, step: false, derived: false };
             let (tensor, ty) = (self.ir.tensor(local), self.ir.type_of(body));
@@ -232,6 +237,9 @@ impl Lowering {
         if !is_firm {
             let Some(span) = span else { return Ok(self.ir.sizes.literal(limits::STEPS)) };
             met.extend(offset_axes.iter().cloned());
+            met.extend(
+                self.in_parameters(&name).filter(|_| met.iter().all(|own| !own.always_sized)),
+            );
             if met.is_empty() {
                 return Err(self.has_no_size(&name, "in its loop", span));
             }

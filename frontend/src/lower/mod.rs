@@ -1,6 +1,8 @@
 //! A syntax tree to IR: the block, and the names that its statements introduce.
 
 mod along;
+mod branches;
+mod calls;
 mod counts;
 mod dims;
 mod expression;
@@ -9,22 +11,27 @@ mod gradient;
 mod linear;
 mod loops;
 mod operands;
+mod parameters;
 mod position;
 mod ranges;
 mod rules;
+mod runs;
 mod scope;
 mod sizing;
 mod statements;
 mod typing;
 
-use indicial_ir::{Builder, Extent, Size, SizeId, TensorId, TypeId};
+use indicial_ir::{Builder, Extent, IndexId, Size, SizeId, TensorId, TypeId};
 use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
+use self::calls::Frame;
+pub use self::calls::check_definition;
 use self::gradient::Gradients;
 use self::loops::OpenLoop;
+use self::parameters::Literals;
 use self::scope::{Declared, Scope};
-use crate::checked::{Alias, Checked, DimId, Returned, TypeTerm};
+use crate::checked::{Alias, Check, Checked, DimId, Returned, TypeTerm};
 use crate::syntax::{Program, Statement, Tail, Whole};
 
 #[derive(Default)]
@@ -46,6 +53,15 @@ struct Lowering {
     closed: Vec<OpenLoop>,
     /// The statement being lowered.
     scope: Scope,
+    /// If the statements are those of a formula.
+    frame: Option<Frame>,
+    /// The checks of formulas that wait for the dims of the caller's statement.
+    waiting: Vec<Check>,
+    /// Each size that a formula takes from its caller, with the caller's index.
+    later: Vec<(SizeId, String, Span)>,
+    /// Whether the block only calls a formula to check it, and whether an error already points at a call.
+    is_definition: bool,
+    is_blamed: bool,
 }
 
 /// A local or an operand.
@@ -55,6 +71,17 @@ struct Variable {
     tensor: TensorId,
     ty: TypeId,
     axes: Vec<(SizeId, DimId)>,
+    /// In a formula, the indices of the axes that come before those, and are never written.
+    batch: Vec<IndexId>,
+    /// The axis that is `..`, if one is.
+    run: Option<Run>,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    axis: usize,
+    /// The shape of a tensor that has the same, for where `..` has no known length.
+    like: Option<DimId>,
 }
 
 struct Local {
@@ -63,11 +90,19 @@ struct Local {
     variable: Variable,
     /// Where it is used, to check that hygiene agrees with the spelling.
     uses: Vec<Ident>,
+    /// If it is a parameter whose argument is made of literals.
+    literals: Option<Literals>,
 }
 
 pub fn lower(program: Program) -> Result<Checked> {
-    let mut lowering = Lowering { written: written_operands(&program), ..Lowering::default() };
+    lower_in(Lowering::default(), program)
+        .map_err(|error| Error::new(error.span(), crate::runs::respell(&error.to_string())))
+}
+
+fn lower_in(mut lowering: Lowering, mut program: Program) -> Result<Checked> {
+    lowering.written = written_operands(&program);
     lowering.gradients.foresee(&program);
+    crate::runs::align(&mut program, |spelling| lowering.gradients.is_variable(spelling))?;
     lowering.out.not_a_view = first_obstacle_to_view(&program);
     for declaration in &program.header {
         lowering.declare(declaration)?;
@@ -106,17 +141,26 @@ impl Lowering {
 
     fn tail(&mut self, tail: Tail) -> Result<()> {
         self.out.returns_tuple = matches!(tail, Tail::Nothing | Tail::Tuple(_));
+        let span = match &tail {
+            Tail::Definition(own) => own.axes.first().map_or(own.value.span, |axis| axis.span),
+            _ => Span::call_site(),
+        };
+        let named = |this: &mut Self, whole: &Whole| Ok((this.returned(whole)?, whole.tensor.span));
         let returned = match tail {
             Tail::Nothing => Vec::new(),
-            Tail::Definition(definition) => vec![self.define("the result", definition)?],
-            Tail::One(name) => vec![self.returned(&name)?],
+            Tail::Definition(definition) => {
+                vec![(self.define("the result", definition, false)?, span)]
+            }
+            Tail::One(name) => vec![named(self, &name)?],
             Tail::Tuple(names) => {
-                names.iter().map(|name| self.returned(name)).collect::<Result<_>>()?
+                names.iter().map(|name| named(self, name)).collect::<Result<_>>()?
             }
         };
-        for Variable { tensor, ty, axes } in returned {
+        for (Variable { tensor, ty, axes, run, .. }, span) in returned {
+            let dims: Vec<_> = axes.iter().map(|axis| axis.1).collect();
+            let shape = run.map(|run| self.shape_with_run(&dims, run, span));
             self.ir.block.results.push(tensor);
-            self.out.results.push(Returned { dims: axes.iter().map(|axis| axis.1).collect(), ty });
+            self.out.results.push(Returned { dims, shape, ty });
         }
         Ok(())
     }
@@ -141,6 +185,12 @@ impl Lowering {
     }
 
     fn finish(mut self) -> Result<Checked> {
+        if let Err(size) = self.ir.resolve_sizes() {
+            let (_, index, span) =
+                self.later.iter().find(|own| own.0 == size).expect("it was noted");
+            return Err(self.has_no_size(index, "but formulas that need one", *span));
+        }
+        self.respell_runs();
         self.out.types = self.ir.block.types.iter().map(|&ty| self.term(ty)).collect();
         for Local { name, uses, .. } in self.locals {
             self.out.aliases.push(Alias { first: name, others: uses, is_local: true });

@@ -1,11 +1,12 @@
 //! What a name or braces refer to: a local, an operand or a Rust scalar.
 
-use indicial_ir::{Class, Size, limits};
+use indicial_ir::{Class, limits};
 use proc_macro2::{Ident, TokenTree};
 use syn::{Error, Result};
 
-use super::{Lowering, Variable};
+use super::{Lowering, Run, Variable};
 use crate::checked::{Alias, DimTerm, FIRST, Operand, Question, Role};
+use crate::runs;
 use crate::syntax::{Access, Rust, Whole};
 use crate::wording::{counted, too_many};
 
@@ -38,10 +39,13 @@ impl Lowering {
             return Ok(local);
         }
 
+        self.refuse_in_formula(tensor, "pass it as an argument")?;
+        let run = runs::place_in(positions);
         let mut earlier = self.out.operands.iter().zip(&self.ir.block.operands);
         if let Some((_, other)) = earlier
             .find(|(other, _)| other.role != Role::Scalar && other.rust.to_string() == spelling)
             && other.rank != positions.len()
+            && (other.run.or(run).is_none() || self.shared.iter().any(|own| own.0 == spelling))
         {
             let message = format!("`{spelling}` is given {given} here but {} earlier", other.rank);
             return Err(Error::new(*brackets, message));
@@ -59,13 +63,21 @@ impl Lowering {
         }
         let role = if is_written { Role::Written } else { Role::Read };
         let (operand, mut variable) = self.operand(tensor, role, positions.len())?;
+        self.ir.block.operands[operand].run = run;
+        variable.run = run.map(|axis| Run { axis, like: Some(self.dim(DimTerm::Shape(operand))) });
+        let given = match run {
+            Some(_) => format!(
+                "`..` and {}",
+                counted(positions.len() - 1, "more position", "more positions")
+            ),
+            None => given,
+        };
         let message = format!("`{spelling}` has rank {FIRST} but is given {given}");
         self.ask(Question::Operand(operand), *brackets, message, "one position for each axis");
         for axis in 0..positions.len() {
-            variable.axes.push((
-                self.ir.sizes.step(Size::Axis(operand, axis)),
-                self.dim(DimTerm::Axis(operand, axis)),
-            ));
+            variable
+                .axes
+                .push((self.ir.length(operand, axis), self.dim(DimTerm::Axis(operand, axis))));
         }
         if is_one || tensor.brace.is_some() {
             self.shared.push((spelling, variable.clone()));
@@ -94,12 +106,13 @@ impl Lowering {
     }
 
     fn operand(&mut self, rust: &Rust, role: Role, rank: usize) -> Result<(usize, Variable)> {
+        self.refuse_in_formula(rust, "pass it as an argument")?;
         let operand = self.out.operands.len();
         if operand == limits::OPERANDS {
             return Err(too_many(rust.span, "a block", limits::OPERANDS, "uses of operands"));
         }
         self.out.operands.push(Operand { rust: rust.clone(), role });
         let (tensor, ty) = self.ir.operand(&rust.spelling, rank);
-        Ok((operand, Variable { tensor, ty, axes: Vec::new() }))
+        Ok((operand, Variable { tensor, ty, axes: Vec::new(), batch: Vec::new(), run: None }))
     }
 }

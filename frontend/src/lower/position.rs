@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indicial_ir::{
     Affine, AffineId, Class, Coordinate, Edge, ElementType, Function, IndexId, Literal, Op,
-    Position, SizeId, SizeOp, Source,
+    Position, SizeId, SizeOp, Source, unmerged,
 };
 use syn::{Error, Result};
 
@@ -30,7 +30,7 @@ impl Lowering {
     ) -> Result<Vec<Position>> {
         let outer = std::mem::replace(&mut self.scope.bracketed, true);
         let shape: Vec<SizeId> = variable.axes.iter().map(|axis| axis.0).collect();
-        let mut positions = Vec::new();
+        let mut positions = self.ir.exact_positions(&unmerged(&variable.batch));
         for (number, (expr, &(size, dim))) in
             access.positions.iter().zip(&variable.axes).enumerate()
         {
@@ -62,12 +62,12 @@ impl Lowering {
         if !is_affine(expr) {
             let mut value = self.gathered(expr)?;
             self.need(&mut value, Class::Integer, "a position")?;
-            return Ok(Position {
-                coordinate: Coordinate::Gathered(self.settle_alone(value)?.0),
-                edge,
-            });
+            let mut node = self.settle_alone(value)?.0;
+            if matches!(purpose, Purpose::Write(_)) {
+                node = self.where_called(node, 0);
+            }
+            return Ok(Position { coordinate: Coordinate::Gathered(node), edge });
         }
-
         let mut linear = self.linear(expr)?;
         if linear.summands > 1 && overwrites {
             return refuse("combines indices");
@@ -101,6 +101,7 @@ impl Lowering {
             has_edge,
             is_in_bound: self.scope.is_in_bound,
             text: expr.to_string(),
+            role: self.scope.role.clone(),
         });
         Ok(Position { coordinate: Coordinate::Affine(affine), edge })
     }
@@ -155,7 +156,8 @@ impl Lowering {
             if bare && may_stop_short && offset.contains(&(index, usage.axis_name())) {
                 self.scope.usages[n].form = Form::Window;
             } else {
-                let axis = usage.axis.clone();
+                let mut axis = usage.axis.clone();
+                axis.source.place += &usage.role;
                 self.scope.state(index).met.push(axis);
             }
         }

@@ -100,6 +100,7 @@ impl Lowering {
                 let mut value = self.gathered(expr)?;
                 self.need(&mut value, Class::Integer, "a bound")?;
                 let node = self.settle_alone(value)?.0;
+                let node = self.where_called(node, 0);
                 let is_cut = cut && !expr.any(&|part| matches!(part.kind, Kind::Access(_)));
                 is_inclusive = more == 1 && !is_cut;
                 Limit::Gathered(if is_cut { self.cut_to_size(node, base, more) } else { node })

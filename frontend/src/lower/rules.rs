@@ -21,7 +21,7 @@ impl Lowering {
         arguments: &[SizeId],
     ) {
         if self.ir.sizes.as_literal(value).is_none_or(|value| value < 0) {
-            let arguments = arguments.to_vec();
+            let (arguments, (span, message)) = (arguments.to_vec(), self.blame(span, message));
             self.ir.sizes.require(Rule::NonNegative { value, message, arguments });
             self.out.rule_spans.push(vec![span]);
         }
@@ -36,10 +36,11 @@ impl Lowering {
         for (source, span) in all {
             if sources.iter().all(|earlier| earlier.size != source.size) {
                 sources.push(source);
-                spans.push(span);
+                spans.push(self.blame(span, String::new()).0);
             }
         }
         if sources.len() > 1 {
+            let (_, subject) = self.blame(spans[0], subject);
             self.ir.sizes.require(Rule::Agree { subject, sources });
             self.out.rule_spans.push(spans);
         }

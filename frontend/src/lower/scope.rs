@@ -4,9 +4,11 @@ use indicial_ir::{AffineId, IndexId, Reducer, SizeId, SizeOp, Source, limits};
 use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
-use super::Lowering;
+use super::branches::Enclosure;
+use super::calls::Borrowed;
 use super::linear::Linear;
 use super::ranges::Limits;
+use super::{Lowering, Variable};
 use crate::checked::{DimId, DimTerm};
 use crate::syntax::Declaration;
 use crate::wording::too_many;
@@ -45,6 +47,8 @@ pub struct Usage {
     /// It is in the range of an index.
     pub is_in_bound: bool,
     pub text: String,
+    /// As in the scope.
+    pub role: String,
 }
 
 impl Usage {
@@ -117,6 +121,15 @@ pub struct Scope {
     pub is_cast_literal: bool,
     /// The text of an index whose type it has.
     pub index_met: Option<String>,
+    /// From the outermost.
+    pub enclosures: Vec<Enclosure>,
+    /// If it is part of an argument of a formula: the words that say so.
+    pub role: String,
+    /// How many indices the IR had before the statement, and which of its own formulas have taken.
+    pub first_index: usize,
+    pub borrowed: Vec<Borrowed>,
+    /// The tensors with a `..` that are read at bare indices, with those.
+    pub shapes: Vec<(Vec<Ident>, Variable)>,
 }
 
 impl Scope {
@@ -160,7 +173,8 @@ impl Scope {
 impl Lowering {
     pub(super) fn declare(&mut self, declaration: &Declaration) -> Result<()> {
         let Declaration { index, dim, size } = declaration;
-        let mut met: Vec<Met> = dim.iter().map(|dim| self.annotation(dim)).collect();
+        let mut met: Vec<Met> =
+            dim.iter().map(|dim| self.annotation(dim)).collect::<Result<_>>()?;
         if let Some(written) = size {
             let size = self.header_size(written)?;
             let message = format!("index `{index}` cannot have size #");
@@ -185,6 +199,7 @@ impl Lowering {
             return Err(too_many(excess.span(), "a statement", limits::INDICES, "indices"));
         }
         names.extend(self.header.iter().map(|declared| declared.name.clone()));
+        names.extend(self.frame.iter().flat_map(|frame| &frame.indices).map(|own| own.0.clone()));
         for name in &names {
             let local = self.locals.iter().rev().find(|local| local.name == *name);
             if local.is_some_and(|local| local.variable.axes.is_empty()) {
@@ -195,7 +210,7 @@ impl Lowering {
                 return Err(Error::new(name.span(), message));
             }
         }
-        self.scope = Scope { names, ..Scope::default() };
+        self.scope = Scope { names, first_index: self.ir.block.indices.len(), ..Scope::default() };
         Ok(())
     }
 
@@ -209,7 +224,13 @@ impl Lowering {
         if let Some(declared) = self.header.iter().find(|declared| declared.name == *name) {
             let state = self.scope.state(index);
             state.met.clone_from(&declared.met);
-            state.annotated = declared.met.iter().find(|met| !met.always_sized).map(|met| met.dim);
+            let is_written = |met: &&Met| matches!(self.out.dims[met.dim.0], DimTerm::Written(_));
+            state.annotated = declared
+                .met
+                .iter()
+                .filter(is_written)
+                .find(|met| !met.always_sized)
+                .map(|met| met.dim);
         }
         if let Some(step) = self.loops.iter().position(|open| open.name == *name) {
             let state = self.scope.state(index);
@@ -247,11 +268,13 @@ impl Lowering {
     pub(super) fn close_statement(&mut self) -> Result<()> {
         self.meet_axes();
         self.meet_offset_axes();
+        self.take_derived_sizes();
         let derivations = self.solve_sizes()?;
         self.add_rules(&derivations);
         for index in self.scope.indices() {
             self.join_dims(index);
         }
+        self.settle_borrowed();
         // A header index is one index for the whole block.
         for (name, index) in self.scope.bindings.clone() {
             let state = self.scope.get(index);

@@ -1,11 +1,14 @@
 //! Finds each index's size: from what it meets, then from windows, then from padded windows.
 
+use std::fmt::Display;
+
 use indicial_ir::{IndexId, SizeId, SizeOp, limits};
 use proc_macro2::{Ident, Span};
 use syn::{Error, Result};
 
 use super::Lowering;
-use super::scope::{Form, IndexState, Usage};
+use super::scope::{Form, IndexState, Met, Usage};
+use crate::runs;
 
 /// How an index that meets no axis got its size.
 #[derive(Clone)]
@@ -51,7 +54,9 @@ impl Lowering {
         };
         let mut dim_only = Vec::new();
         for index in self.scope.indices() {
-            let IndexState { met, is_measured, .. } = self.scope.get(index);
+            let IndexState { name, met, is_measured, .. } = self.scope.get(index);
+            // The size of a run says which axes it has, so it is no arithmetic.
+            let met = &met[..if runs::is_run(name) { met.len().min(1) } else { met.len() }];
             let (sizes, is_firm): (Vec<_>, _) = (
                 met.iter().map(|met| met.source.size).collect(),
                 met.iter().any(|met| met.always_sized),
@@ -92,6 +97,10 @@ impl Lowering {
         let unsized_index =
             self.scope.indices().find(is_cause).or_else(|| self.scope.indices().find(is_missing));
         if let Some(index) = unsized_index {
+            let missing: Vec<_> = self.scope.indices().filter(is_cause).collect();
+            if missing.into_iter().fold(false, |any, index| self.meet_parameter(index) | any) {
+                return self.solve_sizes();
+            }
             let name = self.scope.name(index);
             let place =
                 if self.scope.get(index).step.is_some() { "by here" } else { "in this statement" };
@@ -104,7 +113,20 @@ impl Lowering {
         Ok(solution.derivations)
     }
 
-    pub(super) fn has_no_size(&self, name: &Ident, place: &str, span: Span) -> Error {
+    /// Gives an index the size that it has in the formula's parameters, if it is one of theirs.
+    fn meet_parameter(&mut self, index: IndexId) -> bool {
+        let met = self.in_parameters(self.scope.name(index));
+        met.map(|met| self.scope.state(index).met.push(met)).is_some()
+    }
+
+    pub(super) fn in_parameters(&self, index: &Ident) -> Option<Met> {
+        self.frame.as_ref()?.indices.iter().find(|own| own.0 == *index).map(|own| own.1.clone())
+    }
+
+    pub(super) fn has_no_size(&self, name: &impl Display, place: &str, span: Span) -> Error {
+        if runs::respell(&name.to_string()) == ".." {
+            return Error::new(span, "no tensor in this statement says which axes `..` stands for");
+        }
         let remedy = match self.header.len()
             > self.loops.iter().filter(|own| own.is_undeclared).count()
         {

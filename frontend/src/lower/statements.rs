@@ -1,12 +1,14 @@
 //! Definitions and writes.
 
 use indicial_ir::{
-    Function, IndexId, Literal, NodeId, Op, SizeId, SizeOp, Tensor, TensorId, Update,
+    Function, IndexId, Literal, NodeId, Op, SizeId, SizeOp, Tensor, TensorId, TypeId, Update,
+    unmerged,
 };
 use proc_macro2::Ident;
 use syn::{Error, Result};
 
 use super::position::Purpose;
+use super::typing::{Typing, Value};
 use super::{Local, Lowering, Variable, loops};
 use crate::checked::{DimId, DimTerm};
 use crate::sums::{self, Names};
@@ -20,7 +22,7 @@ fn take_ranges(position: &mut Expr, ranges: &mut Vec<Range>) {
             ranges.push(range.clone());
             position.kind = Kind::Name(range.index.clone());
         }
-        Kind::Along(..) => {}
+        Kind::Along(..) | Kind::Formula(..) => {}
         kind => kind.children_mut().iter_mut().for_each(|child| take_ranges(child, ranges)),
     }
 }
@@ -29,8 +31,16 @@ impl Lowering {
     pub(super) fn statement(&mut self, statement: Statement) -> Result<()> {
         match statement {
             Statement::Let { name, mutable, definition } => {
-                let variable = self.define(&name.to_string(), definition)?;
-                self.locals.push(Local { name, mutable, variable, uses: Vec::new() });
+                let own =
+                    self.frame.as_ref().map_or(String::new(), |frame| format!("{}!.", frame.name));
+                let variable = self.define(&format!("{own}{name}"), definition, mutable)?;
+                self.locals.push(Local {
+                    name,
+                    mutable,
+                    variable,
+                    uses: Vec::new(),
+                    literals: None,
+                });
                 Ok(())
             }
             Statement::Write { target, operator, value } => self.write(target, operator, value),
@@ -38,7 +48,35 @@ impl Lowering {
         }
     }
 
-    pub(super) fn define(&mut self, name: &str, definition: Definition) -> Result<Variable> {
+    pub(super) fn define(
+        &mut self,
+        name: &str,
+        definition: Definition,
+        is_mutable: bool,
+    ) -> Result<Variable> {
+        self.define_with(name, definition, is_mutable, Self::settle_alone)
+    }
+
+    /// One that is made of literals waits for its type, as it would if it were written at the call.
+    pub(super) fn result_of_formula(&mut self, definition: Definition) -> Result<Variable> {
+        let frame = self.frame.as_ref().expect("a formula is being lowered");
+        let (name, may_wait) = (format!("{}!", frame.name), definition.loops.is_empty());
+        self.define_with(&name, definition, false, |this, value| match value.typing {
+            Typing::Open(open) if may_wait && !this.needs_condition(value.node) => {
+                this.frame.as_mut().expect("it is still there").open = Some(open);
+                Ok((value.node, TypeId::default()))
+            }
+            _ => this.settle_alone(value),
+        })
+    }
+
+    fn define_with(
+        &mut self,
+        name: &str,
+        definition: Definition,
+        is_mutable: bool,
+        settle: impl FnOnce(&mut Self, Value) -> Result<(NodeId, TypeId)>,
+    ) -> Result<Variable> {
         let Definition { axes, mut ranges, loops, mut value } = definition;
         let (outer, mut left) = (self.steps(), Vec::new());
         for (index, _) in axes.iter().flat_map(|axis| &axis.indices) {
@@ -63,17 +101,23 @@ impl Lowering {
             self.out.not_a_view.get_or_insert(value.bare().span);
         }
 
-        let merged: Vec<Vec<IndexId>> = axes.iter().map(|axis| self.left_axis(axis)).collect();
+        let merged: Vec<Vec<IndexId>> =
+            axes.iter().map(|axis| self.left_axis(axis)).collect::<Result<_>>()?;
         ranges.iter().try_for_each(|range| self.limit(range))?;
         let body = self.expression(&value)?;
-        let (body, ty) = self.settle_alone(body)?;
+        let (body, ty) = settle(self, body)?;
+        let body = self.safe_value(body);
         self.close_statement()?;
 
         let shape = axes.iter().zip(&merged).map(|(axis, indices)| self.made_axis(axis, indices));
-        let shape = shape.collect();
+        let (shape, run) = (shape.collect::<Result<_>>()?, self.run_of(&axes));
         let visited =
             |axis: &Vec<IndexId>| axis.iter().map(|&own| self.scope.visited(own)).collect();
         let visited: Vec<Vec<IndexId>> = merged.iter().map(visited).collect();
+        let roots = [self.ir.block.bounding(&visited.concat()), vec![body]].concat();
+        let batch = self.batch_of(&roots, is_mutable);
+        let [merged, visited] = [merged, visited].map(|own| [unmerged(&batch), own].concat());
+        let variable = |tensor| Variable { tensor, ty, axes: shape, batch, run };
         let local = |axes, body| Tensor::Local {
             name: name.to_owned(),
             axes,
@@ -82,17 +126,13 @@ impl Lowering {
             derived: false,
         };
         let Some(outermost) = outermost else {
-            return Ok(Variable { tensor: self.ir.tensor(local(visited, body)), ty, axes: shape });
+            return Ok(variable(self.ir.tensor(local(visited, body))));
         };
         let zero = self.ir.block.push(Op::Literal(Literal::Integer(0)), ty);
         let zeros = self.ir.ahead_of_loop(outermost, |ir| ir.tensor(local(merged, zero)));
         let base = self.store_step(zeros, &visited, body);
         (outer.len()..steps.len()).try_for_each(|_| self.close_loop())?;
-        Ok(Variable {
-            tensor: self.ir.tensor(Tensor::Carried { base, is_entry: false }),
-            ty,
-            axes: shape,
-        })
+        Ok(variable(self.ir.tensor(Tensor::Carried { base, is_entry: false })))
     }
 
     /// Opens the loops of a right side, and gives the outermost.
@@ -171,33 +211,33 @@ impl Lowering {
         variable.expect("a write's target is a local or a shared operand")
     }
 
-    fn left_axis(&mut self, axis: &Axis) -> Vec<IndexId> {
+    fn left_axis(&mut self, axis: &Axis) -> Result<Vec<IndexId>> {
         let indices = axis.indices.iter().map(|(name, annotation)| {
             let index = self.index(name);
             self.measure(index, name.span());
             if let Some(annotation) = annotation {
-                let dim = self.annotation(annotation);
+                let dim = self.annotation(annotation)?;
                 self.scope.state(index).annotate(dim);
             }
-            index
+            Ok(index)
         });
         indices.collect()
     }
 
     /// The size and dim of an axis on the left, once its indices are sized.
-    fn made_axis(&mut self, axis: &Axis, indices: &[IndexId]) -> (SizeId, DimId) {
+    fn made_axis(&mut self, axis: &Axis, indices: &[IndexId]) -> Result<(SizeId, DimId)> {
         let sizes: Vec<_> = indices.iter().map(|&index| self.ir.size_of(index)).collect();
         let size = self.ir.sizes.product(sizes);
         if let Some(annotation) = &axis.dim {
-            let met = self.annotation(annotation);
+            let met = self.annotation(annotation)?;
             let text = list(axis.indices.iter().map(|(name, _)| name));
             self.agree_with_product(&text, size, axis.span, &met);
-            return (self.ir.sizes.op(SizeOp::Either, size, met.source.size), met.dim);
+            return Ok((self.ir.sizes.op(SizeOp::Either, size, met.source.size), met.dim));
         }
-        match indices {
+        Ok(match indices {
             [index] => (size, self.scope.state(*index).dim),
             _ => (size, self.dim(DimTerm::Dyn)),
-        }
+        })
     }
 
     fn write(
@@ -228,15 +268,22 @@ impl Lowering {
         if let Some(name) = &name
             && self.local(name).is_some_and(|local| !local.mutable)
         {
-            return Err(Error::new(
-                name.span(),
-                format!("`{name}` is not mutable; define it with `let mut {name}`"),
-            ));
+            let place = self.locals.iter().rposition(|local| local.name == *name);
+            let message = match &self.frame {
+                Some(frame) if place < Some(frame.parameters) => {
+                    format!(
+                        "a formula cannot write to its parameter `{name}`; copy it with `let mut`"
+                    )
+                }
+                _ => format!("`{name}` is not mutable; define it with `let mut {name}`"),
+            };
+            return Err(Error::new(name.span(), message));
         }
         let indices = self.indices(&left);
         ranges.iter().try_for_each(|range| self.limit(range))?;
-        let indices = indices.into_iter().map(|index| self.scope.visited(index)).collect();
         let variable = self.variable(&target)?;
+        let indices = indices.into_iter().map(|index| self.scope.visited(index));
+        let indices = variable.batch.iter().copied().chain(indices).collect();
         let positions = self.positions(&target, &variable, Purpose::Write(operator))?;
         let lowered = self.expression(&value)?;
         if let Some(operator) = operator {
@@ -255,6 +302,11 @@ impl Lowering {
             Self::settle_as
         };
         let value = settle(self, lowered, variable.ty, &target.to_string(), value.span)?;
+        let value = if operator == Some(Function::Div) {
+            self.where_called(value, 1)
+        } else {
+            self.safe_value(value)
+        };
         self.close_statement()?;
 
         let update =

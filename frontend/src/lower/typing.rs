@@ -23,7 +23,7 @@ pub enum Typing {
     Open(Open),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Open {
     /// The nodes that wait for the type.
     pub nodes: Vec<NodeId>,
@@ -31,6 +31,7 @@ pub struct Open {
 }
 
 /// A class that the eventual type must be in, and what asks for it.
+#[derive(Clone)]
 pub struct Need {
     pub class: Class,
     pub subject: String,
@@ -61,8 +62,11 @@ impl Lowering {
         message: String,
         label: &'static str,
     ) {
-        if self.out.checks.iter().all(|check| check.question != question) {
-            self.out.checks.push(Check { question, span, message, label });
+        let (span, message) = self.blame(span, message);
+        let waits = self.frame.is_some() && matches!(question, Question::SameName(..));
+        let checks = if waits { &mut self.waiting } else { &mut self.out.checks };
+        if checks.iter().all(|check| check.question != question) {
+            checks.push(Check { question, span, message, label });
         }
     }
 

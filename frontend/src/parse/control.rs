@@ -34,7 +34,7 @@ fn is_expression(rest: &[TokenTree]) -> bool {
     })
 }
 
-impl Parser {
+impl Parser<'_> {
     /// The `in start..end` after an index in brackets, if there is one.
     pub(super) fn range_of(&mut self, index: &Ident, cursor: &mut Cursor) -> Result<Option<Range>> {
         if !cursor.eat_word("in") {
@@ -136,7 +136,7 @@ impl Parser {
         Ok((Loop { range, descends, body }, ending))
     }
 
-    fn body(&mut self, cursor: &mut Cursor) -> Result<(Vec<Statement>, Option<Valued>)> {
+    pub(super) fn body(&mut self, cursor: &mut Cursor) -> Result<(Vec<Statement>, Option<Valued>)> {
         let mut body = Vec::new();
         while !cursor.is_empty() {
             let start = cursor.position();
@@ -157,6 +157,11 @@ impl Parser {
                 let value = self.expression(cursor)?;
                 return cursor.finish("an operator").map(|()| (body, Some((Vec::new(), value))));
             } else if cursor.group_at(0, Delimiter::Bracket).is_some() {
+                if self.is_in_formula {
+                    let message =
+                        "a formula ends in an expression; the indices of its result go after `->`";
+                    return Err(Error::new(cursor.span(), message));
+                }
                 let message = "a result comes after the loop; to keep every step, \
                     write `[t, i] = for t in .. { ..; x[i] }`";
                 return Err(Error::new(cursor.span(), message));

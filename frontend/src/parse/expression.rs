@@ -4,7 +4,8 @@ use indicial_ir::{Composite, ElementType, Function, Literal, limits};
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenTree};
 use syn::{Error, Result};
 
-use super::{Parser, cursor::Cursor, gradient, names, rust, slips, too_deep};
+use super::{Parser, cursor::Cursor, formula, gradient, names, rust, slips, too_deep};
+use crate::runs;
 use crate::syntax::{Access, Along, Expr, Kind, Rust, Whole};
 use crate::wording::{NOT_A_POWER, too_many};
 
@@ -39,7 +40,7 @@ const OPERATORS: [(Function, u8); 18] = [
 const FOREIGN: [(&str, &str); 2] =
     [("**", "`**` is not a power: write `pow(x, y)` or `square(x)`"), ("..", MISPLACED_RANGE)];
 
-fn node(kind: Kind, span: Span) -> Result<Expr> {
+pub(super) fn node(kind: Kind, span: Span) -> Result<Expr> {
     let expr = Expr::new(kind, span);
     if expr.depth > limits::DEPTH {
         let things = "chained operators; name a part with `let`";
@@ -48,7 +49,7 @@ fn node(kind: Kind, span: Span) -> Result<Expr> {
     Ok(expr)
 }
 
-impl Parser {
+impl Parser<'_> {
     pub(super) fn expression(&mut self, cursor: &mut Cursor) -> Result<Expr> {
         self.binary(cursor, 0)
     }
@@ -59,19 +60,21 @@ impl Parser {
         cursor.finish("an operator").map(|()| expr)
     }
 
-    fn list(&mut self, group: &Group) -> Result<Vec<Expr>> {
-        Cursor::items(group, |cursor| {
-            if !cursor.is_word(1, "in") {
-                return self.expression(cursor);
-            } else if !self.is_in_target {
-                return Err(Error::new(cursor.span(), MISPLACED_RANGE));
-            }
-            let index = cursor.ident("an index")?;
-            self.is_in_target = false;
-            let range = self.range_of(&index, cursor)?.expect("`in` follows");
-            self.is_in_target = true;
-            node(Kind::In(range), index.span())
-        })
+    pub(super) fn list(&mut self, group: &Group) -> Result<Vec<Expr>> {
+        Cursor::items(group, |cursor| self.item(cursor))
+    }
+
+    fn item(&mut self, cursor: &mut Cursor) -> Result<Expr> {
+        if !cursor.is_word(1, "in") {
+            return self.expression(cursor);
+        } else if !self.is_in_target {
+            return Err(Error::new(cursor.span(), MISPLACED_RANGE));
+        }
+        let index = cursor.ident("an index")?;
+        self.is_in_target = false;
+        let range = self.range_of(&index, cursor)?.expect("`in` follows");
+        self.is_in_target = true;
+        node(Kind::In(range), index.span())
     }
 
     fn binary(&mut self, cursor: &mut Cursor, above: u8) -> Result<Expr> {
@@ -222,6 +225,9 @@ impl Parser {
     fn named(&mut self, cursor: &mut Cursor) -> Result<Expr> {
         let path = rust::path(cursor)?;
         let span = path.span;
+        if formula::is_call(cursor) {
+            return self.formula_call(&path, cursor);
+        }
         if let Some(arguments) = cursor.group(Delimiter::Parenthesis) {
             let Some(name) = path.name() else {
                 let message = format!(
@@ -276,8 +282,13 @@ impl Parser {
         if let Some(slip) = slips::field_of_element(&tensor.spelling, &group, cursor) {
             return Err(slip);
         }
-        let positions = (self.list(&group))
+        let position = |cursor: &mut Cursor| match self.run(cursor)? {
+            Some(run) => node(Kind::Name(run.clone()), run.span()),
+            None => self.item(cursor),
+        };
+        let positions = (Cursor::items(&group, position))
             .map_err(|error| slips::in_positions(&tensor.to_string(), &group).unwrap_or(error))?;
+        runs::require_one(positions.iter().filter_map(Expr::name))?;
         if positions.len() > limits::RANK {
             return Err(too_many(group.span(), "a tensor", limits::RANK, "axes"));
         }
@@ -290,6 +301,9 @@ impl Parser {
         let indices = match along.replaces_index() {
             true => replacement(name, brackets)?,
             false => Cursor::items(brackets, |cursor| {
+                if let Some(run) = self.run(cursor)? {
+                    return Ok(run);
+                }
                 let index = cursor.ident("an index")?;
                 if let Some(range) = self.range_of(&index, cursor)? {
                     ranges.push(node(Kind::In(range), index.span())?);
@@ -305,7 +319,8 @@ impl Parser {
         let takes_one =
             matches!(along, Along::Scan(_) | Along::Composite(Composite::Sort) | Along::Cat)
                 || matches!(along, Along::Reduce(reducer) if reducer.is_search());
-        if indices.is_empty() || takes_one && indices.len() > 1 {
+        runs::require_one(indices.iter())?;
+        if indices.is_empty() || takes_one && (indices.len() > 1 || runs::is_run(&indices[0])) {
             let count = if takes_one { "one index" } else { "one or more indices" };
             return Err(Error::new(brackets.span(), format!("`{name}` takes {count}")));
         }

@@ -12,7 +12,7 @@ pub fn is_next(cursor: &Cursor) -> bool {
         && cursor.group_at(1, Delimiter::Parenthesis).is_some()
 }
 
-impl Parser {
+impl Parser<'_> {
     /// The name of a local, or a gradient.
     pub(super) fn whole(&mut self, cursor: &mut Cursor, what: &str) -> Result<Whole> {
         let is_gradient = is_next(cursor);
@@ -21,6 +21,7 @@ impl Parser {
         else {
             return Ok(Whole { tensor: Rust::of_name(&name), gradient: None });
         };
+        self.has_gradient = true;
         let usage = |span| {
             Error::new(
                 span,

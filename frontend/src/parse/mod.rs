@@ -3,17 +3,21 @@
 mod control;
 mod cursor;
 mod expression;
+mod formula;
 mod gradient;
 mod names;
 mod rust;
 mod slips;
 
 use indicial_ir::{Function, limits};
-use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use syn::{Error, Result};
 
 use self::cursor::Cursor;
+pub use self::formula::{Item, formula, items, recursion};
 pub use self::names::with_index;
+use crate::formula::{Answers, Halt};
+use crate::runs;
 use crate::syntax::{
     Access, Annotation, Axis, Declaration, Definition, Expr, Kind, Program, Range, Rust, Statement,
     Tail,
@@ -21,32 +25,28 @@ use crate::syntax::{
 use crate::wording::too_many;
 
 /// What the parser counts as it goes.
-#[derive(Default)]
-struct Parser {
+struct Parser<'a> {
     braces: usize,
     nesting: usize,
     statements: usize,
     /// Whether it is on the left of a write, where a position may introduce a range.
     is_in_target: bool,
+    answers: &'a Answers,
+    /// What stopped it, if that was no mistake.
+    halt: Option<Halt>,
+    /// The calls whose paths start with `$crate`.
+    crate_paths: usize,
+    is_in_formula: bool,
+    has_gradient: bool,
+    /// Of the deepest formula that it has called.
+    depth: usize,
 }
 
-pub fn parse(block: TokenStream) -> Result<Program> {
+pub fn parse(block: TokenStream, answers: &Answers) -> std::result::Result<Program, Halt> {
     check_size(&block)?;
-    let mut parser = Parser::default();
-    let cursor = &mut Cursor::new(block, Span::call_site());
-    let header = if cursor.eat("<") { parser.header(cursor)? } else { Vec::new() };
-    let mut statements = Vec::new();
-    while !cursor.is_empty() {
-        let start = cursor.position();
-        match parser.statement_or_tail(cursor, &mut statements) {
-            Ok(None) => {}
-            Ok(Some(tail)) => return Ok(Program { header, statements, tail }),
-            Err(error) => {
-                return Err(slips::in_statement(cursor.from(start), &statements).unwrap_or(error));
-            }
-        }
-    }
-    Ok(Program { header, statements, tail: Tail::Nothing })
+    let mut parser = Parser::new(answers);
+    let parsed = parser.program(&mut Cursor::new(block, Span::call_site()));
+    parser.outcome(parsed)
 }
 
 /// Bounds the input without recursion, so that every later pass may recurse.
@@ -76,7 +76,66 @@ fn too_deep(span: Span) -> Error {
     too_many(span, "an expression", limits::NESTING, "levels of nesting; name a part with `let`")
 }
 
-impl Parser {
+impl<'a> Parser<'a> {
+    fn new(answers: &'a Answers) -> Self {
+        let (braces, nesting, statements, crate_paths, depth) = Default::default();
+        let (is_in_target, is_in_formula, has_gradient, halt) = Default::default();
+        Self {
+            braces,
+            nesting,
+            statements,
+            is_in_target,
+            answers,
+            halt,
+            crate_paths,
+            is_in_formula,
+            has_gradient,
+            depth,
+        }
+    }
+
+    fn outcome<T>(self, parsed: Result<T>) -> std::result::Result<T, Halt> {
+        match self.halt {
+            Some(halt) => Err(halt),
+            None => parsed.map_err(|error| {
+                Error::new(error.span(), runs::respell(&error.to_string())).into()
+            }),
+        }
+    }
+
+    fn program(&mut self, cursor: &mut Cursor) -> Result<Program> {
+        let header = if cursor.eat("<") { self.header(cursor)? } else { Vec::new() };
+        let mut statements = Vec::new();
+        while !cursor.is_empty() {
+            let start = cursor.position();
+            match self.statement_or_tail(cursor, &mut statements) {
+                Ok(None) => {}
+                Ok(Some(tail)) => return Ok(Program { header, statements, tail }),
+                Err(error) => {
+                    return Err(
+                        slips::in_statement(cursor.from(start), &statements).unwrap_or(error)
+                    );
+                }
+            }
+        }
+        Ok(Program { header, statements, tail: Tail::Nothing })
+    }
+
+    /// The index that stands for the `..` that comes next, if that is all there is up to a comma.
+    fn run(&self, cursor: &mut Cursor) -> Result<Option<Ident>> {
+        let is_alone = cursor
+            .peek(2)
+            .is_none_or(|next| matches!(next, TokenTree::Punct(own) if own.as_char() == ','));
+        let span = cursor.span();
+        if !(is_alone && cursor.eat("..")) {
+            return Ok(None);
+        } else if self.is_in_formula {
+            let message = "a formula needs no `..`: it takes any other indices as they come";
+            return Err(Error::new(span, message));
+        }
+        Ok(Some(runs::index(span)))
+    }
+
     fn header(&mut self, cursor: &mut Cursor) -> Result<Vec<Declaration>> {
         let mut header: Vec<Declaration> = Vec::new();
         while !cursor.eat(">") {
@@ -224,6 +283,7 @@ impl Parser {
         let mut ranges = Vec::new();
         let axes = axes.map(|axes| Cursor::items(axes, |cursor| self.axis(cursor, &mut ranges)));
         let axes = axes.unwrap_or(Ok(Vec::new()))?;
+        runs::require_one(axes.iter().map(|axis| &axis.indices[0].0))?;
         if axes.len() > limits::RANK {
             return Err(too_many(span, "a tensor", limits::RANK, "axes"));
         }
@@ -240,6 +300,9 @@ impl Parser {
     fn axis(&mut self, cursor: &mut Cursor, ranges: &mut Vec<Range>) -> Result<Axis> {
         const WHAT: &str = "an index or a merge such as `(h, d)`; \
             other positions need an existing tensor to write to";
+        if let Some(run) = self.run(cursor)? {
+            return Ok(Axis { span: run.span(), indices: vec![(run, None)], dim: None });
+        }
         let mut index = |cursor: &mut Cursor| {
             let index = (cursor.ident(WHAT)?, annotation(cursor)?);
             ranges.extend(self.range_of(&index.0, cursor)?);

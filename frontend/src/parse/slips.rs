@@ -97,11 +97,7 @@ fn result_run_on<'t>(tokens: &'t [TokenTree], earlier: &[Statement]) -> Option<&
 pub fn in_positions(tensor: &str, brackets: &Group) -> Option<Error> {
     let tokens: Vec<_> = brackets.stream().into_iter().collect();
     let positions: Vec<_> = tokens.split(|token| is_punct(token, ',')).collect();
-    let is_all = |position: &[TokenTree]| match position {
-        [colon] => is_punct(colon, ':'),
-        [first, second] => is_punct(first, '.') && is_punct(second, '.'),
-        _ => false,
-    };
+    let is_all = |position: &[TokenTree]| matches!(position, [colon] if is_punct(colon, ':'));
     if let Some(all) = positions.iter().find(|position| is_all(position)) {
         let text = brackets.stream().to_string();
         let mut unused = ('i'..='z').filter(|&letter| !text.contains(letter));
@@ -116,7 +112,7 @@ pub fn in_positions(tensor: &str, brackets: &Group) -> Option<Error> {
     let is_ellipsis =
         |dots: &&&[TokenTree]| dots.len() == 3 && dots.iter().all(|t| is_punct(t, '.'));
     if let Some(dots) = positions.iter().find(is_ellipsis) {
-        return Some(Error::new(dots[0].span(), "there is no `...`: give each axis an index"));
+        return Some(Error::new(dots[0].span(), "a run of axes is `..`, with two dots"));
     }
     let colon = tokens.iter().find(|token| is_punct(token, ':'));
     let is_path =

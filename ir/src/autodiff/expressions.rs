@@ -124,10 +124,17 @@ impl Reverse<'_> {
     fn read(
         &mut self,
         tensor: TensorId,
-        positions: Vec<Position>,
+        mut positions: Vec<Position>,
         fill: Option<NodeId>,
         seed: Seed,
     ) -> Result<()> {
+        for position in &mut positions {
+            let called =
+                position.gathered().filter(|&own| self.is_deferred && self.facts(own).has_call);
+            if let Some(node) = called {
+                position.coordinate = Coordinate::Gathered(self.value(node, &seed));
+            }
+        }
         let ty = self.builder.type_of(seed.node);
         if let Some(fill) = fill.filter(|&fill| self.facts(fill).is_active) {
             let (axes, zero) = (

@@ -3,22 +3,25 @@
 //!
 //! `reverse` walks back from the outputs through `expressions`, `along` and `writes`, with the
 //! rules of `functions` and `factors`. `loops` runs a loop's steps backwards.
+//!
+//! For a tape, `split` makes the gradient a block of its own, which reads the `residuals` of the first.
 
+mod absent;
 mod along;
 mod expressions;
 mod factors;
 mod functions;
 mod loops;
+mod residuals;
 mod reverse;
 mod scans;
+mod split;
 mod values;
 mod writes;
 
 use self::reverse::Reverse;
-use crate::{
-    Block, Builder, Class, ElementType, IndexId, Rule, Size, Source, Tensor, TensorId, TypeId,
-    limits,
-};
+pub use self::split::{Call, Passes, split};
+use crate::{Builder, IndexId, Tensor, TensorId, TypeId, limits};
 
 type Result<T> = std::result::Result<T, NoDerivative>;
 
@@ -46,30 +49,13 @@ pub struct Gradients {
 impl Builder {
     /// Adds the gradient of `loss`, which has no axes, by each of the `variables`.
     pub fn gradients(&mut self, loss: TensorId, variables: &[TensorId]) -> Result<Gradients> {
-        let seed = |builder: &mut Self, loss| {
-            let ty = builder.element_type(loss);
-            let one = builder.algebra(|algebra| algebra.number(1.0, ty));
-            builder.derived_local("a gradient", Vec::new(), one)
-        };
-        self.differentiate(&[loss], seed, variables)
-    }
-
-    /// The new statements go straight after the last of the `outputs`, where the values that they
-    /// read still stand. `seed` makes the adjoint of each output.
-    fn differentiate(
-        &mut self,
-        outputs: &[TensorId],
-        seed: impl Fn(&mut Self, TensorId) -> TensorId,
-        variables: &[TensorId],
-    ) -> Result<Gradients> {
-        let last = outputs.iter().map(|&output| self.place_of(output)).max();
-        let within = last.and_then(|last| self.block.nesting[self.order[last].get()]);
+        // The new statements go straight after the loss, where the values that they read still stand.
+        let (start, within) = (self.place_of(loss) + 1, self.block.nesting[loss.get()]);
         let is_passed = |id: &&TensorId| {
             let is_exit =
                 matches!(self.block.tensor(**id), Tensor::Carried { is_entry: false, .. });
             is_exit && self.block.nesting[id.get()] == within || self.adjoints.contains(id)
         };
-        let (start, first_new) = (last.map_or(0, |last| last + 1), self.block.tensors.len());
         let mut place = start;
         for (n, id) in self.order[start..].iter().take_while(is_passed).enumerate() {
             // What follows in another loop is a tape of that loop, or its gradient.
@@ -77,62 +63,28 @@ impl Builder {
                 place = start + n + 1;
             }
         }
-        let outcome = self.inserting(place, within, |this| {
-            let seeds: Vec<_> = outputs.iter().map(|&own| (own, seed(this, own))).collect();
-            Reverse::run(this, &seeds, variables)
-        });
+        self.inserting(place, within, |this| {
+            let ty = this.element_type(loss);
+            let one = this.algebra(|algebra| algebra.number(1.0, ty));
+            let seed = this.derived_local("a gradient", Vec::new(), one);
+            this.adjoints.insert(seed);
+            this.differentiate(&[(loss, seed)], variables, false)
+        })
+    }
+
+    /// `seeds` has each output with its adjoint.
+    fn differentiate(
+        &mut self,
+        seeds: &[(TensorId, TensorId)],
+        variables: &[TensorId],
+        is_deferred: bool,
+    ) -> Result<Gradients> {
+        let first_new = self.block.tensors.len();
+        let outcome = Reverse::run(self, seeds, variables, is_deferred);
         self.adjoints.extend(self.block.ids().skip(first_new));
         if self.block.nodes.len() > limits::OPERATIONS {
             return Err(NoDerivative::TooLarge);
         }
         outcome
     }
-
-    /// A new operand that must have the shape of `tensor`.
-    fn operand_like(&mut self, tensor: TensorId, name: &str) -> TensorId {
-        let (axes, number) = (self.axes_of(tensor), self.block.operands.len());
-        for (axis, indices) in axes.iter().enumerate() {
-            let sizes: Vec<_> = indices.iter().map(|&index| self.size_of(index)).collect();
-            let sources = [
-                (self.sizes.product(sizes), self.block.name(tensor)),
-                (self.sizes.step(Size::Axis(number, axis)), name),
-            ];
-            let sources = sources
-                .map(|(size, name)| Source { size, place: format!("in {name}"), axis: None })
-                .into();
-            self.sizes.require(Rule::Agree { subject: format!("axis {axis}"), sources });
-        }
-        self.operand(name, axes.len()).0
-    }
-}
-
-/// The vector-Jacobian product of a finished block, whose `types` are now known.
-///
-/// The new block runs the old one, writes included. After the old operands it takes the gradient
-/// of each old result, of that result's type, and it returns the gradient of each of the `operands`.
-pub fn pullback(block: &Block, types: &[ElementType], operands: &[usize]) -> Result<Block> {
-    let mut builder = Builder::resume(block.clone());
-    let is_discrete = |ty: TypeId| !Class::Fractional.contains(types[ty.get()]);
-    for node in 0..block.nodes.len() {
-        // No gradient passes through a node whose type is known to be an integer.
-        let ty = block.nodes[node].ty;
-        if is_discrete(ty) {
-            builder.block.nodes[node].ty = builder.fixed(types[ty.get()]);
-        }
-    }
-    let is_chosen = |id: &TensorId, chosen: usize| matches!(block.tensor(*id), Tensor::Operand(operand) if *operand == chosen);
-    let variables = operands.iter().map(|&chosen| {
-        let found = (0..block.tensors.len()).map(TensorId::new).find(|id| is_chosen(id, chosen));
-        found.expect("the block has the operand")
-    });
-    let variables: Vec<_> = variables.collect();
-    let seed = |builder: &mut Builder, result| builder.operand_like(result, "its gradient");
-    let Gradients { tensors, casts } = builder.differentiate(&block.results, seed, &variables)?;
-
-    let own: Vec<_> = variables.iter().map(|&variable| builder.element_type(variable)).collect();
-    if !casts.into_iter().chain(own).all(|ty| Class::Float.contains(types[ty.get()])) {
-        return Err(NoDerivative::Complex);
-    }
-    builder.block.results = tensors;
-    Ok(builder.finish())
 }

@@ -80,6 +80,8 @@ pub struct Reverse<'a> {
     pub shared: HashMap<NodeId, NodeId>,
     /// The body of the latest local, and the read that gives its value, unless it is broadcast.
     pub current: Option<(NodeId, NodeId)>,
+    /// Whether the gradient runs after the block has returned, when Rust can no longer be called.
+    pub is_deferred: bool,
     /// The nodes of the latest statement that several others use, each with its seeds so far.
     pub waiting: BTreeMap<NodeId, Vec<Seed>>,
 }
@@ -90,6 +92,7 @@ impl<'a> Reverse<'a> {
         builder: &'a mut Builder,
         seeds: &[(TensorId, TensorId)],
         wanted: &[TensorId],
+        is_deferred: bool,
     ) -> Result<Gradients> {
         let (name, facts, is_active) = (String::new(), Vec::new(), Vec::new());
         let mut pass = Self {
@@ -101,12 +104,15 @@ impl<'a> Reverse<'a> {
             contributions: HashMap::new(),
             shared: HashMap::new(),
             current: None,
+            is_deferred,
             waiting: BTreeMap::new(),
         };
         pass.find_active(wanted);
         for &(output, adjoint) in seeds {
             let ty = pass.builder.element_type(output);
-            pass.contribute(output, ty, Masking::None).whole.push(adjoint);
+            // A later block may have passed over some elements.
+            let masking = if is_deferred { Masking::Elementwise } else { Masking::None };
+            pass.contribute(output, ty, masking).whole.push(adjoint);
         }
         for &version in wanted {
             let ty = pass.builder.element_type(version);

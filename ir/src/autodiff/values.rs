@@ -11,6 +11,10 @@ impl Reverse<'_> {
         {
             return node;
         }
+        self.stored(node, context)
+    }
+
+    fn stored(&mut self, node: NodeId, context: &[IndexId]) -> NodeId {
         let free = self.builder.span_of(node);
         let axes: Vec<_> =
             context.iter().filter(|index| free.contains(index)).map(|&index| vec![index]).collect();
@@ -22,8 +26,11 @@ impl Reverse<'_> {
     /// order, in which the runtime finds it already computed. Rust is called only where it was.
     pub fn value(&mut self, node: NodeId, seed: &Seed) -> NodeId {
         let facts = self.facts(node);
-        if let Some(taken) = seed.taken.filter(|_| facts.has_call) {
-            return self.builder.formula([node, taken], |[value, taken]| value.or_else(taken, 0.0));
+        if facts.has_call && (seed.taken.is_some() || self.is_deferred) {
+            let called = seed.taken.map_or(node, |taken| {
+                self.builder.formula([node, taken], |[value, taken]| value.or_else(taken, 0.0))
+            });
+            return if self.is_deferred { self.stored(called, &seed.context) } else { called };
         }
         if facts.is_costly && facts.is_storable && !self.shared.contains_key(&node) {
             let read = self.named(node, &seed.context);

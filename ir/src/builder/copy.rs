@@ -118,7 +118,7 @@ impl Copier {
                 *fill = fill.map(|fill| self.node(builder, fill));
             }
             (op, _) => {
-                let (indices, nodes) = parts(op);
+                let (indices, nodes) = op.parts_mut();
                 indices.into_iter().for_each(|index| *index = self.index(builder, *index));
                 nodes.into_iter().for_each(|child| *child = self.node(builder, *child));
             }
@@ -127,27 +127,5 @@ impl Copier {
         let new = if is_same { id } else { builder.block.push(node.op, node.ty) };
         self.nodes.insert(id, new);
         new
-    }
-}
-
-/// The indices and the nodes that an operation names, unless it is a read.
-fn parts(op: &mut Op) -> (Vec<&mut IndexId>, Vec<&mut NodeId>) {
-    match op {
-        Op::Literal(_) | Op::Len(_) | Op::Read { .. } => (vec![], vec![]),
-        Op::Index(index) => (vec![index], vec![]),
-        Op::Map(_, all) | Op::Call(_, all) | Op::Random(_, all) => {
-            (vec![], all.iter_mut().collect())
-        }
-        Op::Select { test, yes, no } => (vec![], vec![test, yes, no]),
-        Op::Cast(inner) => (vec![], vec![inner]),
-        Op::Surrogate { value, like } => (vec![], [value].into_iter().chain(like).collect()),
-        Op::Reduce { over, body, .. } => (over.iter_mut().collect(), vec![body]),
-        Op::Scan { along, body, .. } => (vec![along], vec![body]),
-        Op::Recurrence { along, factor, term } => (vec![along], vec![factor, term]),
-        Op::Argtop { over, along, body } => (vec![over, along], vec![body]),
-        Op::Cat { along, parts } => {
-            (vec![along], parts.iter_mut().map(|own| &mut own.body).collect())
-        }
-        Op::At { index, at, body, fill } => (vec![index, at], vec![body, fill]),
     }
 }

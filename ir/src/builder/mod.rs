@@ -13,7 +13,7 @@ pub use self::copy::Copier;
 pub(crate) use self::formula::{Algebra, Term};
 pub use self::sizes::SizeBuilder;
 pub use self::tape::Tape;
-pub(crate) use self::tensors::unmerged;
+pub use self::tensors::unmerged;
 use crate::{
     Block, Coordinate, ElementType, Index, IndexId, Loop, NodeId, Operand, SizeId, Tensor,
     TensorId, Type, TypeId,
@@ -125,7 +125,12 @@ impl Builder {
     /// Adds an argument, and gives its first version and its type.
     pub fn operand(&mut self, name: impl Into<String>, rank: usize) -> (TensorId, TypeId) {
         let number = self.block.operands.len();
-        self.block.operands.push(Operand { name: name.into(), rank, meets_index: false });
+        self.block.operands.push(Operand {
+            name: name.into(),
+            rank,
+            meets_index: false,
+            run: None,
+        });
         (self.tensor(Tensor::Operand(number)), self.ty(Type::Operand(number)))
     }
 
@@ -155,7 +160,7 @@ impl Builder {
     }
 
     /// The indices that a tensor needs to hold a node.
-    pub(crate) fn span_of(&mut self, node: NodeId) -> Vec<IndexId> {
+    pub fn span_of(&mut self, node: NodeId) -> Vec<IndexId> {
         let free = self.free_in(node);
         self.with_bounding(&free)
     }

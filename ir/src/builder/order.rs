@@ -1,9 +1,9 @@
 //! Statements that are added among earlier ones, as a gradient is straight after its loss.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::Builder;
-use crate::{Op, Tensor, TensorId};
+use crate::TensorId;
 
 impl Builder {
     /// Where a tensor is in program order.
@@ -53,33 +53,12 @@ impl Builder {
             self.inserting(place, within, |this| this.keep(version));
         }
 
-        let (block, order) = (&mut self.block, &self.order);
-        let numbers: HashMap<_, _> =
-            order.iter().enumerate().map(|(new, &old)| (old, TensorId::new(new))).collect();
-        block.tensors = order.iter().map(|&id| block.tensor(id).clone()).collect();
-        block.nesting = order.iter().map(|id| block.nesting[id.get()]).collect();
-        let reads = block.nodes.iter_mut().filter_map(|node| match &mut node.op {
-            Op::Read { tensor, .. } => Some(tensor),
-            _ => None,
-        });
-        let bases = block.tensors.iter_mut().filter_map(|tensor| match tensor {
-            Tensor::Update(update) => Some(&mut update.base),
-            Tensor::Carried { base, .. } => Some(base),
-            _ => None,
-        });
-        reads.chain(bases).chain(&mut block.results).for_each(|id| *id = numbers[id]);
+        self.block.reorder(&self.order);
     }
 
     /// Has every reader of a version read a new local that copies it.
     fn keep(&mut self, version: TensorId) {
-        let copy = TensorId::new(self.block.tensors.len());
-        for node in &mut self.block.nodes {
-            if let Op::Read { tensor, .. } = &mut node.op
-                && *tensor == version
-            {
-                *tensor = copy;
-            }
-        }
+        self.redirect(version, TensorId::new(self.block.tensors.len()));
         self.copy_of(version);
     }
 }

@@ -9,6 +9,7 @@ use crate::{
 /// For each axis, the indices that it merges.
 pub type Axes = Vec<Vec<IndexId>>;
 
+/// An axis for each index.
 pub fn unmerged(indices: &[IndexId]) -> Axes {
     indices.iter().map(|&index| vec![index]).collect()
 }
@@ -35,10 +36,16 @@ impl Builder {
             _ => unreachable!("a first version updates nothing"),
         };
         let axes = (0..self.block.operands[operand].rank).map(|axis| {
-            let size = self.sizes.step(Size::Axis(operand, axis));
+            let size = self.length(operand, axis);
             vec![self.index(format!("axis {axis}"), size)]
         });
         axes.collect()
+    }
+
+    /// The size of an operand at one of its positions.
+    pub fn length(&mut self, operand: usize, axis: usize) -> SizeId {
+        let is_run = self.block.operands[operand].run == Some(axis);
+        self.sizes.step(if is_run { Size::Run(operand) } else { Size::Axis(operand, axis) })
     }
 
     /// The index, or if it has a range another that visits all its values.

@@ -1,22 +1,22 @@
-//! Memory on a GPU, and what the rest of the crate asks of the back end, which is optional.
+//! Elements that a device holds, and what the crate asks of a GPU's back end, which is optional.
 
 use std::any::Any;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use indicial_ir::ElementType;
 
+use super::Remote;
 use crate::arguments::{Arguments, Input};
 use crate::cache::EngineCache;
 use crate::error::Result;
 use crate::{Gpu, Plan};
 use indicial_compiler::Source;
 
-/// Row-major elements on a GPU, which nothing else refers to.
+/// Row-major elements on a GPU or a tape, which nothing else can change.
 pub(crate) struct Buffer {
-    pub gpu: Gpu,
+    pub remote: Remote,
     pub element: ElementType,
     pub shape: Vec<usize>,
-    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code))]
     pub memory: Box<dyn Any + Send + Sync>,
 }
 

@@ -4,7 +4,6 @@ use std::fmt;
 
 use super::Engine;
 use crate::Error;
-use crate::arguments::Input;
 use crate::error::Result;
 
 /// A graphics card, reached through CUDA or wgpu. Clones are handles to the same one.
@@ -78,28 +77,6 @@ impl Gpu {
 
     pub(crate) fn of(engine: &'static dyn Engine) -> Self {
         Self { engine, allows_tf32: false }
-    }
-
-    /// The GPU that these inputs are on, unless all are in main memory.
-    pub(crate) fn shared_by(
-        inputs: &[Input<'_>],
-        name: impl Fn(usize) -> String,
-    ) -> Result<Option<Self>> {
-        let mut placed =
-            inputs.iter().enumerate().filter_map(|(n, input)| Some((n, &input.buffer()?.gpu)));
-        let Some((first, gpu)) = placed.next() else { return Ok(None) };
-        let mut shared = gpu.clone();
-        for (n, other) in placed {
-            if other != gpu {
-                let (first, second) = (name(first), name(n));
-                return Err(Error::new(format_args!(
-                    "{first} is on {gpu} but {second} is on another GPU, {other}; \
-                     move one with `to_device`"
-                )));
-            }
-            shared.allows_tf32 &= other.allows_tf32;
-        }
-        Ok(Some(shared))
     }
 }
 

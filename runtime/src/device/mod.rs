@@ -2,13 +2,17 @@
 
 mod buffer;
 mod gpu;
+mod remote;
+pub(crate) mod transfer;
 
 use std::fmt::Debug;
 
 pub(crate) use self::buffer::{Buffer, Engine};
 pub use self::gpu::Gpu;
+pub use self::remote::Remote;
 
-/// A place where tensors live and blocks run: [`Cpu`] or [`Gpu`]. The trait is sealed.
+/// A place where tensors live and blocks run: [`Cpu`], [`Gpu`] or [`Tape`](crate::Tape).
+/// The trait is sealed.
 ///
 /// ```
 /// use indicial::{Device, Dyn, Tensor, tensor};
@@ -22,10 +26,16 @@ pub use self::gpu::Gpu;
 pub trait Device: Sealed + Clone + Debug + Send + Sync + 'static {}
 
 pub trait Sealed {
-    fn as_gpu(&self) -> Option<&Gpu>;
+    /// None for main memory.
+    fn to_remote(&self) -> Option<Remote>;
 
-    /// The inverse of `as_gpu`. Panics if that is not a device of this type.
-    fn from_gpu(gpu: Option<&Gpu>) -> Self;
+    /// The inverse of `to_remote`. Panics if that is not a device of this type.
+    fn from_remote(remote: Option<&Remote>) -> Self;
+}
+
+#[cold]
+pub(crate) fn misplaced() -> ! {
+    panic!("a tensor is on the device that its type names")
 }
 
 /// Main memory and the processor's cores.
@@ -36,25 +46,25 @@ impl Device for Cpu {}
 
 impl Sealed for Cpu {
     #[inline]
-    fn as_gpu(&self) -> Option<&Gpu> {
+    fn to_remote(&self) -> Option<Remote> {
         None
     }
 
     #[inline]
-    fn from_gpu(gpu: Option<&Gpu>) -> Self {
-        assert!(gpu.is_none(), "a tensor is on the device that its type names");
-        Self
+    fn from_remote(remote: Option<&Remote>) -> Self {
+        remote.map_or(Self, |_| misplaced())
     }
 }
 
 impl Device for Gpu {}
 
 impl Sealed for Gpu {
-    fn as_gpu(&self) -> Option<&Gpu> {
-        Some(self)
+    fn to_remote(&self) -> Option<Remote> {
+        Some(Remote::Gpu(self.clone()))
     }
 
-    fn from_gpu(gpu: Option<&Gpu>) -> Self {
-        gpu.expect("a tensor is on the device that its type names").clone()
+    fn from_remote(remote: Option<&Remote>) -> Self {
+        let Some(Remote::Gpu(gpu)) = remote else { misplaced() };
+        gpu.clone()
     }
 }

@@ -15,7 +15,7 @@ use super::layout::layouts;
 use super::run::pages;
 use crate::arguments::{Arguments, Input};
 use crate::cache::{self, EngineCache};
-use crate::device::{Buffer, Engine};
+use crate::device::{Buffer, Engine, Remote};
 use crate::error::Result;
 use crate::{Error, Gpu, Plan, stack};
 
@@ -113,7 +113,7 @@ impl Engine for Card {
     fn upload(&self, gpu: &Gpu, from: &Input<'_>) -> Result<Buffer> {
         let memory = Box::new(self.copy_in("a tensor", from, from.shape())?);
         Ok(Buffer {
-            gpu: gpu.clone(),
+            remote: Remote::Gpu(gpu.clone()),
             element: from.element(),
             shape: from.shape().to_vec(),
             memory,
@@ -130,7 +130,8 @@ impl Engine for Card {
         if (from.offset(), from.shape(), from.strides()) == (0, whole.shape(), whole.strides()) {
             return self.copy_out(pages(from).expect("it is on the GPU"), to);
         }
-        let copy = self.join(&buffer.gpu, std::slice::from_ref(from), 0, from.shape())?;
+        let Remote::Gpu(gpu) = &buffer.remote else { unreachable!("it is on the GPU") };
+        let copy = self.join(gpu, std::slice::from_ref(from), 0, from.shape())?;
         self.download(&Input::of_buffer(&copy), to)
     }
 

@@ -6,7 +6,7 @@ use indicial_compiler::gpu::program::Program;
 use super::driver::Card;
 use super::run::{Pages, Run};
 use crate::arguments::Input;
-use crate::device::Buffer;
+use crate::device::{Buffer, Remote};
 use crate::error::Result;
 use crate::{Error, Gpu};
 
@@ -43,7 +43,7 @@ impl Card {
             Ok(routine.run(&mut frame).map(|()| buffers))
         })?;
         let results = routine.results.iter().map(|&number| Buffer {
-            gpu: gpu.clone(),
+            remote: Remote::Gpu(gpu.clone()),
             element: routine.buffers[number].element,
             shape: routine.buffers[number].shape.to_vec(),
             memory: Box::new(std::mem::take(&mut buffers[number])),

@@ -8,7 +8,7 @@ use super::driver::{Card, Handle, Outcome, padded};
 use super::host;
 use super::layout::copied_shape;
 use crate::arguments::Input;
-use crate::device::Buffer;
+use crate::device::{Buffer, Remote};
 use crate::element::with_element;
 use crate::error::Result;
 use crate::{Error, Gpu};
@@ -53,7 +53,7 @@ impl Card {
             Ok(run.steps().map(|()| own))
         })?;
         let results = program.results.iter().zip(own).map(|((element, shape), memory)| Buffer {
-            gpu: gpu.clone(),
+            remote: Remote::Gpu(gpu.clone()),
             element: *element,
             shape: shape.to_vec(),
             memory: Box::new(memory),

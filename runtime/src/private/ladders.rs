@@ -26,14 +26,14 @@ macro_rules! ladder {
         }
 
         pub mod $name {
-            use super::{Deref, Ty};
+            use super::Ty;
 
             $(pub struct $step<A, B> {
                 pub types: Ty<(A, B)>,
             })*
-            ladder!(@first $($step)*);
-            ladder!(@link $($step)*);
+            super::ladder!(@first $($step)*);
         }
+        ladder!(@link $name $($step)*);
 
         $(impl<$($generics)*> $name::$step<$a, $b> {
             pub fn decide(&self) -> $answer {
@@ -42,18 +42,19 @@ macro_rules! ladder {
         })*
     };
     (@first $step:ident $($rest:ident)*) => { pub use self::$step as First; };
-    (@link $last:ident) => {};
-    (@link $step:ident $next:ident $($rest:ident)*) => {
-        impl<A, B> Deref for $step<A, B> {
-            type Target = $next<A, B>;
+    (@link $name:ident $last:ident) => {};
+    (@link $name:ident $step:ident $next:ident $($rest:ident)*) => {
+        impl<A, B> Deref for $name::$step<A, B> {
+            type Target = $name::$next<A, B>;
 
             fn deref(&self) -> &Self::Target {
-                &$next { types: Ty }
+                &$name::$next { types: Ty }
             }
         }
-        ladder!(@link $next $($rest)*);
+        ladder!(@link $name $next $($rest)*);
     };
 }
+pub(super) use ladder;
 
 ladder! {
     /// Whether two dims may meet, sizes aside.

@@ -7,6 +7,7 @@ mod boxed;
 pub mod class;
 mod ladders;
 mod operand;
+mod runs;
 mod scalar;
 pub mod small;
 mod terms;
@@ -23,6 +24,7 @@ pub use self::admit::{Unviewable, Unwritable, dim, operand};
 pub use self::boxed::{boxed, unboxed};
 pub use self::ladders::*;
 pub use self::operand::{Viewable, Writable};
+pub use self::runs::*;
 pub use self::scalar::scalar;
 pub use self::terms::*;
 pub use self::view::view;
@@ -32,9 +34,12 @@ pub use crate::dim::Declared;
 pub use crate::error::expect;
 #[cfg(all(feature = "__testing", any(feature = "cuda", feature = "wgpu")))]
 pub use crate::gpu::testing;
+#[cfg(feature = "safetensors")]
+pub use crate::parameters::checkpoint::{load, save};
+pub use crate::parameters::{Mapper, Walker, map, to_device, walk};
 pub use crate::shape::Rank;
 pub use crate::site::{Output, Site, explain, run};
-pub use crate::{Dyn, Fixed};
+pub use crate::{__with_safetensors as with_safetensors, Dyn, Fixed};
 
 /// The types that a literal's suffix can name, under a path that a user's items cannot shadow.
 pub mod primitive {

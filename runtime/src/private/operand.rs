@@ -111,6 +111,7 @@ pub struct AnyRank;
 /// One axis of unknown size stands for all, so that the small path is never taken.
 impl Described for AnyRank {
     const AXES: &'static [Axis] = &[Axis { name: None, size: None }];
+    const IS_RANKED: bool = false;
 }
 
 pub trait NdShape: Dimension {

@@ -20,8 +20,9 @@ pub fn view<'a, S: Shape, T: Element, D: Device>(
         source.element() == T::ELEMENT_TYPE && !source.is_writable(),
         "a view reads its own type"
     );
-    let Strided { offset, sizes, strides } =
-        arguments.bound(site.source(), |bound| strided(&bound, source))?;
+    let ranked = site.ranked(arguments)?;
+    let Strided { offset, sizes, strides } = arguments
+        .bound(ranked.as_deref().unwrap_or(site).source(), |bound| strided(&bound, source))?;
     if let Some(buffer) = source.buffer() {
         let offset = source.offset().wrapping_add_signed(offset);
         return TensorView::in_buffer(buffer, offset, &sizes, &strides);

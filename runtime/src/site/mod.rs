@@ -1,22 +1,27 @@
 //! A call site: its block, the plans made for it, and the one non-generic entry to the runtime.
 
+mod named;
 mod output;
 mod reuse;
 
+use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
 use indicial_compiler::Source;
 use indicial_compiler::cpu::Target;
 use indicial_ir::{Block, Extent};
+use smallvec::SmallVec;
 
+pub(crate) use self::named::site;
 pub use self::output::Output;
-use self::output::Place;
 use self::reuse::Programs;
-use crate::arguments::Arguments;
+use crate::Plan;
+use crate::arguments::{Arguments, Input};
 use crate::cache::{self, Cache, EngineCache};
 use crate::cpu::{self, Executable, Looped};
+use crate::device::Remote;
 use crate::error::{Error, Result};
-use crate::{Gpu, Plan};
+use crate::tape::Recording;
 
 /// The `static` that each call of a macro declares.
 pub struct Site {
@@ -26,6 +31,9 @@ pub struct Site {
     /// If its block has loops.
     routines: Cache<Arc<Looped>>,
     on_gpu: EngineCache,
+    pub(crate) on_tape: Cache<Arc<Recording>>,
+    /// If its block has a `..`, a site for each list of ranks.
+    ranked: Cache<Arc<Self>>,
     #[cfg(feature = "__testing")]
     smaller_by: usize,
 }
@@ -39,9 +47,16 @@ impl Site {
             on_cpu: Programs::new(),
             routines: Cache::new(),
             on_gpu: EngineCache::new(),
+            on_tape: Cache::new(),
+            ranked: Cache::new(),
             #[cfg(feature = "__testing")]
             smaller_by: 1,
         }
+    }
+
+    /// A site for a block that was made at run time.
+    pub(crate) fn of(block: Block) -> Self {
+        Self { source: Source::new(block).into(), ..Self::new(&[]) }
     }
 
     /// Plans for a machine that is `factor` times smaller than this one.
@@ -54,6 +69,23 @@ impl Site {
         self.source.get_or_init(|| {
             let block = Block::decode(self.encoded);
             Source::new(block.expect("the macro and the runtime have one version"))
+        })
+    }
+
+    /// The site whose block has each `..` written out for these operands, if this one's has any.
+    #[inline]
+    pub(crate) fn ranked(&self, arguments: &Arguments<'_>) -> Result<Option<Arc<Self>>> {
+        self.source().has_runs.then(|| self.with_ranks(arguments)).transpose()
+    }
+
+    #[inline(never)]
+    fn with_ranks(&self, arguments: &Arguments<'_>) -> Result<Arc<Self>> {
+        let ranks: SmallVec<[usize; 16]> = arguments.operands.iter().map(Input::rank).collect();
+        self.ranked.find_or_insert(&ranks, || {
+            let site = Self::of(self.source().block.with_ranks(&ranks).map_err(Error::new)?);
+            #[cfg(feature = "__testing")]
+            let site = site.scaled_down(self.smaller_by);
+            Ok(site)
         })
     }
 
@@ -78,22 +110,17 @@ impl Site {
     }
 
     fn routine(&self, arguments: &Arguments<'_>) -> Result<Arc<Looped>> {
-        let mut key =
-            smallvec::SmallVec::<[usize; 64]>::from_slice(&[rayon::current_num_threads()]);
+        let mut key = SmallVec::<[usize; 64]>::from_slice(&[rayon::current_num_threads()]);
         cache::key(self.source(), arguments, |word| key.push(word));
-        if let Some(known) = self.routines.find(&key, Arc::clone) {
-            return Ok(known);
-        }
-        let target = self.target(key[0])?;
-        let routine =
-            Arc::new(arguments.bound(self.source(), |bound| Looped::new(&bound, &target))?);
-        self.routines.insert(&key, routine.clone());
-        Ok(routine)
+        self.routines.find_or_insert(&key, || {
+            let target = self.target(key[0])?;
+            arguments.bound(self.source(), |bound| Looped::new(&bound, &target))
+        })
     }
 
-    /// The GPU that a call runs on, if any.
-    fn gpu(&self, arguments: &Arguments<'_>) -> Result<Option<Gpu>> {
-        Gpu::shared_by(arguments.operands, |n| {
+    /// The GPU or tape that a call runs on, if any.
+    fn remote(&self, arguments: &Arguments<'_>) -> Result<Option<Remote>> {
+        Remote::shared_by(arguments.operands, |n| {
             format!("`{}`", self.source().block.operands[n].name)
         })
     }
@@ -101,21 +128,31 @@ impl Site {
 
 /// Runs the site's block, which has `N` results.
 #[inline]
+#[track_caller]
 pub fn run<const N: usize>(site: &Site, arguments: &Arguments<'_>) -> Result<[Output; N]> {
     let mut outputs = [const { None }; N];
-    run_into(site, arguments, &mut outputs)?;
+    run_into(site, arguments, &mut outputs, Location::caller())?;
     Ok(outputs.map(|output| output.expect("every result is filled in")))
 }
 
-fn run_into(site: &Site, arguments: &Arguments<'_>, outputs: &mut [Option<Output>]) -> Result<()> {
+/// A tape names the block by the `location` of its call.
+pub(crate) fn run_into(
+    site: &Site,
+    arguments: &Arguments<'_>,
+    outputs: &mut [Option<Output>],
+    location: &'static Location<'static>,
+) -> Result<()> {
+    if let Some(ranked) = site.ranked(arguments)? {
+        return run_into(&ranked, arguments, outputs, location);
+    }
     require_indices_fit(site.source(), arguments)?;
     if !arguments.are_in_main_memory() {
-        return run_on_gpu(site, arguments, outputs);
+        return run_remotely(site, arguments, outputs, location);
     }
     #[cfg(all(feature = "__testing", any(feature = "cuda", feature = "wgpu")))]
     if let Some(buffers) = crate::gpu::testing::divert(site.source(), arguments, &site.on_gpu) {
         for (output, buffer) in outputs.iter_mut().zip(buffers?) {
-            *output = Some(Output::downloaded(&buffer)?);
+            *output = Some(crate::device::transfer::copy(None, &Input::of_buffer(&buffer))?);
         }
         return Ok(());
     }
@@ -160,24 +197,31 @@ fn require_indices_fit(source: &Source, arguments: &Arguments<'_>) -> Result<()>
 }
 
 #[inline(never)]
-fn run_on_gpu(
+fn run_remotely(
     site: &Site,
     arguments: &Arguments<'_>,
     outputs: &mut [Option<Output>],
+    location: &'static Location<'static>,
 ) -> Result<()> {
-    let gpu = site.gpu(arguments)?.expect("an operand is on a GPU");
+    let gpu = match site.remote(arguments)?.expect("an operand is in a buffer") {
+        Remote::Tape(tape) => return tape.run(site, arguments, outputs, location),
+        Remote::Gpu(gpu) => gpu,
+    };
     let buffers = gpu.engine.run(&gpu, site.source(), arguments, &site.on_gpu)?;
-    for (output, buffer) in outputs.iter_mut().zip(buffers) {
-        *output = Some(Output(Place::Remote(buffer)));
-    }
+    outputs.iter_mut().zip(buffers).for_each(|(output, buffer)| *output = Some(buffer.into()));
     Ok(())
 }
 
 /// The plan that `run` would follow.
 pub fn explain(site: &Site, arguments: &Arguments<'_>) -> Result<Plan> {
+    if let Some(ranked) = site.ranked(arguments)? {
+        return explain(&ranked, arguments);
+    }
     require_indices_fit(site.source(), arguments)?;
-    if let Some(gpu) = site.gpu(arguments)? {
-        return gpu.engine.explain(&gpu, site.source(), arguments);
+    match site.remote(arguments)? {
+        Some(Remote::Gpu(gpu)) => return gpu.engine.explain(&gpu, site.source(), arguments),
+        Some(Remote::Tape(tape)) => return tape.explain(site, arguments),
+        None => {}
     }
     let target = site.target(rayon::current_num_threads())?;
     arguments.bound(site.source(), |bound| {

@@ -1,22 +1,22 @@
-//! A block's result, before it has a type.
+//! A tensor whose types are erased, such as a block's result.
 
 use std::marker::PhantomData;
 
+use indicial_compiler::element_count;
 use indicial_ir::ElementType;
 use indicial_ir::limits::RANK;
 use ndarray::{Array, ArrayD};
 
 use crate::arguments::Input;
-use crate::device::Buffer;
-use crate::element::with_element;
+use crate::device::{Buffer, misplaced, transfer};
 use crate::error::{Result, expect};
 use crate::memory::{Allocation, cannot_allocate};
 use crate::{Device, Element, Shape, Tensor, shape};
 
-/// A result, every element of which has been written.
-pub struct Output(pub(super) Place);
+/// Row-major elements, every one of which has been written.
+pub struct Output(Place);
 
-pub(super) enum Place {
+enum Place {
     Host { elements: Allocation, element: ElementType, sizes: [usize; RANK], rank: usize },
     Remote(Buffer),
 }
@@ -28,8 +28,67 @@ impl Output {
         let count = shape.iter().fold(1usize, |count, &size| count.wrapping_mul(size));
         let elements = Allocation::for_elements(element, count)
             .ok_or_else(|| cannot_allocate(name, shape, element))?;
+        Ok(Self::on_host(elements, element, shape))
+    }
+
+    #[inline]
+    fn on_host(elements: Allocation, element: ElementType, shape: &[usize]) -> Self {
         let sizes = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
-        Ok(Self(Place::Host { elements, element, sizes, rank: shape.len() }))
+        Self(Place::Host { elements, element, sizes, rank: shape.len() })
+    }
+
+    pub(crate) fn zeros(element: ElementType, shape: &[usize]) -> Result<Self> {
+        let elements = element_count(shape).and_then(|count| Allocation::zeroed(element, count));
+        let elements = elements.ok_or_else(|| cannot_allocate("a tensor", shape, element))?;
+        Ok(Self::on_host(elements, element, shape))
+    }
+
+    /// Panics unless the input is row-major and in main memory.
+    pub(crate) fn copy_of(input: &Input<'_>) -> Result<Self> {
+        assert!(input.is_row_major(), "it is contiguous");
+        let copy = Some(Self::blank("a tensor", input.element(), input.shape())?);
+        // SAFETY: both have this many bytes.
+        unsafe {
+            Self::start(&copy)
+                .copy_from_nonoverlapping(input.start(), input.count() * input.element().bytes())
+        };
+        Ok(copy.expect("it was just made"))
+    }
+
+    /// Borrows it as an operand.
+    pub fn input(&self) -> Input<'_> {
+        match &self.0 {
+            // SAFETY: it has these elements.
+            Place::Host { elements, element, sizes, rank } => unsafe {
+                Input::row_major(elements.as_ptr(), *element, &sizes[..*rank], false)
+            },
+            Place::Remote(buffer) => Input::of_buffer(buffer),
+        }
+    }
+
+    /// Borrows it as a target.
+    pub fn input_mut(&mut self) -> Input<'_> {
+        match &mut self.0 {
+            // SAFETY: it has these elements, and nothing else borrows them.
+            Place::Host { elements, element, sizes, rank } => unsafe {
+                Input::row_major(elements.as_ptr(), *element, &sizes[..*rank], true)
+            },
+            Place::Remote(buffer) => Input::of_buffer_mut(buffer),
+        }
+    }
+
+    /// Panics unless the `shape` has as many elements.
+    pub(crate) fn reshaped(self, shape: &[usize]) -> Self {
+        assert!(element_count(shape) == Some(self.input().count()), "it keeps its elements");
+        match self.0 {
+            Place::Host { elements, element, .. } => Self::on_host(elements, element, shape),
+            Place::Remote(buffer) => Buffer { shape: shape.to_vec(), ..buffer }.into(),
+        }
+    }
+
+    pub(crate) fn into_buffer(self) -> Buffer {
+        let Place::Remote(buffer) = self.0 else { misplaced() };
+        buffer
     }
 
     /// The first element of one that is in main memory.
@@ -69,19 +128,15 @@ impl Output {
                 // SAFETY: as in `into_tensor`.
                 unsafe { Array::from_shape_vec_unchecked(&sizes[..rank], elements.into_vec()) }
             }
-            Place::Remote(buffer) => expect(Self::downloaded(&buffer)).into_array(),
+            Place::Remote(buffer) => {
+                expect(transfer::copy(None, &Input::of_buffer(&buffer))).into_array()
+            }
         }
     }
+}
 
-    pub(super) fn downloaded(buffer: &Buffer) -> Result<Self> {
-        let (element, shape) = (buffer.element, &buffer.shape[..]);
-        let elements = with_element!(element, T => {
-            let mut array = ArrayD::<T>::default(shape);
-            let (from, to) = (Input::of_buffer(buffer), Input::of_array_mut(&mut array));
-            buffer.gpu.engine.download(&from, &to)?;
-            Allocation::of(array.into_raw_vec_and_offset().0.into())
-        });
-        let sizes = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
-        Ok(Self(Place::Host { elements, element, sizes, rank: shape.len() }))
+impl From<Buffer> for Output {
+    fn from(buffer: Buffer) -> Self {
+        Self(Place::Remote(buffer))
     }
 }

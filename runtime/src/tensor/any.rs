@@ -39,6 +39,11 @@ impl AnyTensor {
         Self { array: Arc::new(array), element: T::ELEMENT_TYPE, axes }
     }
 
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn of(output: crate::site::Output) -> Self {
+        with_element!(output.input().element(), T => Self::new(output.into_array::<T>(), &[]))
+    }
+
     pub(crate) fn array<T: Element>(&self) -> &ArrayD<T> {
         self.array.downcast_ref().expect("the caller names the element type")
     }

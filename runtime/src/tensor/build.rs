@@ -5,8 +5,9 @@ use std::borrow::Borrow;
 use ndarray::{Array, Axis};
 
 use super::transfer::zeros;
+use crate::device::{Remote, transfer};
 use crate::error::{Result, expect};
-use crate::{Cpu, Device, Element, Error, Gpu, Shape, Tensor, memory, shape};
+use crate::{Cpu, Device, Element, Error, Shape, Tensor, memory, shape};
 
 impl<S: Shape, T: Element> Tensor<S, T> {
     /// Takes `elements` in row-major order, with no copy.
@@ -99,7 +100,7 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     /// # Errors
     ///
     /// If the list is empty, there is no such axis, the parts differ on another axis or are on
-    /// different GPUs, or the result does not fit `S2` or cannot be allocated.
+    /// different GPUs or tapes, or the result does not fit `S2` or cannot be allocated.
     ///
     /// ```
     /// use indicial::{Dyn, Tensor};
@@ -113,8 +114,10 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
         let shapes: Vec<_> = inputs.iter().map(|part| part.shape()).collect();
         let sizes = joined_shape(axis, &shapes)?;
         shape::check::<S2>(&sizes)?;
-        if let Some(gpu) = Gpu::shared_by(&inputs, |n| format!("tensor {n}"))? {
-            return Tensor::of_buffer(gpu.engine.join(&gpu, &inputs, axis, &sizes)?);
+        if let Some(remote) = Remote::shared_by(&inputs, |n| format!("tensor {n}"))? {
+            return Tensor::of_buffer(
+                transfer::join(Some(&remote), &inputs, axis, &sizes)?.into_buffer(),
+            );
         }
         let mut joined = zeros::<S, T>(&sizes)?;
         let mut rest = joined.view_mut();

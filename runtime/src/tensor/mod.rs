@@ -44,7 +44,7 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     /// For an array that is known to fit `S`.
     #[inline]
     pub(crate) fn wrap(array: Array<T, S::Ix>) -> Self {
-        Self { elements: Owned::Host(array), device: D::from_gpu(None) }
+        Self { elements: Owned::Host(array), device: D::from_remote(None) }
     }
 
     pub(crate) fn checked<I: Dimension>(array: Array<T, I>) -> Result<Self> {
@@ -55,7 +55,7 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     pub(crate) fn of_buffer(buffer: Buffer) -> Result<Self> {
         assert!(buffer.element == T::ELEMENT_TYPE, "a buffer holds its tensor's type");
         shape::check::<S>(&buffer.shape)?;
-        let device = D::from_gpu(Some(&buffer.gpu));
+        let device = D::from_remote(Some(&buffer.remote));
         Ok(Self { elements: Owned::Remote(Box::new(buffer)), device })
     }
 

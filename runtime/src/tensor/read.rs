@@ -66,7 +66,7 @@ macro_rules! readers {
                 let mask = expect(self.on_host());
                 let set = (0..).zip(&mask).filter_map(|(at, is_set)| is_set.then_some(at));
                 let positions = Array1::from_iter(set);
-                match self.device.as_gpu() {
+                match self.device.to_remote() {
                     Some(_) => Tensor::<_, _>::wrap(positions).to_device(&self.device),
                     None => Tensor::wrap(positions),
                 }

@@ -4,7 +4,7 @@ use ndarray::{Array, ArrayBase, ArrayView, Dimension, ViewRepr};
 
 use crate::Element;
 use crate::arguments::Input;
-use crate::device::Buffer;
+use crate::device::{Buffer, transfer};
 use crate::error::expect;
 
 /// The variant follows the tensor's device type.
@@ -90,8 +90,8 @@ impl<T: Clone, I: Clone> Clone for Owned<T, I> {
         match self {
             Self::Host(array) => Self::Host(array.clone()),
             Self::Remote(buffer) => {
-                let (gpu, whole) = (&buffer.gpu, Input::of_buffer(buffer));
-                Self::Remote(Box::new(expect(gpu.engine.join(gpu, &[whole], 0, &buffer.shape))))
+                let copy = transfer::copy(Some(&buffer.remote), &Input::of_buffer(buffer));
+                Self::Remote(Box::new(expect(copy).into_buffer()))
             }
         }
     }

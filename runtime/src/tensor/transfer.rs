@@ -1,8 +1,10 @@
 //! Moving tensors between devices.
 
+use std::marker::PhantomData;
+
 use ndarray::{Array, CowArray};
 
-use crate::arguments::Input;
+use crate::device::transfer;
 use crate::error::{Result, expect};
 use crate::{Cpu, Device, Element, Error, Shape, Tensor, TensorView, memory, shape};
 
@@ -25,8 +27,10 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     pub fn try_zeros_on(device: &D, shape: S::Sizes) -> Result<Self> {
         let sizes = shape.as_ref();
         shape::check::<S>(sizes)?;
-        match device.as_gpu() {
-            Some(gpu) => Self::of_buffer(gpu.engine.zeros(gpu, T::ELEMENT_TYPE, sizes)?),
+        match device.to_remote() {
+            Some(remote) => Self::of_buffer(
+                transfer::zeros(Some(&remote), T::ELEMENT_TYPE, sizes)?.into_buffer(),
+            ),
             None => zeros::<S, T>(sizes).map(Self::wrap),
         }
     }
@@ -59,14 +63,11 @@ macro_rules! transfers {
             ///
             /// # Errors
             ///
-            /// If the device lacks the element type or the memory, or a GPU has failed.
+            /// If the device lacks the element type or the memory, a GPU has failed, or a tape has
+            /// finished.
             pub fn try_to_device<E: Device>(&self, device: &E) -> Result<Tensor<S, T, E>> {
-                let Some(gpu) = device.as_gpu() else { return self.row_major().map(Tensor::wrap) };
-                Tensor::of_buffer(if self.device.as_gpu() == Some(gpu) {
-                    gpu.engine.join(gpu, &[self.as_input()], 0, self.sizes())?
-                } else {
-                    gpu.engine.upload(gpu, &Input::of_array(&*self.on_host()?))?
-                })
+                let Some(remote) = device.to_remote() else { return self.row_major().map(Tensor::wrap) };
+                Tensor::of_buffer(transfer::copy(Some(&remote), &self.as_input())?.into_buffer())
             }
 
             /// A row-major copy in main memory. It waits for the blocks that compute it.
@@ -90,9 +91,8 @@ macro_rules! transfers {
 
             pub(super) fn row_major(&self) -> Result<Array<T, S::Ix>> {
                 let Some(array) = self.elements.host() else {
-                    let (from, mut copy) = (self.as_input(), zeros::<S, T>(self.sizes())?);
-                    let engine = from.buffer().expect("it is not in main memory").gpu.engine;
-                    return engine.download(&from, &Input::of_array_mut(&mut copy)).map(|()| copy);
+                    let copy = transfer::copy(None, &self.as_input())?;
+                    return Ok(copy.into_tensor::<S, T, Cpu>(PhantomData).into_ndarray());
                 };
                 let (mut elements, _) = memory::reserve(array.shape())?;
                 match array.as_slice() {
@@ -102,7 +102,7 @@ macro_rules! transfers {
                 Array::from_shape_vec(array.raw_dim(), elements).map_err(Error::new)
             }
 
-            /// Its elements in main memory, which are copied only from a GPU.
+            /// Its elements in main memory, which are copied only from a GPU or a tape.
             pub(super) fn on_host(&self) -> Result<CowArray<'_, T, S::Ix>> {
                 match self.elements.host() {
                     Some(array) => Ok(array.into()),

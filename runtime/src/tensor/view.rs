@@ -45,7 +45,7 @@ impl<'a, S: Shape, T: Element, D: Device> TensorView<'a, S, T, D> {
     pub(crate) fn checked<I: Dimension>(array: ArrayView<'a, T, I>) -> Result<Self> {
         shape::check::<S>(array.shape())?;
         let elements = Borrowed::Host(array.into_dimensionality().map_err(Error::new)?);
-        Ok(Self { elements, device: D::from_gpu(None) })
+        Ok(Self { elements, device: D::from_remote(None) })
     }
 
     pub(crate) fn in_buffer(
@@ -55,7 +55,7 @@ impl<'a, S: Shape, T: Element, D: Device> TensorView<'a, S, T, D> {
         strides: &[isize],
     ) -> Result<Self> {
         shape::check::<S>(sizes)?;
-        let device = D::from_gpu(Some(&buffer.gpu));
+        let device = D::from_remote(Some(&buffer.remote));
         Ok(Self { elements: remote(buffer, offset, sizes, strides), device })
     }
 

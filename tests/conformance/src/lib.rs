@@ -21,8 +21,8 @@ pub fn shaped(_: usize, shape: &[usize]) -> ArrayViewD<'static, f64> {
 /// A case's name, and a function that gives our answer and the reference's.
 pub type Case<Ours, Theirs> = (&'static str, fn() -> (Ours, Theirs));
 
-/// The result, and the expected one as a JSON list.
-pub const EINSUM: &[Case<Vec<f64>, &str>] = include!(concat!(env!("OUT_DIR"), "/einsum.rs"));
+/// The results of the macro and of `einsum`, and the expected one as a JSON list.
+pub const EINSUM: &[Case<[Vec<f64>; 2], &str>] = include!(concat!(env!("OUT_DIR"), "/einsum.rs"));
 
 /// The plan, and the multiply-adds of the best order.
 pub const PATHS: &[Case<Plan, u128>] = include!(concat!(env!("OUT_DIR"), "/paths.rs"));

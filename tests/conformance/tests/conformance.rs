@@ -8,7 +8,8 @@ fn every_einsum_case_is_exact() {
     let wrong = EINSUM.iter().filter(|(_, case)| {
         let (ours, expected) = case();
         let expected = expected.split(['[', ',', ']']).filter(|number| !number.is_empty());
-        ours != expected.map(|number| number.parse().unwrap()).collect::<Vec<f64>>()
+        let expected: Vec<f64> = expected.map(|number| number.parse().unwrap()).collect();
+        ours.iter().any(|own| *own != expected)
     });
     assert_eq!(wrong.map(|case| case.0).collect::<Vec<_>>(), [""; 0]);
     assert_ne!(EINSUM.len(), 0, "there are no cases");

@@ -6,11 +6,11 @@ use fastrand::Rng;
 use indicial::__private::Site;
 use indicial::{ElementType, Gpu};
 use indicial_frontend::{Checked, TypeTerm};
-use indicial_ir::{Block, Type, pullback};
+use indicial_ir::Block;
 
 use crate::dense::{Dense, Outcome};
 use crate::execute;
-use crate::generate::{self, Program};
+use crate::generate::{self, FORMULAS, Program};
 
 pub struct Case {
     seed: u64,
@@ -21,7 +21,7 @@ pub struct Case {
     pub types: Vec<ElementType>,
     /// Chooses the operands' strides and devices.
     random: Rng,
-    site: Site,
+    pub site: Site,
 }
 
 impl Case {
@@ -55,7 +55,12 @@ impl Case {
     pub fn lower(seed: u64, program: Program, random: Rng) -> Result<Self, String> {
         let tokens =
             program.source.parse().map_err(|error| program.report(seed, &format!("{error}")))?;
-        let checked = indicial_frontend::check(tokens)
+        let formulas = if program.source.contains("![") || program.source.contains("!(") {
+            FORMULAS
+        } else {
+            ""
+        };
+        let checked = indicial_frontend::check_with(formulas.parse().expect("they lex"), tokens)
             .map_err(|error| program.report(seed, &error.to_string()))?;
         checked.block.verify().map_err(|fault| program.report(seed, &fault))?;
         let operands: Vec<Dense> = checked
@@ -67,24 +72,6 @@ impl Case {
         let types = element_types(&checked, &operands);
         let site = execute::site(&checked.block);
         Ok(Self { seed, program, block: checked.block, operands, types, random, site })
-    }
-
-    /// The vector-Jacobian product of its one result, which `seed` is the gradient of, by some
-    /// of its operands.
-    pub fn pulled_back(mut self, seed: Dense, by: &[usize]) -> Result<Self, String> {
-        let block = pullback(&self.block, &self.types, by)
-            .map_err(|error| self.report(&format!("{error:?}")))?;
-        block.verify().map_err(|fault| self.report(&fault))?;
-        self.operands.push(seed);
-        for ty in &block.types[self.types.len()..] {
-            self.types.push(match *ty {
-                Type::Known(element) => element,
-                Type::Operand(operand) => self.operands[operand].element,
-                Type::Widened(narrow) => self.types[narrow.get()].widened(),
-                Type::Given(_) | Type::Mixed(..) => unreachable!("only the front end makes these"),
-            });
-        }
-        Ok(Self { site: execute::site(&block), block, ..self })
     }
 
     pub fn has_consistent_sizes(&self) -> bool {

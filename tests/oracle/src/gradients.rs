@@ -14,12 +14,12 @@ const STEP: f64 = 1e-6;
 const TOLERANCE: f64 = 1e-6;
 
 /// A generated loss, to which results can be appended.
-struct Loss {
-    seed: u64,
-    program: Program,
+pub(crate) struct Loss {
+    pub seed: u64,
+    pub program: Program,
 }
 
-fn numbers(dense: &Dense) -> impl Iterator<Item = f64> {
+pub(crate) fn numbers(dense: &Dense) -> impl Iterator<Item = f64> {
     dense.values.iter().map(|value| value.complex().re)
 }
 
@@ -99,6 +99,30 @@ impl Loss {
         let is_smooth = (left - right).abs() <= TOLERANCE * (left.abs() + 0.01 * c.abs() + 0.1);
         Ok(is_smooth.then_some(((8.0 * (d - b) - (e - a)) / (12.0 * STEP), c.abs())))
     }
+
+    /// Checks each gradient along a random direction. A report ends with the `context`.
+    pub fn check<'g>(
+        &self,
+        gradients: impl Iterator<Item = (&'g String, &'g Dense)>,
+        random: &mut Rng,
+        context: &str,
+    ) -> Result<Verdict, String> {
+        for (name, gradient) in gradients {
+            let direction = self.direction(name, random);
+            let Some((wanted, size)) = self.central_difference(name, &direction)? else {
+                return Ok(Verdict::Rough);
+            };
+            let terms =
+                || numbers(gradient).zip(numbers(&direction)).map(|(slope, step)| slope * step);
+            let (found, scale): (f64, f64) = (terms().sum(), terms().map(f64::abs).sum());
+            let is_near = (found - wanted).abs() <= TOLERANCE * (scale + 0.01 * size + 0.1);
+            if gradient.shape != direction.shape || !is_near {
+                let what = format!("the slope by `{name}` is {found}, not {wanted}\n{context}");
+                return Err(self.program.report(self.seed, &what));
+            }
+        }
+        Ok(Verdict::Values)
+    }
 }
 
 /// Checks two gradients of the loss that `seed` generates, or of its derivative if `seed` is a
@@ -157,47 +181,5 @@ fn compare_loss(
             .next()
             .map_or(Ok(Verdict::Values), |what| fail(format!("a gradient {what}"), &plan));
     }
-    for (name, gradient) in [first, second].iter().zip(&gradients) {
-        let direction = loss.direction(name, random);
-        let Some((wanted, size)) = loss.central_difference(name, &direction)? else {
-            return Ok(Verdict::Rough);
-        };
-        let terms = || numbers(gradient).zip(numbers(&direction)).map(|(slope, step)| slope * step);
-        let (found, scale): (f64, f64) = (terms().sum(), terms().map(f64::abs).sum());
-        let is_near = (found - wanted).abs() <= TOLERANCE * (scale + 0.01 * size + 0.1);
-        if gradient.shape != direction.shape || !is_near {
-            return fail(format!("the slope by `{name}` is {found}, not {wanted}"), &plan);
-        }
-    }
-    Ok(Verdict::Values)
-}
-
-/// Checks that differentiating a finished block, as a program can at run time, agrees with `grad`.
-///
-/// # Errors
-///
-/// A description of the program and of the first difference.
-pub fn compare_pullback(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
-    const SEED: f64 = -2.0;
-    let random = &mut Rng::with_seed(seed);
-    let loss = Loss { seed, program: generate::loss(random, points, false) };
-    let Some(name) = loss.variable(random)? else { return Ok(Verdict::Rough) };
-    let mut wanted = loss.run(&format!("grad(loss, {name})"), gpu)?.0.remove(0);
-    wanted.values = numbers(&wanted).map(|slope| Scalar::Float(SEED * slope)).collect();
-
-    let case = loss.ending("loss")?;
-    let by = case
-        .block
-        .operands
-        .iter()
-        .position(|operand| operand.name == name)
-        .expect("the loss reads it");
-    let scalar =
-        Dense { element: ElementType::F64, shape: Vec::new(), values: vec![Scalar::Float(SEED)] };
-    let case = case.pulled_back(scalar, &[by])?;
-    let (outcome, plan) = case.execute(gpu)?;
-    let found = outcome.results.map_err(|error| case.report(&error))?.remove(0);
-    let bound = numbers(&wanted).fold(1.0, |bound, value| value.abs().max(bound));
-    let report = |what| Err(case.report(&format!("the pullback by `{name}` {what}\n{plan}")));
-    difference(&wanted, &found, 1e-9 * bound).map_or(Ok(Verdict::Values), report)
+    loss.check([first, second].iter().zip(&gradients), random, &format!("{plan}{tail}"))
 }

@@ -3,7 +3,8 @@
 //! `generate` writes a block as source text, with operands for it, and `case` has the real front
 //! end lower that. `interpret` evaluates the IR element by element, and `execute` runs it as the
 //! macro would, on `strided` operands between guard pages. `values` compares the two, `sums` holds
-//! long sums to a relative tolerance, and `gradients` checks `grad` against finite differences.
+//! long sums to a relative tolerance, and `gradients` checks `grad` against finite differences,
+//! as `tape` does for programs of several blocks.
 //! `reuse` calls one site again with other sizes, and `memory` holds plans to their budget.
 
 mod case;
@@ -20,18 +21,20 @@ mod reuse;
 mod scalar;
 mod strided;
 mod sums;
+mod tape;
 mod total;
 mod tracked;
 mod values;
 mod verdict;
 
 pub use crate::execute::on_smaller_machine;
-pub use crate::gradients::{compare_control_gradient, compare_gradient, compare_pullback};
+pub use crate::gradients::{compare_control_gradient, compare_gradient};
 pub use crate::memory::{Sweep, sweep_memory};
 pub use crate::reuse::compare_reuse;
 pub use crate::sums::{compare_drifting_sum, compare_sum};
+pub use crate::tape::compare_tape;
 pub use crate::values::{
-    compare, compare_control, compare_control_idiom, compare_idiom, compare_pairwise,
-    compare_stencil, compile,
+    compare, compare_control, compare_control_idiom, compare_formulas, compare_idiom,
+    compare_pairwise, compare_stencil, compile,
 };
 pub use crate::verdict::{Verdict, require_agreement, share};

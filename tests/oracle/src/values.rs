@@ -1,5 +1,6 @@
 //! Checks the values of generated programs against the interpreter's.
 
+use fastrand::Rng;
 use indicial::Gpu;
 
 use crate::case::Case;
@@ -80,20 +81,56 @@ pub fn compare_stencil(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Ve
     compare_case(&Case::idiom(seed, points, generate::stencil_idiom)?, gpu)
 }
 
+/// As [`compare`] does, for a program that calls formulas, against the same one written out.
+///
+/// # Errors
+///
+/// As for [`compare`].
+pub fn compare_formulas(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    let mut random = Rng::with_seed(seed);
+    let (written, called) = loop {
+        let written = generate::program(&mut random, points, seed % 2 == 1);
+        let called = generate::with_calls(&written, &mut random);
+        // An argument is rounded, and a built-in's is not.
+        let has_halves = written.source.contains("f16")
+            || written.operands.iter().any(|own| own.dense.element.is_half());
+        if called.source != written.source && !has_halves {
+            break (written, called);
+        }
+    };
+    match Case::lower(seed, called, random.clone()) {
+        // A formula takes whole lines, which a range would cut.
+        Err(error) if error.lines().next().is_some_and(|line| line.contains("range")) => {
+            Ok(Verdict::Refused)
+        }
+        called => compare_with(&Case::lower(seed, written, random)?, &called?, gpu),
+    }
+}
+
 pub(crate) fn compare_case(case: &Case, gpu: Option<&Gpu>) -> Result<Verdict, String> {
-    if !case.has_consistent_sizes() {
+    compare_with(case, case, gpu)
+}
+
+/// Interprets the `reference` and executes the `case`, which have the same operands in any order.
+fn compare_with(reference: &Case, case: &Case, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    if !reference.has_consistent_sizes() {
         return Err(case.report("its sizes disagree"));
     }
-    let expected = interpret::run(&case.block, &case.types, case.operands.clone(), Rounding::Once);
+    let expected = interpret::run(
+        &reference.block,
+        &reference.types,
+        reference.operands.clone(),
+        Rounding::Once,
+    );
     let (actual, plan) = case.execute(gpu)?;
     if actual.results.as_ref().is_err_and(|error| is_refusal(error)) {
         return Ok(Verdict::Refused);
     }
     let (program, error) = (&case.program, actual.results.clone().err().unwrap_or_default());
     let report = |what: String| case.report(&format!("{what}\n{error}\n{plan}"));
-    for ((operand, expected), actual) in
-        case.block.operands.iter().zip(&expected.operands).zip(&actual.operands)
-    {
+    for (operand, actual) in case.block.operands.iter().zip(&actual.operands) {
+        let place = reference.block.operands.iter().position(|own| own.name == operand.name);
+        let expected = &expected.operands[place.expect("both have it")];
         difference(expected, actual, program.operand(&operand.name).tracked.error)
             .map_or(Ok(()), |what| Err(report(format!("`{}` {what}", operand.name))))?;
     }

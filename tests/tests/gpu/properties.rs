@@ -3,7 +3,7 @@
 use indicial::__private::testing;
 use indicial_oracle::{
     compare, compare_control, compare_control_gradient, compare_control_idiom, compare_gradient,
-    compare_idiom, compare_sum, require_agreement,
+    compare_idiom, compare_sum, compare_tape, require_agreement,
 };
 
 use crate::support::gpu;
@@ -67,4 +67,9 @@ fn sums_are_accurate() {
     require_agreement(0..80, |seed| {
         compare_sum(seed, [1500, 40_000][seed as usize % 2], Some(&gpu()))
     });
+}
+
+#[test]
+fn gradients_through_a_tape_match_central_differences() {
+    require_agreement(0..12, |seed| compare_tape(seed, 150, Some(&gpu())));
 }

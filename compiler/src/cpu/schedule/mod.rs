@@ -117,7 +117,7 @@ impl<'a> Context<'a> {
             let is_temporary = self.graph.value(self.graph.storage(id)).home == Home::Temporary;
             // A slice's bounds do not follow the count.
             self.graph.counting.is_none()
-                && if aim == Aim::Memory {
+                && if aim == Aim::Memory || self.graph.unfused.contains(&id) {
                     is_oversized(id)
                 } else {
                     is_temporary && self.is_huge(id)

@@ -7,6 +7,7 @@ mod bits;
 mod control;
 mod control_idioms;
 mod expressions;
+mod formulas;
 mod idioms;
 mod pairwise;
 mod positions;
@@ -18,6 +19,7 @@ use fastrand::Rng;
 use indicial::ElementType::{self, *};
 
 pub use self::control_idioms::{control_idiom, stencil_idiom};
+pub use self::formulas::{FORMULAS, with_calls};
 pub use self::idioms::idiom;
 pub use self::pairwise::pairwise;
 pub use self::statements::{all_positions, loss, program};

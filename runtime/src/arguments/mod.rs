@@ -7,6 +7,8 @@
 //! 2. a writable input's elements are distinct, and borrowed by nothing else;
 //! 3. a [`Callee`] takes and gives the types that it lists.
 
+mod layout;
+
 use std::marker::PhantomData;
 
 use indicial_compiler::{Bound, OperandType, Signature, Source};
@@ -15,8 +17,9 @@ use indicial_ir::{ElementType, Extent};
 use ndarray::{ArrayRef, Dimension};
 use smallvec::SmallVec;
 
+pub(crate) use self::layout::Layout;
 use crate::callee::Callee;
-use crate::device::Buffer;
+use crate::device::{Buffer, Remote};
 use crate::error::Result;
 use crate::{Element, Error};
 
@@ -157,14 +160,36 @@ impl<'a> Input<'a> {
 
     /// Borrows a whole buffer.
     pub(crate) fn of_buffer(buffer: &'a Buffer) -> Self {
-        let (mut shape, mut strides, mut inner) = ([0; RANK], [0; RANK], 1);
-        for (axis, &size) in buffer.shape.iter().enumerate().rev() {
+        // SAFETY: a buffer is row-major, and with one the pointer is not used.
+        let whole =
+            unsafe { Self::row_major(std::ptr::null_mut(), buffer.element, &buffer.shape, false) };
+        Self { buffer: Some(buffer), ..whole }
+    }
+
+    /// # Safety
+    ///
+    /// Row-major elements at `start` uphold invariants 1 and 2 for `'a`.
+    pub(crate) unsafe fn row_major(
+        start: *mut u8,
+        element: ElementType,
+        sizes: &[usize],
+        writable: bool,
+    ) -> Self {
+        let (mut shape, mut strides, mut inner) = ([0; RANK], [0; RANK], 1usize);
+        for (axis, &size) in sizes.iter().enumerate().rev() {
             (shape[axis], strides[axis]) = (size, inner as isize);
-            inner *= size;
+            inner = inner.wrapping_mul(size);
         }
-        let (element, rank, start) = (buffer.element, buffer.shape.len(), std::ptr::null_mut());
-        let buffer = Some(buffer);
-        Self { start, buffer, element, writable: false, rank, shape, strides, borrow: PhantomData }
+        Self {
+            start,
+            buffer: None,
+            element,
+            writable,
+            rank: sizes.len(),
+            shape,
+            strides,
+            borrow: PhantomData,
+        }
     }
 
     /// Borrows a whole buffer for writing.
@@ -183,25 +208,12 @@ impl<'a> Input<'a> {
 
     /// Other elements of the same buffer. Panics unless there is one and they are inside it.
     pub(crate) fn within_buffer(self, offset: usize, shape: &[usize], strides: &[isize]) -> Self {
-        let count: usize = self.buffer.expect("it is on a GPU").shape.iter().product();
-        let reaches =
-            shape.iter().zip(strides).map(|(&size, &stride)| (size as i128 - 1) * stride as i128);
-        let end = |side: fn(i128, i128) -> i128| {
-            reaches.clone().fold(offset as i128, |end, reach| end.saturating_add(side(reach, 0)))
-        };
-        assert!(
-            shape.contains(&0) || end(i128::min) >= 0 && end(i128::max) < count as i128,
-            "a view stays inside its buffer"
-        );
-        let mut view =
-            Self { start: std::ptr::without_provenance_mut(offset), rank: shape.len(), ..self };
-        view.shape[..shape.len()].copy_from_slice(shape);
-        view.strides[..shape.len()].copy_from_slice(strides);
-        view
+        let count = self.buffer.expect("it is on a GPU or a tape").shape.iter().product();
+        Self { start: std::ptr::null_mut(), ..self }.moved(count, offset, shape, strides)
     }
 
     /// Whether both read the same elements.
-    fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         !(self.writable || other.writable)
             && self.starts_with(other)
             && (self.element, self.shape(), self.strides())
@@ -222,7 +234,7 @@ impl<'a> Input<'a> {
         Self { ..*self }
     }
 
-    /// Its first element in main memory. Panics if it is on a GPU.
+    /// Its first element in main memory. Panics if it is in a buffer.
     #[inline(always)]
     pub(crate) fn start(&self) -> *mut u8 {
         assert!(self.buffer.is_none(), "the CPU reads only main memory");
@@ -232,6 +244,11 @@ impl<'a> Input<'a> {
     #[inline(always)]
     pub(crate) fn buffer(&self) -> Option<&'a Buffer> {
         self.buffer
+    }
+
+    #[inline(always)]
+    pub(crate) fn remote(&self) -> Option<&'a Remote> {
+        self.buffer.map(|buffer| &buffer.remote)
     }
 
     /// How many elements of its buffer come before its first.

@@ -1,0 +1,140 @@
+//! Chooses the *residuals*: the values that a forward pass stores for its backward pass, which
+//! computes the rest again.
+
+use super::{NoDerivative, Result};
+use crate::{Block, Extent, IndexId, NodeId, Op, Size, Tensor, TensorId, limits};
+
+/// A reduction of up to this many terms is no dearer than an elementwise function.
+const CHEAP_TERMS: i128 = 4;
+/// A value that outgrows every operand and result is stored only if each element has so many terms,
+/// as a hidden layer's have and the scores of attention have not, and only up to so many times their size.
+const DEAR_TERMS: i128 = 96;
+const MOST_GROWTH: i128 = 8;
+
+/// How many of a block's operands, results and loops come before those of its gradient.
+pub struct Roles {
+    pub operands: usize,
+    pub results: usize,
+    pub loops: usize,
+}
+
+struct Choice<'a> {
+    block: &'a Block,
+    sizes: Vec<Extent>,
+    /// For each first version, all of its versions.
+    versions: Vec<Vec<TensorId>>,
+    /// The elements of the largest operand or result.
+    largest: i128,
+}
+
+pub fn residuals(
+    block: &Block,
+    roles: &Roles,
+    sizes: &dyn Fn(Size) -> Extent,
+) -> Result<Vec<TensorId>> {
+    let is_seed = |operand: usize| operand >= roles.operands;
+    let input = |step| match step {
+        Size::Axis(operand, _) if is_seed(operand) => Extent::Unknown,
+        _ => sizes(step),
+    };
+    let mut versions = vec![Vec::new(); block.tensors.len()];
+    block.ids().for_each(|id| versions[block.origin(id).get()].push(id));
+    let mut choice = Choice { block, sizes: block.sizes.evaluate(input), versions, largest: 0 };
+    let (results, gradients) = block.results.split_at(roles.results);
+    let of_operands = block.operands[..roles.operands]
+        .iter()
+        .enumerate()
+        .map(|(operand, own)| volume((0..own.rank).map(|axis| sizes(Size::Axis(operand, axis)))));
+    let of_results =
+        results.iter().map(|&id| choice.volume(&block.tensor(block.origin(id)).indices()));
+    choice.largest = of_operands.chain(of_results).fold(1, i128::max);
+
+    let is_backward = choice.backward_origins(roles);
+    let (mut open, mut seen, mut kept) =
+        (gradients.to_vec(), vec![false; block.tensors.len()], Vec::new());
+    while let Some(id) = open.pop() {
+        let (origin, is_operand) =
+            (block.origin(id), matches!(block.tensor(id), Tensor::Operand(_)));
+        if std::mem::replace(&mut seen[id.get()], true) || is_operand {
+            continue;
+        }
+        let may_store = !is_backward[origin.get()]
+            && !gradients.contains(&id)
+            && block.rank(id) <= limits::RANK;
+        if may_store
+            && (results.contains(&id) || choice.must_store(id) || choice.repays_storing(id))
+        {
+            kept.push(id);
+            continue;
+        }
+        let roots = block.all_roots(id);
+        if let Some(callee) = choice.callee(roots.clone()) {
+            return Err(NoDerivative::Call(callee));
+        }
+        open.extend(
+            block.reads(roots).map(|read| read.1).chain(choice.versions[origin.get()].clone()),
+        );
+    }
+    Ok(kept)
+}
+
+fn volume(sizes: impl Iterator<Item = Extent>) -> i128 {
+    sizes.fold(
+        1,
+        |all, size| if let Extent::Known(size) = size { all.saturating_mul(size) } else { all },
+    )
+}
+
+impl Choice<'_> {
+    fn volume(&self, indices: &[IndexId]) -> i128 {
+        volume(indices.iter().map(|index| self.sizes[self.block.indices[index.get()].size.get()]))
+    }
+
+    /// For each first version, whether some version needs a seed or is in a backward loop.
+    fn backward_origins(&self, roles: &Roles) -> Vec<bool> {
+        let (block, mut all) = (self.block, vec![false; self.block.tensors.len()]);
+        let inputs: Vec<_> = block.ids().map(|id| block.inputs(id)).collect();
+        loop {
+            let before = all.clone();
+            for id in block.ids() {
+                all[block.origin(id).get()] |= inputs[id.get()]
+                    .iter()
+                    .any(|&own| all[block.origin(own).get()])
+                    || block.nesting[id.get()].is_some_and(|number| number >= roles.loops)
+                    || matches!(block.tensor(id), Tensor::Operand(own) if *own >= roles.operands);
+            }
+            if all == before {
+                return all;
+            }
+        }
+    }
+
+    fn callee(&self, roots: Vec<NodeId>) -> Option<usize> {
+        self.block.reachable(roots).into_iter().find_map(|node| match self.block.node(node).op {
+            Op::Call(callee, _) => Some(callee),
+            _ => None,
+        })
+    }
+
+    /// Whether it is written, reads what is overwritten later, or calls Rust.
+    fn must_store(&self, id: TensorId) -> bool {
+        let versions = |id: TensorId| &self.versions[self.block.origin(id).get()];
+        versions(id).len() > 1
+            || self.block.inputs(id).into_iter().any(|input| versions(input).last() != Some(&input))
+            || self.callee(self.block.roots(id)).is_some()
+    }
+
+    fn repays_storing(&self, id: TensorId) -> bool {
+        let block = self.block;
+        let terms =
+            block.reachable(block.roots(id)).into_iter().map(|node| match &block.node(node).op {
+                Op::Reduce { over, .. } => self.volume(over),
+                op if op.takes_lines() => DEAR_TERMS - 1,
+                _ => 1,
+            });
+        let (terms, elements) =
+            (terms.fold(1, i128::max), self.volume(&block.tensor(id).indices()));
+        terms > CHEAP_TERMS && elements <= self.largest
+            || terms >= DEAR_TERMS && elements / MOST_GROWTH <= self.largest
+    }
+}
