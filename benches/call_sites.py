@@ -1,4 +1,7 @@
-"""Time the compilation of 200 call sites: ten copies of `call_sites.txt`, each with its own dims."""
+"""Time the compilation of 200 call sites: ten copies of `call_sites.txt`, each with its own dims.
+
+Seven in twenty call formulas.
+"""
 
 import shutil
 import subprocess

@@ -5,6 +5,7 @@ python benches/run.py            # the main table, on 2 threads
 python benches/run.py --full     # and the tables that vary it, and the scenarios
 python benches/run.py --applications
 python benches/run.py --loops
+python benches/run.py --programs
 """
 
 import argparse
@@ -205,6 +206,29 @@ def report_loops(executable: str, threads: int) -> None:
     report.section("Attention", [["Workload", "ns for each score", "Times the dense"], *rows])
 
 
+def report_programs(executable: str, threads: int) -> None:
+    peers.limit_threads(threads)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def peer(name: str) -> dict[str, float]:
+            peers.tune_malloc()
+            figures: dict[str, float] = json.loads(output([sys.executable, "benches/program_peers.py", str(threads), name, folder]))
+            del os.environ["GLIBC_TUNABLES"]
+            return figures
+
+        turns = [
+            (ours(executable, threads, "--programs", folder), {name: peer(name) for name in ("torch", "inductor", "jax")})
+            for _ in range(ROUNDS)
+        ]
+        differences = peer("agreement")
+    plain, rivals = (lowest(side) for side in zip(*turns, strict=True))
+    own = {name: plain[name]["step"] for name in ("gpt", "classifier")} | {"megabytes": plain["gpt"]["megabytes"]}
+    rows = [[key, *(report.digits(side[key]) for side in (own, *rivals.values()))] for key in own]
+    report.section("Programs", [["", "indicial", *rivals], *rows])
+    rows = [[key, f"{value:.3g}"] for key, value in (plain["tape"] | plain["einsum"] | differences).items()]
+    report.section("The tape, einsum, and the differences from PyTorch", [["", ""], *rows])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -218,9 +242,13 @@ def main() -> None:
     parser.add_argument("--gradients", action="store_true", help="time only the gradients")
     parser.add_argument("--applications", action="store_true", help="time only the applications")
     parser.add_argument("--loops", action="store_true", help="time only the ranges and loops")
+    parser.add_argument("--programs", action="store_true", help="time only the tape and einsum")
     arguments = parser.parse_args()
     threads: int = arguments.threads
 
+    if arguments.programs:
+        report_programs(build("--release"), threads)
+        return
     if arguments.applications or arguments.loops:
         (report_loops if arguments.loops else report_applications)(build("--release"), threads)
         return

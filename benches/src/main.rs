@@ -13,6 +13,7 @@ mod loops;
 mod memory_bound;
 mod models;
 mod products;
+mod programs;
 mod rust_peers;
 mod scenarios;
 
@@ -22,7 +23,7 @@ use harness::{Bench, Variant};
 
 const USAGE: &str = "indicial-bench [--only NAME,..] [--variant plain|odd|transposed] [--rounds N] \
 [--gpu filled|plain|nvrtc] [--applications FOLDER [--loops]] [--scenarios] [--gradients] \
-[--baselines] [--unchecked] [--explain]";
+[--programs FOLDER] [--baselines] [--unchecked] [--explain]";
 
 static FAILED: AtomicBool = AtomicBool::new(false);
 
@@ -41,8 +42,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let card = mode.map(|mode| gpu::Card::open(&mode)).transpose()?;
     card.iter().for_each(|card| eprintln!("running on {}", card.gpu));
     let folder: Option<String> = arguments.opt_value_from_str("--applications")?;
+    let records: Option<String> = arguments.opt_value_from_str("--programs")?;
     let mut bench = Bench {
-        folder: folder.clone().unwrap_or_default().leak(),
+        folder: folder.clone().or(records.clone()).unwrap_or_default().leak(),
         card: card.map(|card| &*Box::leak(Box::new(card))),
         name: "",
         variant,
@@ -53,6 +55,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let workloads = if folder.is_some() {
         if arguments.contains("--loops") { loops::all() } else { applications::ALL.to_vec() }
+    } else if records.is_some() {
+        programs::ALL.to_vec()
     } else if arguments.contains("--scenarios") {
         scenarios::ALL.to_vec()
     } else if arguments.contains("--gradients") {

@@ -208,10 +208,20 @@ impl Distribution<'_> {
             positions.insert(0, self.step_position(body));
         }
         let (value, name) = (self.builder.block.push(copy.op, copy.ty), block.name(statement));
-        let tensor =
-            self.builder.ahead_of_loop(body.number, |own| own.derived_local(name, axes, value));
+        let local = |own: &mut Builder| own.derived_local(name, axes, value);
+        let tensor = match self.first_hoisted_user(node) {
+            Some(place) => self.builder.inserting(place, None, local),
+            None => self.builder.ahead_of_loop(body.number, local),
+        };
         self.builder.block.nodes[node.get()].op = Op::Read { tensor, positions, fill: None };
         self.hoisted.insert(node)
+    }
+
+    /// The place of the first statement ahead of the loop that shares a node with its original.
+    fn first_hoisted_user(&self, node: NodeId) -> Option<usize> {
+        let Builder { block, order, .. } = &self.builder;
+        let is_new = |id: TensorId| id.get() >= self.block.tensors.len();
+        order.iter().position(|&id| is_new(id) && block.reachable(block.roots(id)).contains(&node))
     }
 
     fn is_used_outside(&self, body: &Body, node: NodeId) -> bool {

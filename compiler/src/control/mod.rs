@@ -73,6 +73,7 @@ pub fn compile<P>(
             source = Source::new(block);
         }
     }
+    debug_assert_eq!(source.block.verify(), Ok(()));
     let bound = Bound::new(&source, bound.signature)?;
     let items = bound.block.items(liveness::needed_statements(&bound));
     let tilings = machine.cores.map(|cores| independent::find_tilings(&bound, &items, cores));

@@ -3,8 +3,8 @@
 //! A model takes token ids. The `embed` and `generate` examples add the download and the tokenizer.
 
 pub mod gpt2;
+mod layers;
 pub mod minilm;
-mod parameters;
 
 pub use crate::gpt2::Gpt2;
 pub use crate::minilm::MiniLm;

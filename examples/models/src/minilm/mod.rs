@@ -1,11 +1,9 @@
 //! `sentence-transformers/all-MiniLM-L6-v2`: a six-layer BERT encoder that turns a sentence into
 //! a unit vector.
 
-mod load;
+use indicial::{Cpu, Device, Error, Parameters, Tensor, Weights, dims, tensor, try_tensor};
 
-use indicial::{Cpu, Device, Error, Tensor, dims, tensor, try_tensor};
-
-use crate::parameters::{LayerNorm, Linear};
+use crate::layers::{self, LayerNorm, Table, attend, depth, layer_norm, linear, norm, table};
 
 dims! {
     /// The sentences of one call.
@@ -31,6 +29,7 @@ pub type Embeddings = Tensor<(Batch, Model)>;
 
 type Hidden<D> = Tensor<(Batch, Seq, Model), f32, D>;
 type Present<D> = Tensor<(Batch, Seq), bool, D>;
+type Linear<In, Out, D> = layers::Linear<Out, In, Out, D>;
 
 /// The sentence encoder, with its weights on a device.
 ///
@@ -44,15 +43,36 @@ type Present<D> = Tensor<(Batch, Seq), bool, D>;
 /// assert_eq!(embeddings.shape(), [1, 384]);
 /// # Ok::<(), indicial::Error>(())
 /// ```
-pub struct MiniLm<D = Cpu> {
-    word: Tensor<(Vocab, Model), f32, D>,
-    position: Tensor<(Position, Model), f32, D>,
-    segment: Tensor<(Segment, Model), f32, D>,
+pub struct MiniLm<D: Device = Cpu>(Encoder<D>);
+
+#[derive(Parameters)]
+struct Encoder<D: Device> {
+    #[parameters(rename = "embeddings.word_embeddings.weight")]
+    word: Table<Vocab, Model, D>,
+    #[parameters(rename = "embeddings.position_embeddings.weight")]
+    position: Table<Position, Model, D>,
+    #[parameters(rename = "embeddings.token_type_embeddings.weight")]
+    segment: Table<Segment, Model, D>,
+    #[parameters(rename = "embeddings.LayerNorm")]
     norm: LayerNorm<Model, D>,
+    #[parameters(rename = "encoder.layer")]
     layers: Vec<Layer<D>>,
 }
 
 impl<D: Device> MiniLm<D> {
+    /// Reads the model from its `model.safetensors`, onto a device.
+    ///
+    /// # Errors
+    ///
+    /// If a tensor is missing or has the wrong shape, or the device cannot hold it.
+    pub fn load(weights: &Weights, device: &D) -> Result<Self, Error> {
+        let layers = (0..depth(weights, "encoder.layer", 6)).map(|_| Layer::new(device));
+        let (word, position, segment) = (table(device)?, table(device)?, table(device)?);
+        let layers = layers.collect::<Result<_, _>>()?;
+        let mut encoder = Encoder { word, position, segment, norm: norm(device)?, layers };
+        encoder.load(weights).map(|()| Self(encoder))
+    }
+
     /// Embeds a padded batch. The dot product of two rows is their sentences' similarity.
     ///
     /// # Errors
@@ -63,7 +83,7 @@ impl<D: Device> MiniLm<D> {
     ///
     /// If `ids` and `mask` differ in shape.
     pub fn embed(&self, ids: &Ids, mask: &Mask) -> Result<Embeddings, Error> {
-        let Self { word, position, segment, norm, layers } = self;
+        let Encoder { word, position, segment, norm, layers } = &self.0;
         let (ids, mask) = (ids.try_to_device(word.device())?, &mask.try_to_device(word.device())?);
         // `t + 0` reads only as many positions as there are tokens.
         let x = try_tensor!([b, t, m] = word[ids[b, t], m] + position[t + 0, m] + segment[0, m])?;
@@ -79,66 +99,62 @@ impl<D: Device> MiniLm<D> {
     }
 }
 
-struct Layer<D> {
-    attention: Attention<D>,
+#[derive(Parameters)]
+struct Layer<D: Device> {
+    #[parameters(rename = "attention.self.query")]
+    query: Linear<Model, Model, D>,
+    #[parameters(rename = "attention.self.key")]
+    key: Linear<Model, Model, D>,
+    #[parameters(rename = "attention.self.value")]
+    value: Linear<Model, Model, D>,
+    #[parameters(rename = "attention.output.dense")]
+    output: Linear<Model, Model, D>,
+    #[parameters(rename = "attention.output.LayerNorm")]
     attention_norm: LayerNorm<Model, D>,
-    feed_forward: FeedForward<D>,
+    #[parameters(rename = "intermediate.dense")]
+    up: Linear<Model, Ffn, D>,
+    #[parameters(rename = "output.dense")]
+    down: Linear<Ffn, Model, D>,
+    #[parameters(rename = "output.LayerNorm")]
     feed_forward_norm: LayerNorm<Model, D>,
 }
 
 impl<D: Device> Layer<D> {
+    fn new(device: &D) -> Result<Self, Error> {
+        let (query, key, value, output) =
+            (linear(device)?, linear(device)?, linear(device)?, linear(device)?);
+        let (attention_norm, feed_forward_norm) = (norm(device)?, norm(device)?);
+        let (up, down) = (linear(device)?, linear(device)?);
+        Ok(Self { query, key, value, output, attention_norm, up, down, feed_forward_norm })
+    }
+
     // Each sub-layer adds its own residual, where the sum fuses into its last product.
     fn apply(&self, x: &Hidden<D>, mask: &Present<D>) -> Hidden<D> {
-        let x = normalise(&self.attention.apply(x, mask), &self.attention_norm);
-        normalise(&self.feed_forward.apply(&x), &self.feed_forward_norm)
+        let x = normalise(&self.attend(x, mask), &self.attention_norm);
+        normalise(&self.feed_forward(&x), &self.feed_forward_norm)
     }
-}
 
-struct Attention<D> {
-    query: Linear<Model, Model, D>,
-    key: Linear<Model, Model, D>,
-    value: Linear<Model, Model, D>,
-    output: Linear<Model, Model, D>,
-}
-
-impl<D: Device> Attention<D> {
-    fn apply(&self, x: &Hidden<D>, mask: &Present<D>) -> Hidden<D> {
-        let Self { query, key, value, output } = self;
+    fn attend(&self, x: &Hidden<D>, mask: &Present<D>) -> Hidden<D> {
+        let Self { query, key, value, output, .. } = self;
         tensor! {
-            <h: Heads, d: Head>
-            let q[b, t, h, d] = x[b, t, m] * query.w[m, (h, d)] + query.bias[(h, d)];
-            let k[b, t, h, d] = x[b, t, m] * key.w[m, (h, d)] + key.bias[(h, d)];
-            let v[b, t, h, d] = x[b, t, m] * value.w[m, (h, d)] + value.bias[(h, d)];
-
-            let score[b, h, i, j] = q[b, i, h, d] * k[b, j, h, d] / sqrt(len(d) as f32);
-            let p[b, h, i, j] = softmax[j](if mask[b, j] { score[b, h, i, j] } else { -INF });
-            let heads[b, i, h, d] = p[b, h, i, j] * v[b, j, h, d];
-
-            [b, t, m] = x[b, t, m] + heads[b, t, h, d] * output.w[(h, d), m] + output.bias[m]
+            <h: Heads, d: Head, e: Head>
+            let q[b, t, h, d] = x[b, t, m] * query.weight[(h, d), m] + query.bias[(h, d)];
+            let k[b, t, h, d] = x[b, t, m] * key.weight[(h, d), m] + key.bias[(h, d)];
+            let v[b, t, h, e] = x[b, t, m] * value.weight[(h, e), m] + value.bias[(h, e)];
+            let heads[b, t, h, e] = attend![j, d](q[b, t, h, d], k[b, j, h, d], v[b, j, h, e], mask[b, j]);
+            [b, t, m] = x[b, t, m] + heads[b, t, h, e] * output.weight[m, (h, e)] + output.bias[m]
         }
     }
-}
 
-struct FeedForward<D> {
-    up: Linear<Model, Ffn, D>,
-    down: Linear<Ffn, Model, D>,
-}
-
-impl<D: Device> FeedForward<D> {
-    fn apply(&self, x: &Hidden<D>) -> Hidden<D> {
-        let Self { up, down } = self;
+    fn feed_forward(&self, x: &Hidden<D>) -> Hidden<D> {
+        let Self { up, down, .. } = self;
         tensor! {
-            let wide[b, t, f] = gelu(x[b, t, m] * up.w[m, f] + up.bias[f]);
-            [b, t, m] = x[b, t, m] + wide[b, t, f] * down.w[f, m] + down.bias[m]
+            let wide[b, t, f] = gelu(x[b, t, m] * up.weight[f, m] + up.bias[f]);
+            [b, t, m] = x[b, t, m] + wide[b, t, f] * down.weight[m, f] + down.bias[m]
         }
     }
 }
 
 fn normalise<D: Device>(x: &Hidden<D>, norm: &LayerNorm<Model, D>) -> Hidden<D> {
-    let LayerNorm { gamma, beta } = norm;
-    tensor! {
-        let mu[b, t] = mean[m](x[b, t, m]);
-        let var[b, t] = mean[m](square(x[b, t, m] - mu[b, t]));
-        [b, t, m] = (x[b, t, m] - mu[b, t]) * rsqrt(var[b, t] + 1e-12) * gamma[m] + beta[m]
-    }
+    tensor!([.., m] = layer_norm![m](x[.., m], norm.weight[m], norm.bias[m], 1e-12))
 }

@@ -4,7 +4,6 @@
 //! cargo run --release --example train
 //! ```
 
-mod adam;
 mod network;
 mod pictures;
 
@@ -13,8 +12,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use fastrand::Rng;
+use indicial::Weights;
+use indicial::optim::AdamW;
 
-use crate::adam::Adam;
 use crate::network::Network;
 use crate::pictures::Pictures;
 
@@ -22,7 +22,7 @@ const BATCH: usize = 64;
 const HELD_OUT: usize = 2000;
 const STEPS_PER_REPORT: usize = 50;
 
-/// Trains a convolutional classifier with Adam on generated pictures, then saves and reloads it.
+/// Trains a convolutional classifier with AdamW on generated pictures, then saves and reloads it.
 #[derive(Parser)]
 #[command(name = "train")]
 struct Arguments {
@@ -43,12 +43,11 @@ fn main() -> Result<()> {
     let Arguments { steps, seed, out } = Arguments::parse();
     let random = &mut Rng::with_seed(seed);
     let held_out = Pictures::draw(HELD_OUT, random);
-    let (mut network, mut adam) = (Network::new(random), Adam::new(0.01));
+    let (mut network, mut adam) = (Network::new(random), AdamW::new(0.01));
 
     let mut recent_loss = 0.0;
     for step in 1..=steps {
-        let (loss, mut gradients) = network.gradients(&Pictures::draw(BATCH, random));
-        adam.step(network.parameters(), gradients.parameters());
+        let loss = network.learn(&Pictures::draw(BATCH, random), &mut adam);
         recent_loss += loss / STEPS_PER_REPORT as f32;
         if step % STEPS_PER_REPORT == 0 {
             println!("step {step:4} of {steps}: loss {:.4}", std::mem::take(&mut recent_loss));
@@ -60,7 +59,9 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let path = out.unwrap_or_else(|| folder.path().join("shapes.safetensors"));
     network.save(&path)?;
-    let reloaded = Network::load(&path)?.accuracy(&held_out);
+    let mut fresh = Network::new(random);
+    fresh.load(&Weights::open(&path)?)?;
+    let reloaded = fresh.accuracy(&held_out);
     println!("accuracy after saving and reloading {}: {:.1}%", path.display(), 100.0 * reloaded);
     ensure!(reloaded == accuracy, "the reloaded weights differ");
     Ok(())

@@ -1,0 +1,84 @@
+//! `train_gpt`, run as a user runs it.
+
+use std::fs;
+use std::path::Path;
+
+use indicial_run_example::{error, output};
+
+const SMALL: [&str; 6] = ["--width", "16", "--context", "8", "--length", "20"];
+const TEXT: &str = "Une pâte à crêpes,\ndeux œufs et du lait.\n";
+
+fn arguments<'a>(out: &'a Path, more: &[&'a str]) -> Vec<&'a str> {
+    [&["--out", out.to_str().unwrap()], &SMALL[..], more].concat()
+}
+
+#[test]
+fn it_learns_its_own_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let printed = output("train_gpt", &["--out", folder.path().to_str().unwrap()]);
+    let words = "zero one two three four five six seven eight nine ten";
+    let number = |word: &str| words.split(' ').position(|own| own == word);
+    let is_right = |line: &&str| match line.trim_end_matches('.').split(' ').collect::<Vec<_>>()[..]
+    {
+        [a, "plus", b, "is", sum] => {
+            number(a).zip(number(b)).is_some_and(|(a, b)| Some(a + b) == number(sum))
+        }
+        _ => false,
+    };
+    assert!(printed.lines().filter(is_right).count() >= 8, "{printed}");
+    let chart = indicial_programs::pictures::read(&folder.path().join("loss.png")).unwrap();
+    assert!(chart.rows().into_iter().filter(|pixel| pixel[2] > 2.0 * pixel[0]).count() > 1200);
+}
+
+#[test]
+fn it_resumes_to_the_same_bits() {
+    let [whole, parts] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    output("train_gpt", &arguments(whole.path(), &["--steps", "12"]));
+    output("train_gpt", &arguments(parts.path(), &["--steps", "5"]));
+    assert!(
+        output("train_gpt", &arguments(parts.path(), &["--steps", "12"])).contains("from step 5")
+    );
+    for file in [
+        "step-12/model.safetensors",
+        "step-12/adamw.safetensors",
+        "step-12/run.safetensors",
+        "loss.png",
+    ] {
+        let [a, b] = [&whole, &parts].map(|folder| fs::read(folder.path().join(file)).unwrap());
+        assert!(a == b, "{file} differs");
+    }
+    assert!(!parts.path().join("step-5").exists());
+    assert!(
+        error("train_gpt", &arguments(parts.path(), &["--heads", "2"])).contains("`--heads 4`")
+    );
+}
+
+#[test]
+fn it_reads_a_text_however_it_was_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, out) = (folder.path().join("text.txt"), folder.path().join("out"));
+    let arguments = arguments(&out, &[file.to_str().unwrap(), "--steps", "2"]);
+    let windows = format!("\u{feff}{}", TEXT.replace('\n', "\r\n"));
+    let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    // Each run after the first resumes, which it does only on the same text.
+    for (n, bytes) in
+        [TEXT.into(), windows.into_bytes(), utf16, TEXT.trim().replace('\n', "\r").into()]
+            .iter()
+            .enumerate()
+    {
+        fs::write::<_, &Vec<u8>>(&file, bytes).unwrap();
+        assert!(output("train_gpt", &arguments).starts_with(&format!(
+            "41 characters of 22 kinds; starting from step {}",
+            2 * n.min(1)
+        )));
+    }
+    let refused: [(&[u8], &str); 3] = [
+        (b"cr\xeapes et du lait", "save it as UTF-8"),
+        (b"", "must be longer"),
+        (b"something else", "another text"),
+    ];
+    for (bytes, cause) in refused {
+        fs::write(&file, bytes).unwrap();
+        assert!(error("train_gpt", &arguments).contains(cause));
+    }
+}
