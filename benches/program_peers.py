@@ -125,19 +125,19 @@ def jax_step(loss_of: Callable[..., Any], weights: Weights, data: list[Any], *, 
 
 
 def agreement(folder: Path) -> dict[str, float]:
-    """The greatest differences from PyTorch. A tensor's is over its own greatest element."""
+    """The greatest differences from PyTorch. A gradient's is over its own greatest element."""
     import torch
 
-    def worst(theirs: Weights, file: str) -> float:
-        ours = load_file(folder / file)
-        return max(float(abs(own.detach().numpy() - ours[name]).max() / abs(ours[name]).max()) for name, own in theirs.items())
+    def gaps(theirs: Weights, file: str) -> list[tuple[float, float]]:
+        pairs = [(theirs[name].detach().numpy(), own) for name, own in load_file(folder / file).items()]
+        return [(float(abs(a - b).max()), float(abs(a).max())) for a, b in pairs]
 
     weights, run = load_file(folder / "first"), load_file(folder / "run")
     step = torch_step(torch_gpt, weights, [run["texts"]], clips=True)
     torch_gpt(weights, torch.tensor(run["texts"])).backward()
-    slopes = worst({name: own.grad for name, own in weights.items()}, "slopes")
+    slopes = gaps({name: own.grad for name, own in weights.items()}, "slopes")
     losses = float(abs(np.array([step() for _ in run["losses"]]) - run["losses"]).max())
-    return {"gradients": slopes, "20 losses": losses, "weights after them": worst(weights, "last")}
+    return {"gradients": max(gap / size for gap, size in slopes), "20 losses": losses, "weights after them": max(gaps(weights, "last"))[0]}
 
 
 def peak_megabytes() -> float:

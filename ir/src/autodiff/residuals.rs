@@ -2,7 +2,10 @@
 //! computes the rest again.
 
 use super::{NoDerivative, Result};
-use crate::{Block, Extent, IndexId, NodeId, Op, Size, Tensor, TensorId, limits};
+use crate::{
+    Block, Builder, ElementType, Extent, Function, IndexId, Node, NodeId, Op, Size, Tensor,
+    TensorId, limits, unmerged,
+};
 
 /// A reduction of up to this many terms is no dearer than an elementwise function.
 const CHEAP_TERMS: i128 = 4;
@@ -25,6 +28,66 @@ struct Choice<'a> {
     versions: Vec<Vec<TensorId>>,
     /// The elements of the largest operand or result.
     largest: i128,
+}
+
+/// Makes a local of each reduction that is worth storing in its statement's stead: one that has fewer
+/// elements, as a mean has, or that the gradient reads too. The rest is then cheap to compute again.
+pub fn with_reductions_named(block: Block, types: &[ElementType]) -> Block {
+    let (mut first_users, mut derived_nodes) =
+        (vec![None; block.nodes.len()], vec![false; block.nodes.len()]);
+    for id in block.ids() {
+        for node in block.reachable(block.all_roots(id)) {
+            first_users[node.get()].get_or_insert(id);
+            derived_nodes[node.get()] |= block.tensor(id).is_derived();
+        }
+    }
+    let mut builder = Builder::resume(block.clone());
+    for id in block.ids().filter(|id| block.nesting[id.get()].is_none()) {
+        let Tensor::Local { name, axes, body, derived: false, .. } = block.tensor(id) else {
+            continue;
+        };
+        let (indices, mut open) = (axes.concat(), vec![*body]);
+        while let Some(node) =
+            open.pop().filter(|_| indices.iter().all(|&own| block.bounds(own).is_whole()))
+        {
+            let Node { op, ty } = builder.block.node(node).clone();
+            // A local would round a half that the statement keeps wide.
+            let is_exact = types.get(ty.get()).is_none_or(|element| !element.is_half());
+            match op {
+                Op::Map(Function::And | Function::Or, _) => {}
+                Op::Map(..) | Op::Cast(_) => open.extend(op.children()),
+                Op::Reduce { .. }
+                    if node != *body && is_exact && first_users[node.get()] == Some(id) =>
+                {
+                    let free = builder.free_in(node);
+                    if free.len() < indices.len() || derived_nodes[node.get()] {
+                        let axes = unmerged(
+                            &indices
+                                .iter()
+                                .copied()
+                                .filter(|own| free.contains(own))
+                                .collect::<Vec<_>>(),
+                        );
+                        let (positions, body) =
+                            (builder.exact_positions(&axes), builder.block.push(op, ty));
+                        let local = Tensor::Local {
+                            name: name.clone(),
+                            axes,
+                            body,
+                            step: false,
+                            derived: false,
+                        };
+                        let tensor =
+                            builder.inserting(builder.place_of(id), None, |own| own.tensor(local));
+                        builder.block.nodes[node.get()].op =
+                            Op::Read { tensor, positions, fill: None };
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    builder.finish()
 }
 
 pub fn residuals(

@@ -1,6 +1,6 @@
 //! A finished block and its vector-Jacobian product, as two blocks that run at different times.
 
-use super::residuals::{Roles, residuals};
+use super::residuals::{Roles, residuals, with_reductions_named};
 use super::{Gradients, NoDerivative, Result};
 use crate::{
     Block, Builder, Class, ElementType, Extent, Op, Rule, Size, Source, Tensor, TensorId, Type,
@@ -77,7 +77,8 @@ fn tensor_of(block: &Block, operand: usize) -> TensorId {
 
 /// Fails if the outputs have no derivative.
 pub fn split(block: &Block, call: &Call<'_>) -> Result<Passes> {
-    let (whole, count) = (with_gradients(block, call)?, block.results.len());
+    let whole = with_reductions_named(with_gradients(block, call)?, call.types);
+    let count = block.results.len();
     let roles = Roles { operands: block.operands.len(), results: count, loops: block.loops.len() };
     let kept = residuals(&whole, &roles, call.sizes)?;
 

@@ -1,5 +1,7 @@
 //! Allocation that fails with an error: results, and reusable working memory.
 
+mod spare;
+
 use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
@@ -17,6 +19,8 @@ use crate::{Element, Error};
 pub(crate) struct Allocation {
     start: NonNull<u8>,
     layout: Layout,
+    /// Whether it joins the spare ones when it is dropped.
+    is_recycled: bool,
 }
 
 // SAFETY: it owns its bytes, as a `Box` would.
@@ -36,13 +40,19 @@ impl Allocation {
         };
         let start = NonNull::new(start)?;
         advise_huge_pages(start.as_ptr(), layout.size());
-        Some(Self { start, layout })
+        Some(Self { start, layout, is_recycled: false })
     }
 
     /// Uninitialised room for `count` elements, laid out as a `Vec` would be.
     #[inline]
     pub fn for_elements(element: ElementType, count: usize) -> Option<Self> {
-        Self::new(with_element!(element, T => Layout::array::<T>(count)).ok()?, false)
+        let layout = with_element!(element, T => Layout::array::<T>(count)).ok()?;
+        if !spare::SIZES.contains(&layout.size()) {
+            return Self::new(layout, false);
+        }
+        let mut allocation = spare::take(layout).or_else(|| Self::new(layout, false))?;
+        allocation.is_recycled = true;
+        Some(allocation)
     }
 
     /// Likewise, with every element 0.
@@ -60,6 +70,9 @@ impl Allocation {
     #[inline]
     pub unsafe fn into_vec<T: Element>(self) -> Vec<T> {
         let this = ManuallyDrop::new(self);
+        if this.is_recycled {
+            spare::note_departure(this.layout.size());
+        }
         let count = this.layout.size() / size_of::<T>();
         // SAFETY: the layout is that of `count` elements, which the caller has initialised.
         unsafe { Vec::from_raw_parts(this.as_ptr().cast(), count, count) }
@@ -68,7 +81,9 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.layout.size() != 0 {
+        if self.is_recycled {
+            spare::keep(Self { is_recycled: false, ..*self });
+        } else if self.layout.size() != 0 {
             // SAFETY: `new` allocated it with this layout.
             unsafe { alloc::dealloc(self.as_ptr(), self.layout) }
         }
