@@ -73,7 +73,7 @@ fn a_finished_block_has_a_backward_pass() {
         (row_norms().to_string(), vec![], vec![0])
     );
     let text = backward.to_string();
-    assert!(text.contains("as wide(type(x))) * (2 * (x."), "{text}");
+    assert!(text.contains("= 2 * (x.1[i, j] as wide(type(x)))"), "{text}");
     assert_eq!(passes(&row_norms(), ElementType::ComplexF32).err(), Some(NoDerivative::Complex));
 }
 

@@ -20,7 +20,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `safetensors` | `Weights`, to load and save tensors. |
+//! | `safetensors` | `Weights`, to load and save tensors, models and optimisers. |
 //! | `wgpu`, `cuda` | Back ends for [`Gpu`]. They need Rust 1.92. |
 //! | `burn` | `Tensor::try_from` and `try_to_burn`, for Burn 0.22. It needs Rust 1.95. |
 //!

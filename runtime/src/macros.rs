@@ -115,6 +115,15 @@ macro_rules! dims {
 /// let y = indicial::tensor!([b, m] = rms_norm![m](x[b, m], 0));
 /// assert_eq!(y.to_vec(), [1.0, 1.0, 1.0, -1.0]);
 /// ```
+///
+/// One without `pub` is private to its module:
+///
+/// ```compile_fail,E0603
+/// mod layers {
+///     indicial::formula! { fn twice(x) { 2 * x } }
+/// }
+/// indicial::tensor!([] = layers::twice!(1.0));
+/// ```
 #[macro_export]
 macro_rules! formula {
     ($($items:tt)*) => { $crate::__private::expand! { [$crate] formula $($items)* } };

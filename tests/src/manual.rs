@@ -22,6 +22,9 @@ struct Idioms;
 #[doc = include_str!("../../docs/surprises.md")]
 struct Surprises;
 
+#[doc = include_str!("../../docs/training.md")]
+struct Training;
+
 #[doc = include_str!("../../docs/tutorial.md")]
 struct Tutorial;
 

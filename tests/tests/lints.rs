@@ -68,3 +68,25 @@ fn writes() -> Result<(), Error> {
     assert_eq!(c, [[2, 10], [15, 17]]);
     Ok(())
 }
+
+indicial::formula! {
+    fn centred[m](x[m]) -> [m] { x[m] - mean[n](x[n]) }
+}
+
+#[derive(indicial::Parameters)]
+struct Net<D: Device> {
+    w: Tensor<(Batch, Model), f32, D>,
+    #[parameters(skip)]
+    scale: f32,
+}
+
+#[test]
+fn programs() {
+    let net =
+        Net { w: Tensor::from_fn([1, 4], |[_, m]| if m == 0 { 4.0 } else { 0.0 }), scale: 0.5 };
+    let (_, Net { w, .. }) = indicial::gradient(
+        &net,
+        |net, _| tensor!([] = net.scale * sum[.., m](square(centred![m](net.w[.., m])))),
+    );
+    assert_eq!(tensor!([..] = w[..] as i32).to_vec(), [3, -1, -1, -1]);
+}

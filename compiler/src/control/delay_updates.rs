@@ -124,26 +124,24 @@ impl Elimination<'_> {
     ) -> TensorId {
         let ty = builder.element_type(matrix);
         let round = open_loop(builder, "round", rounds);
-        let in_matrix = |builder: &mut Builder, own: IndexId| {
-            position(builder, &[(round, length), (own, 1)], first)
-        };
         let mut panels = self.axes.map(|axis| {
             let (own, mut positions) = (index(builder, name, length), self.positions(builder));
-            positions[axis] = in_matrix(builder, own);
+            positions[axis] = position(builder, &[(round, length), (own, 1)], first);
             let body = builder.read_at(matrix, positions, ty);
             let axes = in_panel(self.indices.clone(), axis, own).into_iter().map(|own| vec![own]);
             let label = format!("a panel of `{}`", self.bound.block.name(matrix));
             builder.derived_local(&label, axes.collect(), body)
         });
 
-        let step = open_loop(builder, name, length);
+        // The first line of each panel needs nothing, and a reduction of no terms has no value.
+        let step = open_loop(builder, name, length - 1);
         for (side, axis) in self.axes.into_iter().enumerate() {
             let (earlier, mut positions) = (index(builder, name, length), self.positions(builder));
-            let end = position(builder, &[(step, 1)], 0);
+            let end = position(builder, &[(step, 1)], 1);
             builder.block.indices[earlier.get()].bounds =
                 Bounds { end: Some(end.coordinate), ..Bounds::default() };
             let written = in_panel(positions.clone(), axis, end);
-            positions[axis] = in_matrix(builder, step);
+            positions[axis] = position(builder, &[(round, length), (step, 1)], first + 1);
             let value = self.reduced(builder, panels, earlier, &positions);
             let indices = [&self.indices[..axis], &self.indices[axis + 1..]].concat();
             panels[side] = self.write(builder, panels[side], indices, written, value);

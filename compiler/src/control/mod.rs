@@ -73,7 +73,12 @@ pub fn compile<P>(
             source = Source::new(block);
         }
     }
-    debug_assert_eq!(source.block.verify(), Ok(()));
+    let is_in_order = |id| source.block.inputs(id).into_iter().all(|input| input < id);
+    debug_assert!(
+        liveness::live_statements(&source.block).into_iter().all(is_in_order),
+        "{}",
+        source.block
+    );
     let bound = Bound::new(&source, bound.signature)?;
     let items = bound.block.items(liveness::needed_statements(&bound));
     let tilings = machine.cores.map(|cores| independent::find_tilings(&bound, &items, cores));

@@ -35,7 +35,7 @@ pub fn define(item: TokenStream, answers: &Answers) -> std::result::Result<Token
     match checked {
         Ok(()) => Ok(answering(&item, &quote!(#earlier #definition))),
         Err(Halt::Error(error)) => Ok(broken(&item, &error.into_compile_error())),
-        Err(Halt::Broken(path)) => Ok(broken(&item, &path)),
+        Err(Halt::Broken(path)) => Ok(broken(&item, &quote!(<#path>::HAS_A_MISTAKE))),
         Err(unknown) => Err(unknown),
     }
 }
@@ -44,7 +44,7 @@ pub fn define(item: TokenStream, answers: &Answers) -> std::result::Result<Token
 fn broken(item: &Item, error: &TokenStream) -> TokenStream {
     let Item { visibility, name, .. } = item;
     let (conditions, answer) = (item.conditions(), answering(item, &TokenStream::new()));
-    quote!(#answer #(#conditions)* #[allow(warnings)] #visibility type #name = #error;)
+    quote!(#answer #(#conditions)* #[allow(warnings)] #visibility type #name = [(); #error];)
 }
 
 fn answering(item: &Item, answer: &TokenStream) -> TokenStream {

@@ -129,6 +129,14 @@ impl Lowering {
                 .1
                 .into_iter()
                 .for_each(|child| *child = *copies.get(child).unwrap_or(child));
+            // The result of another formula may wait for the same type.
+            if let Op::Read { tensor, .. } = &mut op
+                && let Tensor::Local { name, axes, body, .. } =
+                    self.ir.block.tensor(*tensor).clone()
+                && let Some(&body) = copies.get(&body)
+            {
+                *tensor = self.ir.derived_local(&name, axes, body);
+            }
             let copy = self.ir.block.push(op, TypeId::default());
             copies.insert(std::mem::replace(node, copy), copy);
         }

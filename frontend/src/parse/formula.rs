@@ -269,6 +269,12 @@ impl Parser<'_> {
                 return Ok(formula.clone());
             }
             Some(None) => Halt::Broken(path.tokens.clone()),
+            None if syn::parse2::<syn::Path>(path.tokens.clone()).is_err() => {
+                return Err(Error::new(
+                    path.span,
+                    format!("`{path}` cannot be the name of a formula"),
+                ));
+            }
             None => Halt::Unknown(path.tokens.clone(), key),
         });
         Err(Error::new(path.span, "this formula has not answered"))

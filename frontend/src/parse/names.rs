@@ -137,7 +137,10 @@ pub fn along(name: &Ident) -> Result<Along> {
     along_named(&text).ok_or_else(|| {
         let message = match functions().any(|function| function == text) {
             true => format!("`{name}` takes no indices; write `{name}(..)`"),
-            false => format!("unknown reducer `{name}`{}", advice(&text, true).unwrap_or_default()),
+            false => {
+                let formula = || format!("; if it is a formula, call it as `{name}![..](..)`");
+                format!("unknown reducer `{name}`{}", advice(&text, true).unwrap_or_else(formula))
+            }
         };
         Error::new(name.span(), message)
     })
@@ -165,7 +168,11 @@ pub fn check_function(name: &Ident, arguments: Option<&[Expr]>, written: &Group)
             format!("`{name}` needs its index: `{spelling}`")
         }
         (None, _) => {
-            let rust = || format!("; if it is a Rust function, call it as `{{{name}}}(..)`");
+            let rust = || {
+                format!(
+                    "; if it is a Rust function, call it as `{{{name}}}(..)`, or a formula as `{name}!(..)`"
+                )
+            };
             format!("unknown function `{name}`{}", advice(&text, false).unwrap_or_else(rust))
         }
     };

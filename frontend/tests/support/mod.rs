@@ -18,6 +18,10 @@ pub fn expand(name: &str, block: &TokenStream) -> Result<(), (String, Span)> {
         return Ok(());
     }
     let error: syn::Macro = syn::parse2(code).expect("one error");
+    if error.tokens.to_string().starts_with('@') {
+        // It asks for a formula.
+        return Ok(());
+    }
     assert_eq!(error.path.segments.last().expect("a path").ident, "compile_error");
     let message: syn::LitStr = error.parse_body().expect("a message");
     Err((message.value(), message.span()))

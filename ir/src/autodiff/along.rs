@@ -67,7 +67,8 @@ impl Reverse<'_> {
                 });
                 self.times_other_factors(&seed, term, totals)
             }
-            _ => unreachable!("`{}` gives no float", reducer.name()),
+            // `any` or `all` has its operand's type, which only rustc knows to be `bool`.
+            _ => return Ok(()),
         };
         self.descend(body, seed.with(node))
     }

@@ -11,6 +11,7 @@ macro_rules! parameters {
         |$this:ident, $part:ident| $each:expr,
         |$written:ident, $read:ident, $name:ident, $walker:ident| $walk:expr
     ) => {
+        #[diagnostic::do_not_recommend]
         impl<$($generics)*> Parameters for $ty {
             type Device = $device;
             type On<E: Device> = $moved;

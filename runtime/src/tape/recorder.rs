@@ -275,7 +275,7 @@ impl Recorder {
         Ok(())
     }
 
-    /// A block that fails after its sizes are checked may have written some elements.
+    /// If a statement fails, the writes before it stand, and no node accounts for them.
     #[cold]
     fn spoil_targets(
         &self,
@@ -284,7 +284,10 @@ impl Recorder {
         error: &Error,
         location: &Location<'_>,
     ) {
-        if arguments.bound(site.source(), |_| Ok(())).is_err() {
+        let block = &site.source().block;
+        let is_write = |id| block.tensor(id).base().is_some();
+        let goes_on = block.ids().rev().skip(1).any(is_write);
+        if !goes_on || arguments.bound(site.source(), |_| Ok(())).is_err() {
             return;
         }
         let error = Error::new(format_args!(

@@ -101,3 +101,17 @@ fn each_statement_has_its_own_run() {
     }
     assert_eq!((a.to_vec(), b), (vec![0, 2, 4, 6], vec![2, 3, 4]));
 }
+
+#[test]
+fn a_local_or_a_target_may_be_read_with_and_without_it() {
+    let (x, mut total) = (counting(2, 3), ArrayD::<i32>::zeros(IxDyn(&[2, 3])));
+    let sums = tensor! {
+        let y[..] = 2 * x[..];
+        total[..] += y[..];
+        total[.., 0] = sum[j](y[.., j]);
+        [i] = y[i, j] * total[i, j]
+    };
+    assert_eq!(sums.to_vec(), [20, 308]);
+    let cube = ArrayD::<i32>::ones(IxDyn(&[2, 2, 2]));
+    assert_fails(try_tensor!(let y[..] = cube[..]; [i] = y[i]), &["`cube` has rank 3"]);
+}

@@ -197,12 +197,9 @@ fn the_closures_errors_are_returned() {
     let ignored = |is_partial: bool| {
         try_gradient(&w, |w, _| {
             let mut y = w.clone();
-            let outcome = if is_partial {
-                try_tensor!(y[ids[i]] += w[i];)
-            } else {
-                try_tensor!(y[i] += three[i];)
-            };
-            assert!(outcome.is_err());
+            assert!(try_tensor!(y[i] *= 2; y[i] += three[i];).is_err());
+            assert!(try_tensor!(y[ids[i]] += w[i];).is_err());
+            assert!(!is_partial || try_tensor!(y[i] *= 2; y[ids[i]] += w[i];).is_err());
             Ok(total(&y))
         })
     };

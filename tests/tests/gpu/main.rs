@@ -11,3 +11,4 @@ mod pretrained;
 mod properties;
 mod support;
 mod tensors;
+mod training;

@@ -5,6 +5,14 @@ use indicial_renamed::{self as library, Column, Tensor};
 
 library::dims! { Row; }
 
+library::formula! {
+    fn unit[k](x[k]) -> [k] { x[k] / library::length![n](x[n]) }
+}
+
+#[derive(library::Parameters)]
+#[parameters(crate = "library")]
+struct Net<D: library::Device>(Tensor<(Column,), f32, D>);
+
 fn main() {
     let x = Tensor::<(Row, Column)>::ones([3, 2]);
     let (mut out, halves) = ([1.0_f32; 2], [0.5_f32; 2]);
@@ -17,6 +25,11 @@ fn main() {
     assert_eq!(library::view!([j, i] = x[i, j]).shape(), [2, 3]);
     assert!(library::try_view!([(i, j)] = x[i, j]).is_ok());
     assert_eq!(library::explain!([i] = x[i, j] * out[j]).multiply_adds(), 6);
+    assert_eq!(library::tensor!([.., j] = unit![j](x[.., j])).shape(), [3, 2]);
+    let (value, slopes) = library::gradient(&Net(Tensor::ones([2])), |Net(w), _| {
+        library::tensor!([] = indicial_renamed::quadrance![j](w[j]))
+    });
+    assert_eq!((value, slopes.0.to_vec()), (2.0, vec![2.0; 2]));
 }
 
 #[test]

@@ -11,3 +11,19 @@ dims! {
 pub fn totals<Row: Dim>(x: &Tensor<(Row, Column)>) -> Tensor<(Column,)> {
     maths::tensor!([j] = sum[i](x[i, j]))
 }
+
+mod inner {
+    maths::formula! {
+        fn private(x) { x * x }
+
+        /// The square of a line's length.
+        pub fn quadrance[k](x[k]) { sum[k](private!(x[k])) }
+    }
+}
+
+pub use inner::quadrance;
+
+formula! {
+    /// A line's length.
+    pub fn length[k](x[k]) { sqrt(quadrance![k](x[k])) }
+}

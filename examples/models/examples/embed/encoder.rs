@@ -21,7 +21,7 @@ pub const MINILM: Repository = Repository {
     files: &[CONFIG, TOKENIZER, WEIGHTS],
 };
 
-pub struct Encoder<D> {
+pub struct Encoder<D: Device> {
     pub model: MiniLm<D>,
     tokenizer: Tokenizer,
 }

@@ -30,8 +30,10 @@ use crate::sizes::Sizes;
 use crate::text::Text;
 
 const STEPS_PER_CHECKPOINT: usize = 500;
-/// The learning rate grows over so many steps.
-const WARM_UP: f64 = 50.0;
+/// The learning rate grows over so many steps, and then falls as the root of their number.
+const WARM_UP: f64 = 100.0;
+/// Below 1, a sample favours the likelier characters.
+const TEMPERATURE: f32 = 0.7;
 
 /// Trains a character-level transformer on a text, then draws its loss and samples from it.
 ///
@@ -47,7 +49,7 @@ struct Arguments {
     out: Option<PathBuf>,
 
     /// Train until this many batches have been seen, counting those of the checkpoint
-    #[arg(long, default_value_t = 1000, value_parser = from_one_to(100_000_000))]
+    #[arg(long, default_value_t = 2000, value_parser = from_one_to(100_000_000))]
     steps: usize,
 
     /// The passages in a batch
@@ -70,8 +72,8 @@ struct Arguments {
     #[arg(long, default_value_t = 4, value_parser = from_one_to(4096))]
     heads: usize,
 
-    /// The learning rate
-    #[arg(long, default_value_t = 0.003)]
+    /// The greatest learning rate
+    #[arg(long, default_value_t = 0.005)]
     rate: f64,
 
     /// Seeds the first weights, the batches and the sample
@@ -171,7 +173,7 @@ fn train(training: &mut Training, text: &Text, arguments: &Arguments) -> Result<
     for step in taken + 1..=steps {
         // A step depends only on its number, so a run that resumes gives the same bits.
         let random = &mut Rng::with_seed(Rng::with_seed(seed).u64(..) ^ step as u64).fork();
-        training.adam.lr = rate * (step as f64 / WARM_UP).min(1.0);
+        training.adam.lr = rate * (step as f64 / WARM_UP).min((WARM_UP / step as f64).sqrt());
         let loss = training
             .gpt
             .learn(text.passages(batch, context + 1, random).view(), &mut training.adam);
@@ -195,7 +197,8 @@ fn sample(
     for n in 0..length {
         let z = gpt.scores(aview1(&ids[ids.len().saturating_sub(context)..]).insert_axis(Axis(0)));
         // The greatest of the scores plus Gumbel noise is a draw from their softmax.
-        let next = tensor!([] = argmax[s](z[0, -1, s] - ln(-ln(uniform(seed, n, s)))));
+        let next =
+            tensor!([] = argmax[s](z[0, -1, s] / TEMPERATURE - ln(-ln(uniform(seed, n, s)))));
         ids.push(next.item() as u32);
     }
     ids

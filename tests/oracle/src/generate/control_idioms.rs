@@ -74,7 +74,7 @@ const CONTROL_IDIOMS: [Idiom; 47] = [
     ),
     ("for k in .. { d[i, j] = min(d[i, j], abs(d[i, k]) + abs(d[k, j])); }", "d HH", ORDERED),
     ("for k in 1..-1 { d[b, i, j] max= min(d[b, k, j], d[b, i, k] - 1); }", "d SHH", ORDERED),
-    ("let mut d[i, b, j] = x[i, b, j]; for r in 0..2 { for k in ..S * T { d[i, b, j] min= max(d[i, b, k] - d[k, b, j], -9); } } d", "x HSW", ORDERED),
+    ("let mut d[i, b, j] = x[i, b, j]; for r in 0..2 { for k in ..S + T + 3 { d[i, b, j] min= max(d[i, b, k] - d[k, b, j], -9); } } d", "x HSH", ORDERED),
     (
         "let mut s[b, j] = e[b, 0, j]; let back[b, t, j] = for t in .. {
         let best[b, j] = max[i](s[b, i] + a[i, j]); let from[b, j] = argmax[i](s[b, i] + a[i, j]); s[b, j] = clamp(best[b, j] + e[b, t, j], -9, 9); from[b, j] }; (back, s)",
