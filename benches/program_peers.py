@@ -25,8 +25,16 @@ Step = Callable[[], Any]
 
 def classifier() -> tuple[Weights, list[Any]]:
     random = np.random.default_rng(0)
-    shapes = {"edges": (16, 1, 3, 3), "edge_bias": (16,), "parts": (32, 16, 3, 3), "part_bias": (32,), "classes": (32, 6)}
-    weights = {name: random.standard_normal(shape, np.float32) / 10 for name, shape in shapes.items()}
+    shapes = {
+        "edges": (16, 1, 3, 3),
+        "edge_bias": (16,),
+        "parts": (32, 16, 3, 3),
+        "part_bias": (32,),
+        "classes": (32, 6),
+    }
+    weights = {
+        name: random.standard_normal(shape, np.float32) / 10 for name, shape in shapes.items()
+    }
     return weights, [random.random((64, 1, 16, 16), np.float32), random.integers(0, 6, 64)]
 
 
@@ -40,7 +48,8 @@ def torch_gpt(w: Weights, texts: Any) -> Any:
     for layer in (f"layers.{n}." for n in range(LAYERS)):
         qkv = w[layer + "qkv"]
         y = (norm(x, layer + "gains.0") @ qkv.flatten(1)).unflatten(2, qkv.shape[1:])
-        heads = f.scaled_dot_product_attention(*y.permute(2, 0, 3, 1, 4), is_causal=True)
+        q, k, v = y.permute(2, 0, 3, 1, 4)
+        heads = f.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + heads.transpose(1, 2).flatten(2) @ w[layer + "output"].flatten(0, 1)
         x = x + f.gelu(norm(x, layer + "gains.1") @ w[layer + "up"]) @ w[layer + "down"]
     return f.cross_entropy((norm(x, "gain") @ w["symbols"].T).flatten(0, 1), texts[:, 1:].flatten())
@@ -54,12 +63,19 @@ def torch_classifier(w: Weights, pixels: Any, labels: Any) -> Any:
     return f.cross_entropy(x @ w["classes"], labels)
 
 
-def torch_step(loss_of: Callable[..., Any], weights: Weights, data: list[Any], *, clips: bool) -> Step:
+def torch_step(
+    loss_of: Callable[..., Any], weights: Weights, data: list[Any], *, clips: bool
+) -> Step:
     """This replaces the arrays in `weights` with the tensors that it trains."""
     import torch
 
-    weights.update({name: torch.tensor(array, requires_grad=True) for name, array in weights.items()})
-    adam, tensors = torch.optim.AdamW(weights.values(), RATE, fused=True), [*map(torch.tensor, data)]
+    weights.update(
+        {name: torch.tensor(array, requires_grad=True) for name, array in weights.items()}
+    )
+    adam, tensors = (
+        torch.optim.AdamW(weights.values(), RATE, fused=True),
+        [*map(torch.tensor, data)],
+    )
 
     def step() -> Any:
         adam.zero_grad()
@@ -83,9 +99,16 @@ def jax_gpt(w: Weights, texts: Any) -> Any:
     x = w["symbols"][texts[:, :-1]] + w["places"]
     for layer in (f"layers.{n}." for n in range(LAYERS)):
         y = jnp.einsum("btm,mchd->cbthd", norm(x, layer + "gains.0"), w[layer + "qkv"])
-        x += jnp.einsum("bthd,hdm->btm", jax.nn.dot_product_attention(*y, is_causal=True), w[layer + "output"])
-        x += jax.nn.gelu(norm(x, layer + "gains.1") @ w[layer + "up"], approximate=False) @ w[layer + "down"]
-    return -jnp.take_along_axis(jax.nn.log_softmax(norm(x, "gain") @ w["symbols"].T), texts[:, 1:, None], 2).mean()
+        x += jnp.einsum(
+            "bthd,hdm->btm", jax.nn.dot_product_attention(*y, is_causal=True), w[layer + "output"]
+        )
+        x += (
+            jax.nn.gelu(norm(x, layer + "gains.1") @ w[layer + "up"], approximate=False)
+            @ w[layer + "down"]
+        )
+    return -jnp.take_along_axis(
+        jax.nn.log_softmax(norm(x, "gain") @ w["symbols"].T), texts[:, 1:, None], 2
+    ).mean()
 
 
 def jax_classifier(w: Weights, pixels: Any, labels: Any) -> Any:
@@ -97,7 +120,9 @@ def jax_classifier(w: Weights, pixels: Any, labels: Any) -> Any:
     return -jax.numpy.take_along_axis(scores, labels[:, None], 1).mean()
 
 
-def jax_step(loss_of: Callable[..., Any], weights: Weights, data: list[Any], *, clips: bool) -> Step:
+def jax_step(
+    loss_of: Callable[..., Any], weights: Weights, data: list[Any], *, clips: bool
+) -> Step:
     import jax
     import jax.numpy as jnp
 
@@ -110,11 +135,17 @@ def jax_step(loss_of: Callable[..., Any], weights: Weights, data: list[Any], *, 
         m = {name: 0.9 * m[name] + 0.1 * g[name] for name in w}
         v = {name: 0.999 * v[name] + 0.001 * g[name] ** 2 for name in w}
         rate, bias = RATE / (1 - 0.9**count), 1 - 0.999**count
-        w = {name: w[name] * (1 - 0.01 * RATE) - rate * m[name] / (jnp.sqrt(v[name] / bias) + 1e-8) for name in w}
+        w = {
+            name: w[name] * (1 - 0.01 * RATE) - rate * m[name] / (jnp.sqrt(v[name] / bias) + 1e-8)
+            for name in w
+        }
         return [w, m, v, count + 1], loss
 
     moments = [jax.tree.map(jnp.zeros_like, weights) for _ in range(2)]
-    state, data = [jax.tree.map(jnp.array, weights), *moments, jnp.float32(1)], [*map(jnp.array, data)]
+    state, data = (
+        [jax.tree.map(jnp.array, weights), *moments, jnp.float32(1)],
+        [*map(jnp.array, data)],
+    )
     jitted = jax.jit(update, donate_argnums=0)
 
     def step() -> Any:
@@ -129,7 +160,9 @@ def agreement(folder: Path) -> dict[str, float]:
     import torch
 
     def gaps(theirs: Weights, file: str) -> list[tuple[float, float]]:
-        pairs = [(theirs[name].detach().numpy(), own) for name, own in load_file(folder / file).items()]
+        pairs = [
+            (theirs[name].detach().numpy(), own) for name, own in load_file(folder / file).items()
+        ]
         return [(float(abs(a - b).max()), float(abs(a).max())) for a, b in pairs]
 
     weights, run = load_file(folder / "first"), load_file(folder / "run")
@@ -137,7 +170,11 @@ def agreement(folder: Path) -> dict[str, float]:
     torch_gpt(weights, torch.tensor(run["texts"])).backward()
     slopes = gaps({name: own.grad for name, own in weights.items()}, "slopes")
     losses = float(abs(np.array([step() for _ in run["losses"]]) - run["losses"]).max())
-    return {"gradients": max(gap / size for gap, size in slopes), "20 losses": losses, "weights after them": max(gaps(weights, "last"))[0]}
+    return {
+        "gradients": max(gap / size for gap, size in slopes),
+        "20 losses": losses,
+        "weights after them": max(gaps(weights, "last"))[0],
+    }
 
 
 def peak_megabytes() -> float:
@@ -146,6 +183,7 @@ def peak_megabytes() -> float:
 
 def main() -> None:
     threads, name, folder = int(sys.argv[1]), sys.argv[2], Path(sys.argv[3])
+    losses: list[Callable[..., Any]]
     if name == "jax":
         import jax
 

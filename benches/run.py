@@ -212,20 +212,30 @@ def report_programs(executable: str, threads: int) -> None:
 
         def peer(name: str) -> dict[str, float]:
             peers.tune_malloc()
-            figures: dict[str, float] = json.loads(output([sys.executable, "benches/program_peers.py", str(threads), name, folder]))
+            figures: dict[str, float] = json.loads(
+                output([sys.executable, "benches/program_peers.py", str(threads), name, folder])
+            )
             del os.environ["GLIBC_TUNABLES"]
             return figures
 
         turns = [
-            (ours(executable, threads, "--programs", folder), {name: peer(name) for name in ("torch", "inductor", "jax")})
+            (
+                ours(executable, threads, "--programs", folder),
+                {name: peer(name) for name in ("torch", "inductor", "jax")},
+            )
             for _ in range(ROUNDS)
         ]
         differences = peer("agreement")
     plain, rivals = (lowest(side) for side in zip(*turns, strict=True))
-    own = {name: plain[name]["step"] for name in ("gpt", "classifier")} | {"megabytes": plain["gpt"]["megabytes"]}
+    own = {name: plain[name]["step"] for name in ("gpt", "classifier")} | {
+        "megabytes": plain["gpt"]["megabytes"]
+    }
     rows = [[key, *(report.digits(side[key]) for side in (own, *rivals.values()))] for key in own]
     report.section("Programs", [["", "indicial", *rivals], *rows])
-    rows = [[key, f"{value:.3g}"] for key, value in (plain["tape"] | plain["einsum"] | differences).items()]
+    rows = [
+        [key, f"{value:.3g}"]
+        for key, value in (plain["tape"] | plain["einsum"] | differences).items()
+    ]
     report.section("The tape, einsum, and the differences from PyTorch", [["", ""], *rows])
 
 

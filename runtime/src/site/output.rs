@@ -46,13 +46,11 @@ impl Output {
     /// Panics unless the input is row-major and in main memory.
     pub(crate) fn copy_of(input: &Input<'_>) -> Result<Self> {
         assert!(input.is_row_major(), "it is contiguous");
-        let copy = Some(Self::blank("a tensor", input.element(), input.shape())?);
-        // SAFETY: both have this many bytes.
-        unsafe {
-            Self::start(&copy)
-                .copy_from_nonoverlapping(input.start(), input.count() * input.element().bytes())
-        };
-        Ok(copy.expect("it was just made"))
+        let copy = Self::blank("a tensor", input.element(), input.shape())?;
+        let bytes = input.count() * input.element().bytes();
+        // SAFETY: both have this many bytes, and nothing else refers to the copy.
+        unsafe { copy.input().start().copy_from_nonoverlapping(input.start(), bytes) };
+        Ok(copy)
     }
 
     /// Borrows it as an operand.
