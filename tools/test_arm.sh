@@ -21,6 +21,6 @@ lightly=(--locked --config=profile.dev.package.indicial-{frontend,ir}.opt-level=
 cargo check "${lightly[@]}" --target=$host -p indicial -p indicial-import --features indicial/safetensors
 
 # The tests that are skipped spend their time outside the emitted code, or are too large to emulate.
-INDICIAL_SHARE=${INDICIAL_SHARE:-12} cargo test "${lightly[@]}" --target=$arm -p indicial-tests \
+INDICIAL_SHARE=${INDICIAL_SHARE:-16} cargo test "${lightly[@]}" --target=$arm -p indicial-tests \
     --test contract --test properties --test ulps -- \
-    --skip={central_differences,pairwise,pullback,large_,reuse::,weights::,eighth,beyond_the_caches,drift,costs_its} "$@"
+    --skip={central_differences,pairwise,formulas,einsum::,tape::,large_,reuse::,weights::,eighth,beyond_the_caches,drift,costs_its} "$@"

@@ -10,9 +10,14 @@ use ndarray::ArrayD;
 
 libfuzzer_sys::fuzz_target!(|input: (Vec<u8>, &str)| {
     let (shapes, equation) = input;
-    let sizes = |&bits: &u8| (1..=bits % 4).map(|axis| usize::from(bits >> (2 * axis) & 3)).collect::<Vec<_>>();
-    let arrays: Vec<_> = shapes.iter().take(4).map(|bits| ArrayD::<i32>::ones(sizes(bits))).collect();
-    if let Ok(result) = indicial::einsum(equation, &arrays.iter().map(|own| own.view()).collect::<Vec<_>>()) {
+    let sizes = |&bits: &u8| {
+        (1..=bits % 4).map(|axis| usize::from(bits >> (2 * axis) & 3)).collect::<Vec<_>>()
+    };
+    let arrays: Vec<_> =
+        shapes.iter().take(4).map(|bits| ArrayD::<i32>::ones(sizes(bits))).collect();
+    if let Ok(result) =
+        indicial::einsum(equation, &arrays.iter().map(|own| own.view()).collect::<Vec<_>>())
+    {
         // Each element is the number of terms in its sum.
         assert!(result.iter().all(|own| Some(own) == result.first()));
     }
