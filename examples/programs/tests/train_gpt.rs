@@ -57,10 +57,14 @@ fn it_reads_a_text_however_it_was_saved() {
     let windows = format!("\u{feff}{}", TEXT.replace('\n', "\r\n"));
     let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     // Each run after the first resumes, which it does only on the same text.
-    for (n, bytes) in
-        [TEXT.into(), windows.into_bytes(), utf16, TEXT.trim().replace('\n', "\r").into()]
-            .iter()
-            .enumerate()
+    for (n, bytes) in [
+        TEXT.into(),
+        windows.into_bytes(),
+        utf16,
+        TEXT.trim().replace('\n', " \r").replace('ê', "e\u{302}").into(),
+    ]
+    .iter()
+    .enumerate()
     {
         fs::write::<_, &Vec<u8>>(&file, bytes).unwrap();
         assert!(output("train_gpt", &arguments).starts_with(&format!(

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use ndarray::Array2;
+use unicode_normalization::UnicodeNormalization;
 
 pub struct Text {
     /// Sorted. A character's id is its place here.
@@ -40,9 +41,10 @@ impl Text {
         Self::new(&(0..4000).map(line).collect::<String>())
     }
 
-    /// It ends with one line break, whether or not the editor added any.
+    /// It evens out what editors vary unseen: how accents are stored, and space at the ends.
     fn new(text: &str) -> Self {
-        let characters = || text.trim_end().chars().chain(['\n']);
+        let characters =
+            || text.trim_end().lines().flat_map(|line| line.trim_end().nfc().chain(['\n']));
         let alphabet = Vec::from_iter(characters().collect::<BTreeSet<_>>());
         let ids =
             characters().map(|own| alphabet.partition_point(|&other| other < own) as u32).collect();
@@ -56,7 +58,7 @@ impl Text {
                 .ok()
                 .with_context(|| format!("the text has no {own:?}"))
         };
-        text.chars().map(|own| Ok(id(own)? as u32)).collect()
+        text.nfc().map(|own| Ok(id(own)? as u32)).collect()
     }
 
     /// One row for each of `count` passages, from random places.
