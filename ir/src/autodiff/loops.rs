@@ -78,7 +78,9 @@ impl Reverse<'_> {
             let before = Some(base).filter(|base| !inside.contains(base));
             ends.entry(block.origin(id)).or_insert((before, id)).1 = id;
             let is_entry = matches!(block.tensor(id), Tensor::Carried { is_entry: true, .. });
-            states.extend([Some(id), Some(base).filter(|_| !is_entry)].into_iter().flatten());
+            // A local that only an inner loop writes still starts afresh at each step of this one.
+            let is_state = !is_entry || before.is_none();
+            states.extend([Some(id), is_state.then_some(base)].into_iter().flatten());
         }
         let depth = block.enclosing(Some(number)).len() - 1;
         let mut pass =

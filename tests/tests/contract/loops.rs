@@ -216,3 +216,18 @@ fn a_gradient_stores_only_the_states() {
     });
     assert!(plan.scratch_bytes() < 50_000_000, "{plan}");
 }
+
+#[test]
+fn a_gradient_reaches_the_start_of_a_local_that_only_an_inner_loop_writes() {
+    let (start, x) = ([1.0, 2.0], [[3.0, 4.0], [5.0, 6.0]]);
+    let (by_start, by_x) = tensor! {
+        let mut total = 0 as f64;
+        for s in .. {
+            let mut product = start[s];
+            for t in .. { product[] *= x[s, t]; }
+            total[] += product;
+        }
+        (grad(total, start), grad(total, x))
+    };
+    assert_eq!((by_start.to_vec(), by_x.to_vec()), (vec![12.0, 30.0], vec![4.0, 3.0, 12.0, 10.0]));
+}
