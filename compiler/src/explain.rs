@@ -101,6 +101,7 @@ impl<'a> Explanation<'a> {
                 _ if stage.is_search() && id == stage.body => &[],
                 Kind::Apply(Primitive::Function(function), _) => &[function.name()],
                 Kind::Apply(Primitive::MulAdd, _) => &[Function::Mul.name(), Function::Add.name()],
+                Kind::Apply(Primitive::Dot(dot) | Primitive::DotAdd(dot), _) => &[dot.name()],
                 Kind::Apply(Primitive::Select, _) => &["if"],
                 Kind::Apply(Primitive::Convert(_), _) => &["as"],
                 Kind::Call(..) => &["{f}"],

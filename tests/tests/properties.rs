@@ -9,8 +9,8 @@ use indicial::Gpu;
 use indicial_oracle::{
     Verdict, compare, compare_control, compare_control_gradient, compare_control_idiom,
     compare_drifting_sum, compare_formulas, compare_gradient, compare_idiom, compare_pairwise,
-    compare_reuse, compare_stencil, compare_sum, compare_tape, on_smaller_machine,
-    require_agreement, sweep_memory,
+    compare_quantised, compare_reuse, compare_stencil, compare_sum, compare_tape,
+    on_smaller_machine, require_agreement, sweep_memory,
 };
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
@@ -66,6 +66,11 @@ fn pairwise_programs_agree_when_planned_as_if_huge() {
 #[test]
 fn idioms_agree() {
     check_shrunk(compare_idiom, 700, 70_000..71_500, |seed| seed as u32 % 17);
+}
+
+#[test]
+fn quantised_products_agree() {
+    check_shrunk(compare_quantised, 20_000, 75_000..75_600, |seed| [0, 3, 5, 8][seed as usize % 4]);
 }
 
 #[test]

@@ -23,16 +23,21 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Whether a factor is a local of the user's that has been inlined, and is a product of floats.
+    fn is_rounded_product(&self, (node, term): (NodeId, ExprId)) -> bool {
+        let (block, expr) = (&self.source.block, &self.graph.exprs[term]);
+        let is_written = matches!(block.node(node).op, Op::Read { tensor, .. } if matches!(block.tensor(tensor), Tensor::Local { step: false, derived: false, .. }));
+        is_written
+            && expr.ty.is_float()
+            && matches!(expr.kind, Kind::Apply(Primitive::Function(Function::Mul), _))
+    }
+
     /// Sums one factor over variables that no other has.
     fn sum_alone(&mut self, vars: VarSet, (node, mut term): (NodeId, ExprId)) -> Result<ExprId> {
-        let (block, expr) = (&self.source.block, &self.graph.exprs[term]);
-        let is_let = matches!(block.node(node).op, Op::Read { tensor, .. }
-            if matches!(block.tensor(tensor), Tensor::Local { step: false, derived: false, .. }));
-        let is_product = matches!(expr.kind, Kind::Apply(Primitive::Function(Function::Mul), _));
-        if is_let && is_product && expr.ty.is_float() && !vars.is_empty() {
+        if self.is_rounded_product((node, term)) && !vars.is_empty() {
             // A sum would fuse the inlined product and skip its rounding. Adding -0 prevents that,
             // and changes no value.
-            let nothing = self.graph.exprs.number(expr.ty, -0.0);
+            let nothing = self.graph.exprs.number(self.graph.exprs[term].ty, -0.0);
             term = self.apply(Function::Add, &[term, nothing]);
         }
         self.reduce(Reduction::Sum, vars, term)
@@ -54,6 +59,9 @@ impl Builder<'_> {
     ) -> Result<ExprId> {
         if let [only] = factors[..] {
             return self.sum_alone(summed, only);
+        }
+        if factors.iter().any(|&factor| self.is_rounded_product(factor)) {
+            self.graph.rounded_products.insert(self.statement);
         }
         let scales: Vec<_> =
             factors.iter_mut().filter_map(|factor| self.take_scale(factor, summed)).collect();

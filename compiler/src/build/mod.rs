@@ -213,9 +213,7 @@ impl<'a> Builder<'a> {
 
     /// `body` with one variable replaced.
     fn replace(&mut self, body: ExprId, var: Var, value: ExprId) -> ExprId {
-        let mut values = self.graph.exprs.each_var(&self.ranges);
-        values[var] = value;
-        self.graph.exprs.substitute(body, &values, &self.ranges)
+        self.graph.exprs.replaced(body, var, value, &self.ranges)
     }
 
     fn is_empty(&self) -> bool {

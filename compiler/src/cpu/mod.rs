@@ -85,9 +85,10 @@ fn passes(
     require_general(&graph, target)?;
     let graph = shown(show, "group_rows", rewrite::group_rows(graph, target));
     let graph = shown(show, "use_symmetry", rewrite::use_symmetry(graph, target));
+    let graph = shown(show, "split_quotients", rewrite::split_quotients(graph, target));
+    let graph = shown(show, "unpack_products", rewrite::unpack_products(graph, target));
     let graph = shown(show, "unroll_windows", rewrite::unroll_windows(graph, target));
     let graph = shown(show, "write_in_bands", rewrite::write_in_bands(graph, target));
-    let graph = shown(show, "split_quotients", rewrite::split_quotients(graph, target));
     let graph = shown(show, "share_scatters", rewrite::share_scatters(graph, target));
     let graph = shown(show, "share_searches", rewrite::share_searches(graph));
     let graph = shown(show, "share_transposes", rewrite::share_transposes(graph, target));

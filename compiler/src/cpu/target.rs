@@ -1,10 +1,16 @@
 //! The machine that a program is planned for.
 
+use crate::graph::{Dot, Dots};
+
 /// It decides how fast a program is and how much memory it takes, but every program runs anywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
     /// Of the widest vector.
     pub vector_bytes: usize,
+    /// The vector registers of emitted code, or 0 if none is emitted.
+    pub registers: usize,
+    /// The dot products that it has instructions for.
+    pub dots: Dots,
     pub threads: usize,
     /// The data caches of one core.
     pub l1_bytes: usize,
@@ -20,10 +26,16 @@ pub struct Target {
 }
 
 impl Target {
-    /// With the caches of a common server core.
+    /// With the instructions and the caches of a common server core.
     pub const fn new(vector_bytes: usize, threads: usize) -> Self {
         Self {
             vector_bytes,
+            registers: if vector_bytes == 32 { 16 } else { 32 },
+            dots: match vector_bytes {
+                16 => Dots::NONE.with(Dot::SignedBytes, true),
+                32 => Dots::AVX2,
+                _ => Dots::AVX2.with(Dot::MixedBytes, true).with(Dot::Bf16, true),
+            },
             threads,
             l1_bytes: 32 << 10,
             l2_bytes: 1 << 20,

@@ -1,5 +1,6 @@
 //! Scalar expressions, shared and in topological order.
 
+use super::Dot;
 use std::ops::Index;
 
 use indicial_ir::{ElementType, Function};
@@ -37,6 +38,13 @@ pub enum Primitive {
     Threefry,
     /// The cosine of at most one whole turn, given in turns.
     CosOfTurns,
+    /// Of the words `a` and `b`, and likewise plus `c`.
+    Dot(Dot),
+    DotAdd(Dot),
+    /// The word of two `F32`s that `bf16` holds exactly, with `a` in its low half.
+    JoinHalves,
+    /// Each byte of the word `a` is below 16, and chooses among the bytes of four more words.
+    LookUpBytes,
     /// `a >= b`, where `a` is affine and `b` is loaded from one of [`Graph::tables`](super::Graph::tables).
     /// It is a [`Condition`](super::Condition), and so may be used to skip work.
     Reaches,
@@ -368,6 +376,21 @@ impl Exprs {
         done[&root]
     }
 
+    /// `root`, with each outermost one of some `parts` replaced.
+    pub fn with_parts(
+        &mut self,
+        root: ExprId,
+        parts: &FxHashMap<ExprId, ExprId>,
+        ranges: &[Range],
+    ) -> ExprId {
+        let mut done = parts.clone();
+        for old in self.reachable(&[root]).into_iter().filter(|old| !parts.contains_key(old)) {
+            let children = self[old].kind.children().iter().map(|child| done[child]).collect();
+            done.insert(old, self.with_children(old, children, ranges));
+        }
+        done[&root]
+    }
+
     /// `root` with each variable replaced by its entry in `values`, which have these `ranges`.
     pub fn substitute(&mut self, root: ExprId, values: &[ExprId], ranges: &[Range]) -> ExprId {
         let listing = self.reachable(&[root]);
@@ -392,6 +415,26 @@ impl Exprs {
             });
         }
         rebuilt[listing.len() - 1]
+    }
+
+    /// `root` with one variable replaced.
+    pub fn replaced(&mut self, root: ExprId, var: Var, value: ExprId, ranges: &[Range]) -> ExprId {
+        let mut values = self.each_var(ranges);
+        values[var] = value;
+        self.substitute(root, &values, ranges)
+    }
+
+    /// `root` at each point of `vars`, in row-major order.
+    pub fn at_each_point(&mut self, root: ExprId, vars: VarSet, ranges: &[Range]) -> Vec<ExprId> {
+        vars.iter().fold(vec![root], |terms, var| {
+            let each =
+                terms.iter().flat_map(|&term| (0..ranges[var].end).map(move |at| (term, at)));
+            let each = each.map(|(term, at)| {
+                let at = self.integer(at as i64);
+                self.replaced(term, var, at, ranges)
+            });
+            each.collect()
+        })
     }
 
     /// `affine` of `values`, which need not be affine.

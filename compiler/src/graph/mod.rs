@@ -22,6 +22,7 @@ mod temporaries;
 mod types;
 mod vars;
 mod verify;
+mod words;
 
 use indicial_ir::{ElementType, NodeId, TensorId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -32,7 +33,7 @@ pub use self::affine::{Affine, Shift};
 pub use self::condition::{Condition, Table};
 pub use self::count::{Counting, Parameter};
 pub use self::dataflow::Dataflow;
-pub use self::expr::{ExprId, Exprs, Kind, Primitive};
+pub use self::expr::{Expr, ExprId, Exprs, Kind, Primitive};
 pub use self::fault::{Cause, Coordinate, Fault};
 pub use self::mask::Mask;
 pub use self::recurrence::{Carried, Recurrence, Write};
@@ -41,6 +42,7 @@ pub(crate) use self::simplify::AFFINE_LIMIT;
 pub use self::stages::rewrite;
 pub use self::types::{ComputeType, Scalar};
 pub use self::vars::{Range, Ranges, Var, VarSet, ranges_of};
+pub use self::words::{Dot, Dots, WORD_BYTES, WordView};
 
 pub type Sizes = SmallVec<[usize; 6]>;
 pub type Positions = SmallVec<[ExprId; 6]>;
@@ -140,6 +142,11 @@ pub struct Graph {
     /// The values that their reader writes over their own input. Each value of their first variable
     /// reads nothing that the reader writes for another.
     pub bands: FxHashSet<ValueId>,
+    /// The copies of a matrix in the order that its reader wants, which must be held a tile at a time.
+    pub packed: FxHashSet<ValueId>,
+    /// The statements that sum a local which is a product. Its rounding stays, so its factors stay together.
+    pub rounded_products: FxHashSet<TensorId>,
+    pub word_views: FxHashMap<ValueId, WordView>,
     pub results: Vec<ValueId>,
     pub faults: Vec<Fault>,
     pub contractions: Vec<Contraction>,
@@ -252,7 +259,8 @@ impl Graph {
 
     /// The size of a value that is stored whole.
     pub fn bytes(&self, id: ValueId) -> usize {
-        self.elements(id).saturating_mul(self.value(id).element.bytes())
+        let element = self.word_views.get(&id).map_or(self.value(id).element, |view| view.element);
+        self.elements(id).saturating_mul(element.bytes())
     }
 
     pub fn elements(&self, id: ValueId) -> usize {

@@ -37,6 +37,9 @@ impl Display for Primitive {
             Self::Modulo => f.write_str("modulo"),
             Self::AddCompensated => f.write_str("add_compensated"),
             Self::Compose => f.write_str("compose"),
+            Self::Dot(dot) | Self::DotAdd(dot) => f.write_str(dot.name()),
+            Self::JoinHalves => f.write_str("join_halves"),
+            Self::LookUpBytes => f.write_str("look_up_bytes"),
             Self::Threefry => f.write_str("threefry"),
             Self::Reaches => f.write_str("reaches"),
             Self::CosOfTurns => f.write_str("cos_of_turns"),
@@ -102,7 +105,13 @@ impl Display for Graph {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (id, value) in self.ids().zip(&self.values) {
             if let Home::Operand(operand) = value.home {
-                writeln!(f, "{id} = operand {operand}, {} {:?}", value.element, &value.shape[..])?;
+                let words = if self.word_views.contains_key(&id) { "the words of " } else { "" };
+                writeln!(
+                    f,
+                    "{id} = {words}operand {operand}, {} {:?}",
+                    value.element,
+                    &value.shape[..]
+                )?;
             }
         }
         for &id in &self.order {

@@ -113,18 +113,7 @@ impl Exprs {
         body: ExprId,
         ranges: &[Range],
     ) -> ExprId {
-        let (ty, mut terms) = (self[body].ty, vec![body]);
-        for var in vars.iter() {
-            let mut values = self.each_var(ranges);
-            let each =
-                terms.iter().flat_map(|&term| (0..ranges[var].end).map(move |value| (term, value)));
-            terms = each
-                .map(|(term, value)| {
-                    values[var] = self.integer(value as i64);
-                    self.substitute(term, &values, ranges)
-                })
-                .collect();
-        }
+        let (ty, terms) = (self[body].ty, self.at_each_point(body, vars, ranges));
         let total = terms.into_iter().reduce(|total, term| match &self[term].kind {
             Kind::Apply(Primitive::Function(Function::Mul), factors)
                 if reduction == Reduction::Sum && ty.is_float() =>

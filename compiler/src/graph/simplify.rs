@@ -2,6 +2,7 @@
 //!
 //! No rewrite here changes a value, so an expression gives the same bits wherever it is inlined.
 
+use indicial_ir::ElementType;
 use indicial_ir::Function;
 
 use super::{Affine, ComputeType, ExprId, Exprs, Kind, Primitive, Range};
@@ -60,7 +61,9 @@ impl Exprs {
                 self.parts_of(pair).map(|parts| parts[usize::from(part == Function::Im)])
             }
             _ if ty == ComputeType::I64 => self.on_integers(primitive, arguments, ranges),
-            _ if ty.is_integer() => self.on_words(primitive, arguments),
+            _ if ty.is_integer() => {
+                self.on_bits(primitive, arguments).or_else(|| self.on_words(primitive, arguments))
+            }
             (Primitive::Function(function), _) if ty == ComputeType::Bool => {
                 self.on_truths(function, arguments, ranges)
             }
@@ -113,11 +116,14 @@ impl Exprs {
 
     /// For the integers that are never affine: folds constants, and what their bounds decide.
     fn on_words(&mut self, primitive: Primitive, arguments: &[ExprId]) -> Option<ExprId> {
-        use Function::{BitAnd, Div, Eq, Max, Min, Rem};
+        use Function::{Add, BitAnd, Div, Eq, Max, Min, Mul, Rem, Sub};
         let (a, b) = (arguments[0], arguments[arguments.len() - 1]);
         let [left, right] = [a, b].map(|side| self.interval(side, &[]));
         let value = match (primitive, self.as_whole(a), self.as_whole(b)) {
             (Primitive::Function(BitAnd), Some(a), Some(b)) => a & b,
+            (Primitive::Function(Add), Some(a), Some(b)) => a + b,
+            (Primitive::Function(Sub), Some(a), Some(b)) => a - b,
+            (Primitive::Function(Mul), Some(a), Some(b)) => a.wrapping_mul(b),
             (Primitive::Narrow(element), Some(a), _) => {
                 let (least, most) = element.integer_range()?;
                 (a - least).rem_euclid(most - least + 1) + least
@@ -144,6 +150,42 @@ impl Exprs {
             _ => return None,
         };
         Some(self.wrapped(self[a].ty, value))
+    }
+
+    /// Joins the shifts and masks that take one field out of another.
+    fn on_bits(&mut self, primitive: Primitive, arguments: &[ExprId]) -> Option<ExprId> {
+        use Function::{BitAnd, Shl, Shr};
+        let (Primitive::Function(function), &[a, b]) = (primitive, arguments) else { return None };
+        let (constant, (least, most)) =
+            (i64::try_from(self.as_whole(b)?).ok()?, self.interval(a, &[]));
+        let (inner, operand, by) = match &self[a].kind {
+            Kind::Apply(inner, sides) => {
+                (Some(*inner), sides[0], self.as_whole(sides[sides.len() - 1]))
+            }
+            _ => (None, a, None),
+        };
+        let low_bits = |element: ElementType| (1i64 << (8 * element.bytes())) - 1;
+        let is_low_mask = constant >= 0 && (constant as u64 + 1).is_power_of_two();
+        Some(match (function, inner, by.and_then(|by| i64::try_from(by).ok())) {
+            (Shl | Shr, ..) if constant == 0 => a,
+            (BitAnd, ..) if is_low_mask && least >= 0 && most <= constant.into() => a,
+            (BitAnd, Some(Primitive::Function(BitAnd)), Some(mask)) => {
+                self.apply_to(BitAnd, operand, mask & constant, &[])
+            }
+            (BitAnd, Some(Primitive::Narrow(element)), _)
+                if element.bytes() < 4 && (0..=low_bits(element)).contains(&constant) =>
+            {
+                self.apply(BitAnd, &[operand, b], &[])
+            }
+            (Shr, Some(Primitive::Function(Shr)), Some(first)) if first + constant < 32 => {
+                self.apply_to(Shr, operand, first + constant, &[])
+            }
+            (Shr, Some(Primitive::Narrow(element @ (ElementType::U8 | ElementType::U16))), _) => {
+                let shifted = self.apply(Shr, &[operand, b], &[]);
+                self.apply_to(BitAnd, shifted, low_bits(element) >> constant, &[])
+            }
+            _ => return None,
+        })
     }
 
     /// Of a `dividend` in `0..=most`, by a shift. Unless the divisor is a power of 2, it is first
@@ -246,6 +288,14 @@ impl Exprs {
             (Shl, _, Some(bits @ 0..62)) => self.linear(None, 1 << bits, a, ranges),
             (Add | Sub | Shr, _, Some(0)) | (Mul | Div, _, Some(1)) => Some(a),
             (Add, Some(0), _) | (Mul, Some(1), _) => Some(b),
+            (Shr, _, Some(bits @ 1..62)) => {
+                let divisor = self.integer(1 << bits);
+                self.divided(a, divisor, ranges).map(|(quotient, _)| quotient)
+            }
+            (BitAnd, _, Some(mask @ 1..0xffff_ffff)) if (mask + 1).count_ones() == 1 => {
+                let divisor = self.integer(mask + 1);
+                self.divided(a, divisor, ranges).map(|(_, remainder)| remainder)
+            }
             (Add | Sub, ..) => {
                 self.linear(Some(a), if function == Add { 1 } else { -1 }, b, ranges)
             }

@@ -131,9 +131,15 @@ impl Graph {
             unreachable!("only a reduction is split")
         };
         let body = self.reduce_in_chunks(&stage, reduction, var, chunk, self.value(id).statement);
-        self.values[id.get()].stage = Some(match &self.exprs[body].kind {
+        self.replace_reduction(id, body);
+    }
+
+    /// Has a reduction compute `total` instead, which is over its kept variables.
+    pub fn replace_reduction(&mut self, id: ValueId, total: ExprId) {
+        let stage = self.stage(id).clone();
+        self.values[id.get()].stage = Some(match &self.exprs[total].kind {
             Kind::Load(last, at) if *at == stage.target => self.stage(*last).clone(),
-            _ => Stage::new(&stage.ranges()[..stage.kept], Action::Map, body, stage.target),
+            _ => Stage::new(&stage.ranges()[..stage.kept], Action::Map, total, stage.target),
         });
     }
 

@@ -1,5 +1,7 @@
 //! Microkernels with their code, and the choice of the executor that runs each.
 
+use super::matrix::Unit;
+use super::table::TableMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use indicial_compiler::cpu::program::Microkernel;
@@ -19,6 +21,8 @@ pub(crate) struct Compiled {
     portable: portable::Interpreted,
     loops: Option<jit::Loops>,
     tiles: Option<jit::Tiles>,
+    unit: Option<Unit>,
+    table: Option<TableMap>,
 }
 
 impl Compiled {
@@ -33,6 +37,8 @@ impl Compiled {
             portable: portable::Interpreted::new(microkernel),
             loops: jit::Loops::new(microkernel),
             tiles: jit::Tiles::new(microkernel),
+            unit: Unit::of(microkernel),
+            table: TableMap::of(microkernel),
         });
         let mut cache = cache();
         if cache.len() >= KEPT_MICROKERNELS {
@@ -40,6 +46,11 @@ impl Compiled {
         }
         cache.insert(microkernel.clone(), compiled.clone());
         compiled
+    }
+
+    /// Only emitted code takes several turns at once.
+    pub fn is_emitted(&self) -> bool {
+        self.loops.is_some()
     }
 
     pub fn register_bytes(&self) -> usize {
@@ -54,7 +65,8 @@ impl Compiled {
     pub fn executor(&self, microkernel: &Microkernel) -> String {
         let choice = isa::choice();
         if self.loops.is_some() || self.tiles.is_some() {
-            return choice.isa.name().to_owned();
+            return choice.isa.name().to_owned()
+                + &self.unit.map_or(String::new(), |own| format!(" and {}", own.name));
         }
         let reason = match lower::obstacle(microkernel) {
             _ if choice.isa == Isa::Baseline => "no code is emitted for this processor".to_owned(),
@@ -81,6 +93,9 @@ impl Compiled {
     ) {
         // SAFETY: as the caller promises.
         unsafe {
+            if let Some(table) = self.table.as_ref().filter(|own| own.suits(slots, rows * lanes)) {
+                return table.run(slots, rows, lanes, context.constants);
+            }
             match (&self.loops, self.portable.scatter()) {
                 (Some(loops), None) => loops.run(slots, rows, lanes, context.constants),
                 (Some(loops), Some(scatter)) => {
@@ -121,6 +136,17 @@ impl Compiled {
     /// This is a GEMM's microkernel, and the block is not empty and is valid for its type.
     #[inline]
     pub(super) unsafe fn multiply(&self, block: &Block, context: Context<'_>) {
+        // SAFETY: as the caller promises; what a unit leaves is inside the block.
+        unsafe {
+            match &self.unit {
+                Some(unit) => unit.multiply(block, |rest| self.multiply_in_vectors(rest, context)),
+                None => self.multiply_in_vectors(block, context),
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn multiply_in_vectors(&self, block: &Block, context: Context<'_>) {
         if let Some(tiles) = &self.tiles
             // SAFETY: as the caller promises.
             && unsafe { tiles.multiply(block, context.constants) }

@@ -1,5 +1,6 @@
 //! This machine, as the compiler sees it.
 
+use indicial_compiler::graph::Dots;
 use std::sync::LazyLock;
 
 use indicial_compiler::cpu::Target;
@@ -16,7 +17,19 @@ pub(crate) fn host(threads: usize) -> Result<Target> {
             cache_bytes(1).map_or(usual.l1_bytes, |bytes| bytes.clamp(32 << 10, 64 << 10));
         let l2_bytes =
             cache_bytes(2).map_or(usual.l2_bytes, |bytes| bytes.clamp(256 << 10, 2 << 20));
-        Target { l1_bytes, l2_bytes, ..usual }
+        let isa::Choice { isa, emits, .. } = *isa::choice();
+        let dots = isa::native_dots(isa).union(if isa >= isa::Isa::Avx2 {
+            Dots::AVX2
+        } else {
+            Dots::NONE
+        });
+        Target {
+            l1_bytes,
+            l2_bytes,
+            dots,
+            registers: if emits { usual.registers } else { 0 },
+            ..usual
+        }
     });
     isa::check_choice().map(|()| Target { threads, ..*HOST })
 }

@@ -1,5 +1,6 @@
 //! Which instruction set and executor run, from the processor and `INDICIAL_CPU`.
 
+use indicial_compiler::graph::Dots;
 use std::sync::LazyLock;
 
 use crate::Error;
@@ -46,28 +47,40 @@ pub struct Choice {
     /// The processor has it.
     pub isa: Isa,
     pub emits: bool,
+    /// Whether it takes the extensions that the processor has beyond that, such as VNNI.
+    pub is_extended: bool,
     refusal: Option<Error>,
 }
 
 pub fn choice() -> &'static Choice {
     static CHOICE: LazyLock<Choice> = LazyLock::new(|| {
         let (best, asked) = (Isa::detect(), std::env::var_os("INDICIAL_CPU").unwrap_or_default());
+        let chosen = |isa: Isa, emits: bool| {
+            // The tests also run AVX2 with its extensions, and AVX-512 without.
+            let is_flipped = cfg!(feature = "__testing")
+                && std::env::var_os("INDICIAL_FLIP_EXTENSIONS").is_some();
+            Choice {
+                isa,
+                emits,
+                is_extended: (asked != Isa::Avx2.name()) != is_flipped,
+                refusal: None,
+            }
+        };
         let refused = |why: &str| Choice {
             isa: best,
             emits: false,
+            is_extended: false,
             refusal: Some(Error::new(format_args!("INDICIAL_CPU is `{}`, {why}", asked.display()))),
         };
         match [Isa::Baseline, Isa::Neon, Isa::Avx2, Isa::Avx512]
             .into_iter()
             .find(|isa| asked == isa.name())
         {
-            None if asked.is_empty() => {
-                Choice { isa: best, emits: best > Isa::Baseline, refusal: None }
-            }
+            None if asked.is_empty() => chosen(best, best > Isa::Baseline),
             None => refused("but must be `portable`, `neon`, `avx2` or `avx512`"),
-            Some(Isa::Baseline) => Choice { isa: best, emits: false, refusal: None },
+            Some(Isa::Baseline) => chosen(best, false),
             Some(isa) if isa == best || (isa, best) == (Isa::Avx2, Isa::Avx512) => {
-                Choice { isa, emits: true, refusal: None }
+                chosen(isa, true)
             }
             Some(_) => refused("which this processor does not have"),
         }
@@ -81,6 +94,31 @@ pub fn check_choice() -> Result<()> {
 
 pub fn vector_bytes() -> usize {
     [16, 16, 32, 64][choice().isa as usize]
+}
+
+/// The dot products that are one instruction, in the vectors of `isa`.
+pub fn native_dots(isa: Isa) -> Dots {
+    let dots = Dots::NONE;
+    #[cfg(target_arch = "x86_64")]
+    let dots = {
+        let has_vnni = match isa {
+            Isa::Avx512 => is_x86_feature_detected!("avx512vnni"),
+            Isa::Avx2 => is_x86_feature_detected!("avxvnni"),
+            _ => false,
+        };
+        let has_bf16 = isa == Isa::Avx512 && is_x86_feature_detected!("avx512bf16");
+        dots.with(indicial_compiler::graph::Dot::MixedBytes, has_vnni)
+            .with(indicial_compiler::graph::Dot::Shorts, has_vnni)
+            .with(indicial_compiler::graph::Dot::Bf16, has_bf16)
+    };
+    #[cfg(target_arch = "aarch64")]
+    let dots = dots
+        .with(
+            indicial_compiler::graph::Dot::SignedBytes,
+            std::arch::is_aarch64_feature_detected!("dotprod"),
+        )
+        .with(indicial_compiler::graph::Dot::Bf16, std::arch::is_aarch64_feature_detected!("bf16"));
+    if choice().is_extended && isa > Isa::Baseline { dots } else { Dots::NONE }
 }
 
 /// A pointer to an `unsafe fn` whose body is compiled for the chosen instruction set.

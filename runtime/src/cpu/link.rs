@@ -41,7 +41,8 @@ pub(super) fn linked(
         compile(&mut |_, _| {})
     }?;
     let microkernels: Vec<_> = program.microkernels.iter().map(Compiled::of).collect();
-    let register_bytes = microkernels.iter().map(|own| own.register_bytes()).fold(0, usize::max);
+    let single = microkernels.iter().zip(&program.microkernels).filter(|own| own.1.turns() == 1);
+    let register_bytes = single.map(|own| own.0.register_bytes()).fold(0, usize::max);
     let transfers = program.transfers.iter().copied().map(transfer::find).collect();
     let workspace_bytes = program.workspace_bytes(register_bytes);
     Ok((

@@ -3,7 +3,8 @@
 //! `link` finds the code for a program's microkernels and transfers. `run` shares a kernel's tiles
 //! among `threads`, and `nest`, `gemm` and `scan` drive its steps, within what their `guard` admits.
 //! A `routine` runs a program for each step of a loop. `compiled` has the `jit` make
-//! machine code of a microkernel where it can, and the `portable` executor run it otherwise.
+//! machine code of a microkernel where it can, and the `portable` executor run it otherwise. A GEMM
+//! of words may go to a `matrix` unit first.
 
 mod cast;
 mod compiled;
@@ -21,6 +22,7 @@ pub(crate) mod isa;
 mod jit;
 mod line;
 mod link;
+mod matrix;
 mod nest;
 mod portable;
 mod routine;
@@ -29,6 +31,7 @@ mod scan;
 mod sparse;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod squares;
+mod table;
 mod threads;
 mod transfer;
 
@@ -48,7 +51,8 @@ pub(crate) struct Slot {
     count: i64,
     row: i64,
     lane: i64,
-    /// How far from the lanes being read are those that will be soon, for prefetching.
+    /// How far from the lanes being read are those that will be soon, for prefetching. For the
+    /// output of several turns, the step from one to the next.
     ahead: i64,
 }
 

@@ -1,5 +1,6 @@
 //! Drives a nest: its outer loops, and the staging of blocks for its microkernel.
 
+use super::compiled::Compiled;
 use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
@@ -85,7 +86,7 @@ pub(super) unsafe fn run(nest: &Nest, ranges: &[Range], worker: &Worker<'_>) {
         // SAFETY: the slots are at the start of a box inside the domain and the tile.
         unsafe {
             if nest.outer.iter().all(|&var| inside[var].len() == 1) && nest.lookups.is_empty() {
-                run_streams(nest, slots, rows, lanes, worker);
+                run_streams(nest, None, slots, rows, lanes, worker);
             } else {
                 run_lines(nest, inside, slots, [rows, lanes], worker);
             }
@@ -148,7 +149,7 @@ pub(super) unsafe fn run_rows(
                 let [rows, lanes] =
                     fixed.map(|(count, has_var)| if has_var { count * piece.len() } else { count });
                 // SAFETY: the slots are at the start of a plane inside the box.
-                unsafe { run_streams(nest, slots, rows, lanes, worker) };
+                unsafe { run_streams(nest, None, slots, rows, lanes, worker) };
             }
         }
     });
@@ -169,7 +170,14 @@ unsafe fn run_lines(
     'points: loop {
         // SAFETY: the slots are at the start of a line of that box, and are moved to its points.
         unsafe {
-            line.visit(slots, worker.owner, |moved| run_streams(nest, moved, rows, lanes, worker))
+            match innermost.filter(|_| !nest.jams.is_empty()) {
+                Some(var) => {
+                    run_turns(nest, slots, (var, inside[var].len()), [rows, lanes], worker)
+                }
+                None => line.visit(slots, worker.owner, |moved| {
+                    run_streams(nest, None, moved, rows, lanes, worker)
+                }),
+            }
         };
         for (step, &var) in steps.iter_mut().zip(outer).rev() {
             let next = if *step + 1 < inside[var].len() { *step + 1 } else { 0 };
@@ -183,10 +191,39 @@ unsafe fn run_lines(
     }
 }
 
+/// Runs a line of so many planes along `var`, as many at a time as its jams take.
+unsafe fn run_turns(
+    nest: &Nest,
+    slots: &[Slot],
+    (var, length): (Var, usize),
+    [rows, lanes]: [usize; 2],
+    worker: &Worker<'_>,
+) {
+    let (Executable { microkernels, program, .. }, mut done) = (worker.executable, 0);
+    let jams =
+        nest.jams.iter().map(|&own| (&*microkernels[own], program.microkernels[own].turns()));
+    let mut moved = Slots::from_slice(slots);
+    for (jam, turns) in
+        jams.filter(|own| own.0.is_emitted()).map(|own| (Some(own.0), own.1)).chain([(None, 1)])
+    {
+        while done + turns <= length {
+            moved.copy_from_slice(slots);
+            advance(nest, &mut moved, var, done as i64);
+            if jam.is_some() {
+                moved[0].ahead = nest.accesses[0].strides[var];
+            }
+            // SAFETY: that many planes of the line are left, and a jam reaches just those.
+            unsafe { run_streams(nest, jam, &mut moved, rows, lanes, worker) };
+            done += turns;
+        }
+    }
+}
+
 /// Runs a plane as planes of distant rows or as bundles of short ones, and then the rows that are left over.
 #[inline(always)]
 unsafe fn run_streams(
     nest: &Nest,
+    jam: Option<&Compiled>,
     slots: &mut [Slot],
     mut rows: usize,
     lanes: usize,
@@ -200,7 +237,7 @@ unsafe fn run_streams(
                 *slot = slot.moved(1, 0);
             }
             // SAFETY: these are rows of the caller's plane, and no two planes share one.
-            unsafe { run_plane(nest, &mut plane, nest.streams, lanes, worker) };
+            unsafe { run_plane(nest, jam, &mut plane, nest.streams, lanes, worker) };
         }
         slots.iter_mut().for_each(|slot| *slot = slot.moved(apart * (nest.streams - 1), 0));
         rows %= nest.streams;
@@ -219,7 +256,7 @@ unsafe fn run_streams(
     }
     if rows > 0 {
         // SAFETY: the slots are at the first row that is left.
-        unsafe { run_plane(nest, slots, rows, lanes, worker) };
+        unsafe { run_plane(nest, jam, slots, rows, lanes, worker) };
     }
 }
 
@@ -227,6 +264,7 @@ unsafe fn run_streams(
 #[inline]
 unsafe fn run_plane(
     nest: &Nest,
+    jam: Option<&Compiled>,
     slots: &mut [Slot],
     rows: usize,
     lanes: usize,
@@ -242,7 +280,7 @@ unsafe fn run_plane(
             // SAFETY: the value is only read, and the output covers the plane.
             return unsafe { transfers[*copy](from, slots[0], rows, lanes) };
         }
-        Body::Microkernel(number) => &microkernels[*number],
+        Body::Microkernel(number) => jam.unwrap_or(&microkernels[*number]),
     };
     if nest.staged.is_empty() && rows <= nest.block.0 && lanes <= nest.block.1 {
         // SAFETY: every slot covers the plane, and is as the microkernel wants it.

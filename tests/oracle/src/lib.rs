@@ -35,6 +35,6 @@ pub use crate::sums::{compare_drifting_sum, compare_sum};
 pub use crate::tape::compare_tape;
 pub use crate::values::{
     compare, compare_control, compare_control_idiom, compare_formulas, compare_idiom,
-    compare_pairwise, compare_stencil, compile,
+    compare_pairwise, compare_quantised, compare_stencil, compile,
 };
 pub use crate::verdict::{Verdict, require_agreement, share};

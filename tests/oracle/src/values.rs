@@ -50,6 +50,15 @@ pub fn compare_idiom(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verd
     compare_case(&Case::idiom(seed, points, generate::idiom)?, gpu)
 }
 
+/// As [`compare`] does, for a product with a quantised matrix.
+///
+/// # Errors
+///
+/// As for [`compare`].
+pub fn compare_quantised(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdict, String> {
+    compare_case(&Case::idiom(seed, points, generate::quantised)?, gpu)
+}
+
 /// As [`compare`] does, for a program with ranges and loops.
 ///
 /// # Errors

@@ -18,6 +18,7 @@ mod gradients;
 mod indices;
 mod long_blocks;
 mod loops;
+mod low_precision;
 mod mixing;
 mod operands;
 mod optimisers;

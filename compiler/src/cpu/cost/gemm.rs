@@ -22,20 +22,33 @@ pub const GEMM_ROWS: usize = 48;
 impl CostModel<'_> {
     /// The matrices of a stage that should run as a GEMM, in either order.
     pub fn gemm_matrices(&self, stage: &Stage) -> Option<[ExprId; 2]> {
-        self.graph.gemm_matrices(stage).filter(|&both| !self.suits_dot_products(stage, both))
+        self.graph.gemm_matrices(stage).filter(|&both| !self.suits_a_nest(stage, both))
     }
 
-    /// Few rows cannot fill a vector, nor repay transposing the other matrix.
-    fn suits_dot_products(&self, stage: &Stage, [a, b]: [ExprId; 2]) -> bool {
+    /// Few rows cannot fill a vector, nor repay packing the other matrix.
+    fn suits_a_nest(&self, stage: &Stage, [a, b]: [ExprId; 2]) -> bool {
         let exprs = &self.graph.exprs;
+        let jammed = std::cell::LazyCell::new(|| self.jammed(stage));
         [(a, b), (b, a)].into_iter().any(|(few, many)| {
             let rows = stage.volume_of(exprs[few].vars.without(exprs[many].vars));
+            let is_jammed =
+                || jammed.is_some_and(|own| !(own.columns & exprs[many].vars).is_empty());
+            let is_deep = |length: usize| {
+                rows <= DOT_ROWS && length >= 32 * rows
+                    || self.suits_jammed_dots(rows, length * exprs[few].ty.bytes() / 4)
+                        && is_jammed()
+            };
             let runs_in_depth = |read: AccessPattern| {
                 let mut depth = read.vars().without(stage.kept_vars()).iter().peekable();
-                depth.peek().is_none()
-                    || depth.any(|var| stage.extents[var] >= 32 * rows && read.is_contiguous(var))
+                depth.peek().is_none() && (rows <= DOT_ROWS || is_jammed())
+                    || depth.any(|var| read.is_contiguous(var) && is_deep(stage.extents[var]))
             };
-            rows <= DOT_ROWS && self.reads(stage, a).chain(self.reads(stage, b)).all(runs_in_depth)
+            // What is not read in depth is copied so, if the product is jammed.
+            let is_copied = || exprs[few].cost > 0 && self.is_of_words(stage) && is_jammed();
+            rows <= GEMM_ROWS
+                && (self.reads(stage, many).all(runs_in_depth)
+                    && (self.reads(stage, few).all(runs_in_depth) || is_copied())
+                    || self.suits_jammed_columns(stage, [few, many]) && is_jammed())
         })
     }
 

@@ -2,20 +2,24 @@
 //!
 //! None of them decides whether it is right. This file has the thresholds that follow from the
 //! [`Target`], and how values lie in memory. `loops` orders a nest's loops and `planes` cuts them
-//! into blocks; `gemm` and `blocking` do the same for a GEMM. `tiles` says how small a stage's
+//! into blocks; `gemm` and `blocking` do the same for a GEMM, and `jam` for a product that is none.
+//! `tiles` says how small a stage's
 //! tiles may be, and `rewrites` when a pass pays.
 
 mod blocking;
 mod gemm;
+mod jam;
 mod loops;
 mod planes;
 mod rewrites;
 mod tiles;
 
+use crate::graph::WORD_BYTES;
 use smallvec::SmallVec;
 
 pub use self::blocking::GemmPlan;
 pub use self::gemm::{DOT_ROWS, FEW_ROWS, GEMM_ROWS};
+pub use self::jam::{Feed, Jammed, PANEL_LANES};
 pub use self::loops::{LoopBox, Loops, NestShape};
 pub use self::planes::{PlaneShape, SHARED_LANES, STREAMS};
 pub use self::tiles::Floor;
@@ -29,6 +33,8 @@ use crate::graph::{
 pub const SHORT: usize = 8;
 /// Cycles for each element that is moved across a transposition.
 const TRANSPOSED: f64 = 0.4;
+/// From main memory, where the many matrices of a model lie.
+const WEIGHT_BYTES_PER_CYCLE: usize = 2;
 /// For the start of each row of a sparse matrix.
 const ROW_CYCLES: usize = 32;
 
@@ -43,6 +49,7 @@ pub struct Layout {
     pub strides: Strides,
     /// If its stage runs as a blocked GEMM: A, which is broadcast by rows, and B, which fills lanes.
     pub gemm: Option<[ExprId; 2]>,
+    pub jam: Option<Jammed>,
 }
 
 #[derive(Clone, Copy)]
@@ -118,7 +125,10 @@ impl<'a> CostModel<'a> {
     /// The operands and the results.
     pub fn interface(&self) -> impl Iterator<Item = ValueId> + use<'a> {
         let graph = self.graph;
-        graph.ids().filter(|&id| matches!(graph.value(id).home, Home::Operand(_) | Home::Result(_)))
+        graph.ids().filter(|id| {
+            matches!(graph.value(*id).home, Home::Operand(_) | Home::Result(_))
+                && !graph.word_views.contains_key(id)
+        })
     }
 
     /// The memory that a call may take besides its operands and results: each thread's budget, and
@@ -173,8 +183,31 @@ impl<'a> CostModel<'a> {
             _ => operations * body.ty.bytes().max(4),
         };
         let rows = self.graph.sparse_keys(stage).map_or(1, |keys| stage.volume_of(keys));
-        (stage.volume() / rows).saturating_mul(per_point) / self.target.vector_bytes
-            + (rows - 1) * ROW_CYCLES
+        let arithmetic = (stage.volume() / rows).saturating_mul(per_point)
+            / self.target.vector_bytes
+            + (rows - 1) * ROW_CYCLES;
+        arithmetic.max(self.word_bytes(stage) / WEIGHT_BYTES_PER_CYCLE)
+    }
+
+    /// The words that a stage reads. They take so few operations that memory sets the pace.
+    fn word_bytes(&self, stage: &Stage) -> usize {
+        if self.graph.word_views.is_empty() {
+            return 0;
+        }
+        let loads = self
+            .graph
+            .loads(&[stage.body])
+            .filter(|load| self.graph.word_views.contains_key(&load.0));
+        loads
+            .map(|(value, at)| {
+                WORD_BYTES * stage.volume_of(self.pattern(value, at, stage.extents.len()).vars())
+            })
+            .sum()
+    }
+
+    /// The product that a value's stage is, once it has been laid out as one that is no GEMM.
+    pub fn jam(&self, id: ValueId) -> Option<Jammed> {
+        self.layouts[id.get()].jam
     }
 
     /// Row-major, except that a temporary's short last axes go first, to leave long lanes.
@@ -186,6 +219,7 @@ impl<'a> CostModel<'a> {
                 order,
                 strides: self.graph.operand_strides[operand].clone(),
                 gemm: None,
+                jam: None,
             };
         }
         let short = value.shape.iter().rev().take_while(|&&size| size < SHORT).count();
@@ -195,7 +229,7 @@ impl<'a> CostModel<'a> {
             order.rotate_right(short);
         }
         let strides = dense(&value.shape, order.iter().copied(), value.element.bytes());
-        Layout { order, strides, gemm: None }
+        Layout { order, strides, gemm: None, jam: None }
     }
 
     /// The matrices of a value's stage, once it has been laid out as a GEMM.

@@ -1,5 +1,7 @@
 //! How far a stage's variables may be cut into tiles before it slows down.
 
+use super::{Jammed, SHORT};
+use crate::graph::WORD_BYTES;
 use smallvec::SmallVec;
 
 use super::{CostModel, DOT_ROWS, FEW_ROWS, GEMM_ROWS, part};
@@ -38,7 +40,28 @@ impl Floor {
 impl CostModel<'_> {
     /// For each of the stage's variables.
     pub fn floors(&self, id: ValueId) -> SmallVec<[Floor; 6]> {
-        if self.gemm(id).is_some() { self.gemm_floors(id) } else { self.nest_floors(id) }
+        match self.jam(id) {
+            _ if self.gemm(id).is_some() => self.gemm_floors(id),
+            _ if self.graph.packed.contains(&id) => {
+                smallvec::smallvec![Floor::FREE; self.graph.stage(id).extents.len()]
+            }
+            Some(product) => self.jam_floors(id, product),
+            None => self.nest_floors(id),
+        }
+    }
+
+    /// The rows stay together, so that the matrix is read once.
+    fn jam_floors(&self, id: ValueId, product: Jammed) -> SmallVec<[Floor; 6]> {
+        let mut floors = self.nest_floors(id);
+        let rows =
+            Floor { soft: usize::MAX, hard: 4 * product.turns, multiple: product.turns, rank: 2 };
+        product.rows.iter().for_each(|var| floors[var] = rows);
+        if let Some(lanes) = product.lanes.filter(|_| self.graph.packed.contains(&product.matrix)) {
+            let panel = (product.vectors(product.turns) * self.target.vector_bytes / WORD_BYTES)
+                .max(2 * SHORT);
+            floors[lanes] = Floor { soft: panel, hard: panel, multiple: panel, rank: 1 };
+        }
+        floors
     }
 
     /// A large input that a nest reads again for each value of some short variables, and those.
@@ -47,6 +70,8 @@ impl CostModel<'_> {
         let is_large = |input: ValueId| self.graph.bytes(input) >= 4 * self.tile_bytes(false);
         if self.gemm(id).is_some() || !matches!(stage.action, Action::Reduce(_)) {
             return None;
+        } else if let Some(Jammed { matrix, rows, turns, .. }) = self.jam(id) {
+            return (is_large(matrix) && stage.volume_of(rows) > turns).then_some((matrix, rows));
         }
         self.graph.loads(&[stage.body]).filter(|load| is_large(load.0)).find_map(|(input, at)| {
             let missing = stage.vars().without(self.pattern(input, at, stage.extents.len()).vars());

@@ -60,6 +60,7 @@ impl Lowering<'_> {
             counted,
             has_scaled_strides: is_row_major && !counted.is_empty(),
             is_blank: value.home == Home::Temporary && value.stage.is_none(),
+            words: self.graph.word_views.get(&id).copied(),
         };
         if self.has_planes(id) {
             buffer.element = ComputeType::of(value.element).real().element();

@@ -1,5 +1,7 @@
 //! How a nest's operands reach its microkernel: staging, blocks of rows by lanes, and prefetching.
 
+use super::jam::COMPACT_ROWS;
+use crate::cpu::program::Marks;
 use smallvec::SmallVec;
 
 use super::casts::Dense;
@@ -20,13 +22,19 @@ pub struct Stream {
     pub next_tile: Option<(Var, usize)>,
     /// A reduction does so little with each line that prefetching pays only from main memory.
     pub keeps_up: bool,
+    /// Whether it is a matrix that multiplies a few vectors, and is read once.
+    pub is_weight: bool,
+    /// Whether it is so large that even a reduction waits for it.
+    pub is_vast: bool,
 }
 
 /// The slots that a bit of `Microkernel::streamed` or `Microkernel::shared` can name.
-const MARKED_SLOTS: usize = u16::BITS as usize;
+const MARKED_SLOTS: usize = Marks::BITS as usize;
 /// A neighbour's distance is a part of the microkernel. Longer ones follow from a tensor's shape,
 /// and would need new code for each shape.
 const NEAR: i64 = 256;
+/// A product's terms are too many for the registers to point at each, and its shapes are few.
+const NEAR_IN_PRODUCT: i64 = 1 << 22;
 /// How many slots are tried as a leader, which keeps the search linear.
 const RECENT_LEADERS: usize = 16;
 
@@ -42,6 +50,12 @@ impl Builder<'_, '_> {
         let narrowed = output.dense.filter(|_| output.is_direct).map(|dense| dense.element);
         let (staged, shape) = self.staged_slots(sink, results.len(), copy.is_some());
         let mut block = self.lowering.cost().plane_block(&shape, sink);
+        let is_compact = staged.is_empty() && self.has_compact_columns(sink);
+        if is_compact {
+            block.0 = COMPACT_ROWS;
+        } else if self.request.jam.is_some() && matches!(sink, Sink::ReduceRows(_)) {
+            block.0 = self.streamed_rows(block.0);
+        }
         let staged = self.stagings(&staged, sink, results.len(), block);
         let streams =
             if staged.is_empty() && self.suits_streams(sink, results.len()) { STREAMS } else { 1 };
@@ -55,7 +69,8 @@ impl Builder<'_, '_> {
                 && staged.iter().all(|staging| staging.slot != slot)
                 && !neighbours.iter().any(is_beside);
             let down_rows =
-                (matches!(sink, Sink::ReduceRows(_)) && slot >= results.len()).then_some(block.0);
+                (matches!(sink, Sink::ReduceRows(_)) && slot >= results.len() && !is_compact)
+                    .then_some(block.0);
             let ahead = self.prefetch(access, streams > 1, down_rows).filter(|_| is_direct);
             streamed |= ahead.map_or(0, |_| 1 << slot);
             let [down, along] = self.strides(access);
@@ -76,11 +91,25 @@ impl Builder<'_, '_> {
             .iter()
             .take(MARKED_SLOTS)
             .enumerate()
-            .map(|(slot, own)| u16::from(is_shared(own)) << slot);
+            .map(|(slot, own)| Marks::from(is_shared(own)) << slot);
         let shared = if matches!(sink, Sink::ReduceLanes(_)) { marks.sum() } else { 0 };
 
         let (length, is_bundled) = (self.longest(&self.lanes), self.picks && staged.is_empty());
-        let mut bundle = None;
+        let is_near = |(slot, step): (&Slot, &[i64; 3])| {
+            step[2] != 0
+                && step[2].unsigned_abs() <= self.lowering.target.l1_bytes as u64 / 4
+                && self.stream(&slot.access).is_some_and(|own| own.is_weight)
+        };
+        let prefetches_near = self.slots.iter().zip(&steps).any(is_near);
+        let is_whole = self.lanes.vars().without(self.request.loops.whole).is_empty();
+        let has_pairs = self.instructions.iter().any(|own| own.ty.is_complex());
+        let is_short = is_whole
+            && has_pairs
+            && sink == Sink::Store
+            && staged.is_empty()
+            && !self.lanes.0.is_empty();
+        let (mut bundle, mut jams) = (None, SmallVec::new());
+        let (jam, turns) = (self.jam(1), self.turns(&outer, &staged));
         let Self {
             lowering,
             request,
@@ -96,7 +125,9 @@ impl Builder<'_, '_> {
         let body = match copy {
             Some(transfer) => Body::Copy(lowering.add_transfer(transfer)),
             None => {
-                let microkernel = Microkernel {
+                let mut microkernel = Microkernel {
+                    prefetches_near,
+                    row_lanes: None,
                     instructions,
                     results,
                     sink,
@@ -106,7 +137,14 @@ impl Builder<'_, '_> {
                     is_gemm: false,
                     streamed,
                     shared,
+                    jam,
                 };
+                let width = lowering.target.vector_bytes / widest(&microkernel);
+                microkernel.row_lanes = Some(length).filter(|&own| is_short && own < width);
+                let jammed = turns
+                    .into_iter()
+                    .filter_map(|own| microkernel.jammed(own.turns, own.vectors, own.steps));
+                jams.extend(jammed.map(|own| lowering.add_microkernel(own)));
                 let most = if is_bundled {
                     lowering.cost().bundled_rows(length, widest(&microkernel))
                 } else {
@@ -144,6 +182,7 @@ impl Builder<'_, '_> {
             constants,
             body,
             bundle,
+            jams,
         }
     }
 
@@ -152,7 +191,7 @@ impl Builder<'_, '_> {
         [&self.rows, &self.lanes].map(|own| own.stride(&access.strides))
     }
 
-    fn longest(&self, of: &Loop) -> usize {
+    pub(super) fn longest(&self, of: &Loop) -> usize {
         of.longest(&self.request.loops.lengths)
     }
 
@@ -188,7 +227,8 @@ impl Builder<'_, '_> {
             let buffer = &self.lowering.program.buffers[buffer];
             let neighbour = leaders.iter().rev().take(RECENT_LEADERS).find_map(|&leader| {
                 let bytes = own.access.distance(&self.slots[leader].access, buffer)?;
-                (bytes.abs() < NEAR).then_some(Neighbour { slot, leader, bytes })
+                (bytes.abs() < if self.request.jam.is_some() { NEAR_IN_PRODUCT } else { NEAR })
+                    .then_some(Neighbour { slot, leader, bytes })
             });
             match neighbour {
                 Some(neighbour) => neighbours.push(neighbour),
@@ -248,10 +288,15 @@ impl Builder<'_, '_> {
 
     /// Whether it should reduce distant rows together, as [`Nest::streams`] has it.
     fn suits_streams(&self, sink: Sink, outputs: usize) -> bool {
+        let is_in_blocks = self
+            .instructions
+            .iter()
+            .any(|own| matches!(own.operation, Operation::LoadInterleaved(..)));
         let is_dense_stream = |Slot { access, .. }: &Slot| {
             let [down, along] = self.strides(access);
-            self.stream(access).is_some_and(|stream| stream.next_tile.is_none())
-                && down >= self.lowering.cost().stream_bytes() as i64
+            self.stream(access).is_some_and(|stream| {
+                stream.next_tile.is_none() && (!stream.is_weight || stream.is_vast && !is_in_blocks)
+            }) && down >= self.lowering.cost().stream_bytes() as i64
                 && down == along.saturating_mul(self.longest(&self.lanes) as i64)
         };
         sink.reduction().is_some()
@@ -278,12 +323,16 @@ impl Builder<'_, '_> {
             true => down.unsigned_abs(),
             false => along.unsigned_abs().saturating_mul(self.longest(&self.lanes) as u64),
         };
-        let page = cost.target.page_bytes as u64;
+        let page = cost.target.page_bytes as u64 * if stream.is_weight { 2 } else { 1 };
         Some(match (stream.next_tile, down_rows) {
             (Some((var, size)), _) => access.strides[var].wrapping_mul(size as i64),
             _ if has_streams => cost.stream_bytes() as i64,
             (_, Some(rows)) => down.wrapping_mul(rows as i64),
             _ if down == 0 || down.unsigned_abs() == row_bytes || row_bytes >= 4 * page => {
+                page as i64
+            }
+            // A step of a panel covers several of its rows.
+            _ if stream.is_weight && down.unsigned_abs() < page && self.request.jam.is_some() => {
                 page as i64
             }
             _ => down.wrapping_mul(page.div_ceil(row_bytes) as i64),

@@ -37,6 +37,9 @@ impl Lowering<'_> {
             is_gemm: true,
             streamed: 0,
             shared: 0,
+            jam: None,
+            prefetches_near: false,
+            row_lanes: None,
         };
 
         let matrices =
@@ -93,6 +96,7 @@ impl Lowering<'_> {
             counted: VarSet::EMPTY,
             has_scaled_strides: false,
             is_blank: false,
+            words: None,
         });
         let (output, target) = (self.program.buffers.len() - 1, self.graph.exprs.each_var(&ranges));
         let access = self.access(output, &target, &ranges);

@@ -1,5 +1,6 @@
 //! An expression to a microkernel's instructions, and the slots that they read.
 
+use crate::cpu::program::{Interleaving, TABLE_LENGTH};
 use indicial_ir::{ElementType, Function};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -141,6 +142,9 @@ impl<'a, 'l> Builder<'a, 'l> {
     /// An element as `ty`, which is its own or one that staging can cast it to.
     fn load(&mut self, buffer: usize, positions: &[ExprId], ty: ComputeType) -> usize {
         let element = self.lowering.program.buffers[buffer].element;
+        if let Some(entry) = self.look_up(buffer, positions, ty) {
+            return entry;
+        }
         let ((slot, offsets), own) = (self.add_slot(buffer, positions), ComputeType::of(element));
         let moves = self.lanes.0.iter().any(|&var| self.slots[slot].access.strides[var] != 0);
         let operation = match offsets {
@@ -165,6 +169,26 @@ impl<'a, 'l> Builder<'a, 'l> {
         }
     }
 
+    /// An entry among the first few of a table, which a register can hold.
+    fn look_up(&mut self, buffer: usize, positions: &[ExprId], ty: ComputeType) -> Option<usize> {
+        let (exprs, ranges) = (&mut self.lowering.graph.exprs, &self.request.loops.ranges);
+        let table = &self.lowering.program.buffers[buffer];
+        let position =
+            *positions.first().filter(|_| table.is_table() && table.element == ty.element())?;
+        let (least, most) = exprs.interval(position, ranges);
+        if !exprs[position].has_load
+            || (exprs[position].vars & self.lanes.vars()).is_empty()
+            || least < 0
+            || most >= TABLE_LENGTH as i128
+        {
+            return None;
+        }
+        let (code, start) = (exprs.saturated(position, ranges)?, exprs.integer(0));
+        let (code, (slot, _)) = (self.value(code), self.add_slot(buffer, &[start]));
+        self.slots[slot].is_direct = true;
+        Some(self.push(Operation::LookUp(slot), ty, &[code]))
+    }
+
     /// Whether a slot with computed positions has contiguous lanes all the same.
     fn is_moved_whole(&self, slot: usize, positions: &[ExprId], element: ElementType) -> bool {
         let (access, exprs) = (&self.slots[slot].access, &self.lowering.graph.exprs);
@@ -184,10 +208,33 @@ impl<'a, 'l> Builder<'a, 'l> {
             let picks = Picks::new(&self.lanes, strides, lengths, unit);
             return Some(Operation::Pick(slot, picks.expect("the cost model allows only those")));
         }
+        if let Some(interleaving) = self.interleaving(slot, along) {
+            return Some(Operation::LoadInterleaved(slot, interleaving));
+        }
         let is_taken =
             !Dense::of(element).is_plain() && self.lowering.cost().loads_short(element, along);
         is_taken
             .then(|| Operation::LoadShort(slot, Short { element, step: (along / unit) as usize }))
+    }
+
+    /// If a slot is one word of each block of a product's matrix. The others are then read too.
+    fn interleaving(&self, slot: usize, along: i64) -> Option<Interleaving> {
+        let (access, loops) = (&self.slots[slot].access, &self.request.loops);
+        let buffer = &self.lowering.program.buffers[access.buffer?];
+        let is_whole = self.lanes.vars().without(loops.whole).is_empty();
+        let is_summed = self.lanes.0.iter().all(|&var| var >= self.request.kept);
+        let has_blocks = buffer.words.is_some() || self.request.jam.is_some() && is_summed;
+        if !is_whole || !has_blocks || self.picks || !is_regular(access) {
+            return None;
+        }
+        let own = Interleaving::new(
+            access,
+            buffer,
+            along,
+            self.lanes.longest(&loops.lengths),
+            &loops.ranges,
+        );
+        own.filter(|own| own.words <= self.lowering.cost().interleaved_words())
     }
 
     /// One half of a pair that is held in planes.
@@ -280,6 +327,15 @@ impl<'a, 'l> Builder<'a, 'l> {
     }
 
     fn operation(&mut self, operation: Operation, ty: ComputeType, children: &[ExprId]) -> usize {
+        // The rest of a chain comes first, so that these factors take no registers meanwhile.
+        if let (Operation::Apply(Primitive::MulAdd | Primitive::DotAdd(_)), &[a, b, term]) =
+            (operation, children)
+        {
+            let cost = |id: ExprId| self.lowering.graph.exprs[id].cost;
+            if cost(term) >= cost(a).max(cost(b)).max(1) || self.request.jam.is_some() {
+                self.value(term);
+            }
+        }
         let arguments: SmallVec<[usize; 3]> =
             children.iter().map(|&child| self.value(child)).collect();
         self.push(operation, ty, &arguments)

@@ -2,12 +2,14 @@
 //!
 //! `buffers` gives each value its buffer. `step` makes each stage a scan, a `gemm`, or `nest`s, one
 //! for each of its `pieces`. A nest picks its loops, `microkernel` turns its expression into
-//! instructions, and `feed` arranges how its operands reach those. A `recurrence` is one nest.
+//! instructions, and `feed` arranges how its operands reach those. A `jam` takes several turns
+//! of a nest at once, and a `recurrence` is one nest.
 
 mod buffers;
 mod casts;
 mod feed;
 mod gemm;
+mod jam;
 mod microkernel;
 mod nest;
 mod pieces;

@@ -1,5 +1,6 @@
 //! A stage's expression to nests: their loops, and what becomes of each point's value.
 
+use crate::cpu::cost::Jammed;
 use indicial_ir::Function;
 use smallvec::SmallVec;
 
@@ -30,6 +31,7 @@ pub struct Request<'a> {
     pub assumed: &'a [Condition],
     /// The type in which it compares indices if it can, so that its vectors have one width.
     pub counter: ComputeType,
+    pub jam: Option<Jammed>,
 }
 
 impl Request<'_> {
@@ -123,7 +125,9 @@ impl Lowering<'_> {
                     .map(|own| own.strides[var].unsigned_abs())
                     .fold(0, u64::saturating_add)
             };
-            outer.sort_by_key(|&var| std::cmp::Reverse(reach(var)));
+            let is_row =
+                |var: Var| request.jam.map(|jam| (jam.rows.contains(var), jam.var == Some(var)));
+            outer.sort_by_key(|&var| (is_row(var), std::cmp::Reverse(reach(var))));
         }
         builder.finish(outer, results, sink)
     }
@@ -161,6 +165,7 @@ impl Lowering<'_> {
                 constants: Vec::new(),
                 body: Body::Fill(copy, value),
                 bundle: None,
+                jams: SmallVec::new(),
             }
         });
         nests.collect()
@@ -183,6 +188,12 @@ impl Lowering<'_> {
             if let Some(last) = moving.without(rows).iter().last().filter(is_longest) {
                 (lanes, rows, scatters) = (VarSet::from_iter([last]), VarSet::EMPTY, true);
             }
+        }
+        if let Some(jam) = request.jam {
+            rows = rows.without(jam.rows);
+            let columns =
+                jam.lanes.filter(|&var| moving.contains(var)).map(|var| VarSet::from_iter([var]));
+            lanes = columns.unwrap_or(rows);
         }
         let loops = self.cost().cheapest_loops(&NestShape {
             loops: &request.loops,

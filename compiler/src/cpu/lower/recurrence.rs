@@ -58,6 +58,7 @@ impl Lowering<'_> {
             target: write.target.clone(),
             streams: &[],
             assumed: &[],
+            jam: None,
             counter: ComputeType::F32,
         });
         let requests: Vec<_> = requests.collect();

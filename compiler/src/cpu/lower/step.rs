@@ -27,6 +27,7 @@ impl Lowering<'_> {
             target: stage.target.clone(),
             streams: &streams,
             assumed: &[],
+            jam: self.cost().jam(id),
             counter: if is_double { ComputeType::F64 } else { ComputeType::F32 },
         };
         let keys = guard.and_then(|guard| guard.keys);
@@ -118,7 +119,13 @@ impl Lowering<'_> {
         let (id, flow, large) = (member.value, self.flow, self.cost().streamed_bytes());
         let mut streams = SmallVec::new();
         for &input in flow.inputs(id) {
-            if self.graph.bytes(input) < large || group.member(input).is_some() {
+            // A model has many matrices, so even a small one comes from main memory. A loop's does not.
+            let is_weight = self.graph.steps.is_empty() && self.cost().is_matrix_of(id, input);
+            let jam = self.cost().jam(id).filter(|_| is_weight);
+            let bytes = jam.map_or(self.graph.bytes(input), |own| {
+                self.graph.bytes(own.matrix).saturating_mul(8)
+            });
+            if bytes < large || group.member(input).is_some() {
                 continue;
             }
             // If the tile is read again, its last reader fetches the next one.
@@ -132,9 +139,15 @@ impl Lowering<'_> {
                     .and(group.tile_order.last())
                     .map(|&var| (member.vars[var], group.tile[var]));
                 let is_reduction = matches!(self.graph.stage(id).action, Action::Reduce(_));
-                let keeps_up =
-                    is_reduction && again.is_none() && self.graph.bytes(input) < 16 * large;
-                streams.push(Stream { buffer: self.buffer(input), next_tile, keeps_up });
+                let is_vast = self.graph.bytes(input) >= 16 * large;
+                let keeps_up = is_reduction && again.is_none() && !is_vast && !is_weight;
+                streams.push(Stream {
+                    buffer: self.buffer(input),
+                    next_tile,
+                    keeps_up,
+                    is_weight: is_weight && again.is_none(),
+                    is_vast,
+                });
             }
         }
         let draft = self.schedule.allocation.draft(group);
@@ -144,7 +157,13 @@ impl Lowering<'_> {
             member.is_stored || draft == Some(id)
         };
         if is_first_to_write && self.graph.bytes(id) >= large {
-            streams.push(Stream { buffer: self.buffer(id), next_tile: None, keeps_up: false });
+            streams.push(Stream {
+                buffer: self.buffer(id),
+                next_tile: None,
+                keeps_up: false,
+                is_weight: false,
+                is_vast: false,
+            });
         }
         streams
     }

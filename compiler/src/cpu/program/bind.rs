@@ -41,7 +41,8 @@ impl Program {
                 buffer.shape[axis] = buffer.shape[axis].wrapping_add_signed(growth);
             }
             if buffer.has_scaled_strides {
-                buffer.strides = row_major(&buffer.shape, buffer.element.bytes());
+                let (element, shape) = buffer.source();
+                buffer.strides = row_major(&shape, element.bytes());
             }
         }
         let binding = Binding { buffers: &self.buffers, arguments: &self.arguments, growth };

@@ -6,7 +6,8 @@
 use indicial_ir::{ElementType, Function};
 use smallvec::SmallVec;
 
-use super::Loop;
+use super::{Access, Buffer, Loop, Place};
+use crate::graph::{Affine, Dot, Range, WORD_BYTES};
 use crate::graph::{ComputeType, Primitive, Reduction};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,9 +25,65 @@ pub struct Microkernel {
     /// Whether it combines the matrices of a GEMM: A in slot 1, and B in slot 2.
     pub is_gemm: bool,
     /// A bit for each of the first slots that streams from beyond the caches.
-    pub streamed: u16,
+    pub streamed: Marks,
+    /// Whether those are prefetched into the first-level cache, and not the second.
+    pub prefetches_near: bool,
+    /// The lanes of every row, if those are few, and complex numbers would need masks of their own.
+    pub row_lanes: Option<usize>,
     /// Likewise for those whose lanes are the same in every row of a reduction along them.
-    pub shared: u16,
+    pub shared: Marks,
+    /// If it is a product that reads its matrix as it lies.
+    pub jam: Option<Jam>,
+}
+
+pub type Marks = u128;
+
+/// The entries of a table that [`Operation::LookUp`] reads.
+pub const TABLE_LENGTH: usize = 16;
+
+/// A reduction's `turns`: copies of it that run at once, and share the slots that stay in place.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Jam {
+    pub turns: usize,
+    /// The most vectors of lanes that it should take at a time.
+    pub vectors: usize,
+    /// The bytes from turn to turn in each slot but the output, whose step is given with each call.
+    pub steps: Vec<i64>,
+}
+
+/// Each lane has a block of so many `words`, which follow one another. The slot is at one `place` in the
+/// first block, and a row is so many `lanes` long, or a multiple of 16 longer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Interleaving {
+    pub words: usize,
+    pub place: usize,
+    pub lanes: usize,
+}
+
+impl Interleaving {
+    /// For a row of so many `lanes`, if every word of their blocks is in the buffer at all points of a box.
+    pub fn new(
+        access: &Access,
+        buffer: &Buffer,
+        along: i64,
+        lanes: usize,
+        over: &[Range],
+    ) -> Option<Self> {
+        let words = usize::try_from(along).ok().filter(|own| own.is_power_of_two())? / WORD_BYTES;
+        let is_contiguous =
+            |&axis: &usize| buffer.shape[axis] > 1 && (1..=4).contains(&buffer.strides[axis]);
+        let axis = (0..buffer.shape.len()).find(is_contiguous).filter(|_| words > 1)?;
+        let (position, step) =
+            (access.positions[axis].as_ref()?, WORD_BYTES as i64 / buffer.strides[axis]);
+        let place = (position.offset / step).rem_euclid(words as i64);
+        let is_inside = [-place, words as i64 - 1 - place].into_iter().all(|moved| {
+            let end = Affine { offset: position.offset + moved * step, ..position.clone() };
+            end.is_within(buffer.shape[axis], over)
+        });
+        let is_whole = matches!(buffer.place, Place::Operand(_)) && !buffer.counted.contains(axis);
+        (is_inside && is_whole && buffer.element.bytes() == WORD_BYTES && buffer.strides[axis] != 3)
+            .then_some(Self { words, place: place as usize, lanes: lanes % 16 })
+    }
 }
 
 /// An instruction that reads its slot only in the first row, and then has what `next` had a row before.
@@ -128,6 +185,9 @@ pub enum Operation {
     /// Likewise, from a row that is moved by the argument's number of bytes in all its lanes.
     LoadMoved(usize),
     LoadShort(usize, Short),
+    LoadInterleaved(usize, Interleaving),
+    /// The entry of a table of 32-bit elements that the low four bits of the argument choose.
+    LookUp(usize),
     Pick(usize, Picks),
     /// From a slot that has one value for each row.
     Splat(usize),
@@ -175,6 +235,8 @@ impl Operation {
             Self::Load(slot)
             | Self::LoadMoved(slot)
             | Self::LoadShort(slot, _)
+            | Self::LoadInterleaved(slot, _)
+            | Self::LookUp(slot)
             | Self::Pick(slot, _)
             | Self::Splat(slot)
             | Self::Gather(slot, ..) => Some(slot),
@@ -184,12 +246,15 @@ impl Operation {
 }
 
 impl Microkernel {
-    /// The lanes of every row, if it picks.
-    pub fn picked_lanes(&self) -> Option<usize> {
-        self.instructions.iter().find_map(|own| match own.operation {
-            Operation::Pick(_, picks) => Some(picks.offsets().len()),
-            _ => None,
-        })
+    /// The lanes of every row, if it picks or otherwise relies on that.
+    pub fn fixed_lanes(&self) -> Option<usize> {
+        self.instructions
+            .iter()
+            .find_map(|own| match own.operation {
+                Operation::Pick(_, picks) => Some(picks.offsets().len()),
+                _ => None,
+            })
+            .or(self.row_lanes)
     }
 
     /// The slot whose pointer serves this one, and how many bytes after that it is.
@@ -233,7 +298,47 @@ impl Microkernel {
                 Picks::repeated(&offsets, rows, steps[slot][0], ty.bytes() as i64)?,
             );
         }
-        Some(bundled)
+        Some(Self { row_lanes: None, ..bundled })
+    }
+
+    /// The same for several turns, which are `steps` apart in each slot, if a machine can address those.
+    pub fn jammed(&self, turns: usize, vectors: usize, mut steps: Vec<i64>) -> Option<Self> {
+        const REACH: u64 = 1 << 22;
+        steps[0] = 0;
+        let counts = self
+            .instructions
+            .iter()
+            .any(|own| matches!(own.operation, Operation::Count(slot) if steps[slot] != 0));
+        let is_near =
+            steps.iter().all(|step| step.unsigned_abs().saturating_mul(turns as u64) < REACH);
+        let jam = Some(Jam { turns, vectors, steps });
+        (is_near && !counts).then(|| Self { jam, streamed: self.streamed & !1, ..self.clone() })
+    }
+
+    pub fn is_interleaved(&self) -> bool {
+        self.instructions.iter().any(|own| matches!(own.operation, Operation::LoadInterleaved(..)))
+    }
+
+    pub fn turns(&self) -> usize {
+        self.jam.as_ref().map_or(1, |jam| jam.turns)
+    }
+
+    /// The bytes from turn to turn in an input.
+    pub fn turn_step(&self, slot: usize) -> i64 {
+        self.jam.as_ref().and_then(|jam| jam.steps.get(slot)).map_or(0, |&step| step)
+    }
+
+    /// If it sums only dot products, each added to the ones before: those, in order.
+    pub fn summed_dots(&self) -> Option<SmallVec<[(Dot, [usize; 2]); 4]>> {
+        let (mut all, mut link) = (SmallVec::new(), &self.instructions[self.results[0]]);
+        while let Operation::Apply(Primitive::Dot(dot) | Primitive::DotAdd(dot)) = link.operation {
+            all.insert(0, (dot, [link.arguments[0], link.arguments[1]]));
+            match link.arguments.get(2) {
+                Some(&before) => link = &self.instructions[before],
+                None => return (self.sink.reduction() == Some(Reduction::Sum)).then_some(all),
+            }
+        }
+        None
     }
 
     /// The type of its results.

@@ -9,11 +9,13 @@ mod microkernel;
 mod print;
 mod transfer;
 
+use crate::graph::WordView;
 use indicial_ir::ElementType;
 use smallvec::SmallVec;
 
 pub use self::microkernel::{
-    Carry, Instruction, Microkernel, Neighbour, Operation, Picks, Short, Sink,
+    Carry, Instruction, Interleaving, Jam, Marks, Microkernel, Neighbour, Operation, Picks, Short,
+    Sink, TABLE_LENGTH,
 };
 pub use self::transfer::Transfer;
 use crate::Error;
@@ -70,6 +72,26 @@ pub struct Buffer {
     pub has_scaled_strides: bool,
     /// Whether it is scratch of which updates use only the elements that they have written.
     pub is_blank: bool,
+    /// If its elements are the words of its operand's.
+    pub words: Option<WordView>,
+}
+
+impl Buffer {
+    /// Whether [`Operation::LookUp`] may read it.
+    pub fn is_table(&self) -> bool {
+        matches!(self.held[..], [length] if length >= TABLE_LENGTH)
+            && self.held == self.shape
+            && self.strides[..] == [4]
+            && self.element.bytes() == 4
+            && self.counted.is_empty()
+    }
+
+    /// The element type and the shape of what it lies over.
+    pub fn source(&self) -> (ElementType, Sizes) {
+        self.words.map_or((self.element, self.shape.clone()), |own| {
+            (own.element, own.source_shape(&self.shape))
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -326,6 +348,8 @@ pub struct Nest {
     pub body: Body,
     /// If its rows are short: how many a vector holds, and the [`Microkernel::bundled`] for those.
     pub bundle: Option<(usize, usize)>,
+    /// The microkernels that take several turns of the last outer loop at once, from the most turns.
+    pub jams: SmallVec<[usize; 3]>,
 }
 
 /// How a GEMM is cut into blocks, so that one block of B stays in cache.

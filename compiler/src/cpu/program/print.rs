@@ -67,6 +67,10 @@ impl Display for Microkernel {
                 Operation::LoadShort(slot, short) => {
                     writeln!(f, "load slot {slot}, from {} by {}", short.element, short.step)
                 }
+                Operation::LoadInterleaved(slot, own) => {
+                    writeln!(f, "load word {} of {} from slot {slot}", own.place, own.words)
+                }
+                Operation::LookUp(slot) => writeln!(f, "look up {arguments} in slot {slot}"),
                 Operation::Pick(slot, picks) => {
                     writeln!(f, "pick {:?} of slot {slot}", picks.offsets())
                 }
@@ -79,6 +83,9 @@ impl Display for Microkernel {
             }?;
         }
         let results = values(&self.results);
+        if self.turns() > 1 {
+            writeln!(f, "  in {} turns:", self.turns())?;
+        }
         match self.sink {
             Sink::Store => match self.narrowed {
                 Some(element) => writeln!(f, "  store {results} as {element}"),

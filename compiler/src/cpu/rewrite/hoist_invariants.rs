@@ -16,7 +16,11 @@ pub fn hoist_invariants(mut graph: Graph, target: &Target) -> Graph {
         if matches!(stage.action, Action::Scan(..) | Action::Check(_)) || stage.volume() < 64 {
             return;
         }
-        let (matrices, stage) = (CostModel::new(graph, target).gemm_matrices(stage), stage.clone());
+        let (cost, stage) = (CostModel::new(graph, target), stage.clone());
+        let matrices = cost.gemm_matrices(&stage);
+        if matrices.is_none() && cost.jammed(&stage).is_some() {
+            return;
+        }
         let (ranges, statement) = (stage.ranges(), graph.value(id).statement);
         let done = FxHashMap::default();
         let mut pass = Hoisting { graph, target, stage: &stage, ranges, matrices, statement, done };
@@ -104,8 +108,11 @@ impl Hoisting<'_> {
     fn is_worth_packing(&self, matrix: ExprId) -> bool {
         let (expr, stage) = (&self.graph.exprs[matrix], self.stage);
         let is_as_large = |(value, _): (ValueId, _)| {
+            // An operand of short elements would grow.
+            let is_full = self.graph.bytes(value)
+                >= self.graph.elements(value).saturating_mul(expr.ty.bytes());
             self.graph.elements(value) >= stage.volume_of(expr.vars)
-                && (self.graph.value(value).home == Home::Temporary || expr.cost > 8)
+                && (self.graph.value(value).home == Home::Temporary || expr.cost > 8 && is_full)
         };
         expr.cost == 0
             || stage.volume_of(stage.vars().without(expr.vars)) <= 128

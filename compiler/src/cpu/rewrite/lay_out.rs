@@ -44,10 +44,22 @@ pub fn lay_out(mut graph: Graph, target: &Target) -> LaidOut {
                     dense(&value.shape, layout.order.iter().copied(), value.element.bytes());
                 copy = None;
             }
+        } else if let Some(product) = cost.jammed(stage) {
+            let (output, at) = copy.as_ref().map_or((id, &stage.target), |copy| (copy.0, &copy.1));
+            let output = cost.pattern(output, at, stage.extents.len());
+            let (layout, value) = (&mut layouts[id.get()], graph.value(id));
+            layout.jam = Some(product);
+            if let Some(lanes) = product.lanes.filter(|&lanes| !output.is_contiguous(lanes)) {
+                layout.order.sort_by_key(|&var| var == lanes);
+                layout.strides =
+                    dense(&value.shape, layout.order.iter().copied(), value.element.bytes());
+                copy = None;
+            }
         }
         if let Some((reader, target)) = copy {
             graph.values[reader.get()].stage = Some(Stage { target, ..graph.stage(id).clone() });
-            layouts[reader.get()].gemm = layouts[id.get()].gemm;
+            (layouts[reader.get()].gemm, layouts[reader.get()].jam) =
+                (layouts[id.get()].gemm, layouts[id.get()].jam);
             replaced.push(id);
         }
     }

@@ -52,7 +52,9 @@ pub fn share_transposes(mut graph: Graph, target: &Target) -> Graph {
 /// The axis along which a large operand is contiguous, unless that is its last.
 fn contiguous_axis(cost: &CostModel<'_>, id: ValueId) -> Option<usize> {
     let (graph, value) = (cost.graph, cost.graph.value(id));
-    let Home::Operand(operand) = value.home else { return None };
+    let (Home::Operand(operand), None) = (value.home, graph.word_views.get(&id)) else {
+        return None;
+    };
     let (strides, last) = (&graph.operand_strides[operand], value.shape.len().checked_sub(1)?);
     let axis = strides[..last].iter().position(|&stride| stride == value.element.bytes() as i64)?;
     let is_large = graph.bytes(id) >= cost.cached_bytes()

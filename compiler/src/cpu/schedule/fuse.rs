@@ -6,6 +6,7 @@
 //! a softmax stops tiling along its rows. A value that later kernels read too may join the first of
 //! them, and is then stored whole.
 
+use crate::graph::WORD_BYTES;
 use smallvec::SmallVec;
 
 use super::{Aim, Context, Group, Member};
@@ -195,10 +196,17 @@ fn needed_halo(
 /// Judges a group whose last member has just joined.
 fn pays(cx: Context<'_>, group: &Group, gave_up_tiling: bool, stakes: Stakes) -> bool {
     let (graph, largest) = (cx.graph, group.largest_stage(cx.graph));
-    if largest.max(stakes.points) <= cx.small_points() {
+    // A point of a product may take a whole block of its matrix.
+    let matrices = group.members.iter().filter_map(|member| cx.jam(member.value));
+    let words =
+        matrices.map(|product| graph.bytes(product.matrix) / WORD_BYTES).fold(0, usize::max);
+    if largest.max(stakes.points).max(words) <= cx.small_points() {
         return true;
     }
     let newest = &group.members[group.members.len() - 1..];
+    if graph.packed.contains(&newest[0].value) {
+        return !group.outer.is_empty();
+    }
     // A value that only a part of the kernel needs whole would run on one thread.
     let is_heavy = graph.stage(newest[0].value).volume() > cx.small_points();
     let has_few_tiles = group.volume_of(group.outer) < (2 * cx.target.threads - 1).max(2);
@@ -211,7 +219,18 @@ fn pays(cx: Context<'_>, group: &Group, gave_up_tiling: bool, stakes: Stakes) ->
     let saved_bytes = stakes.bytes.max(graph.bytes(newest[0].value));
     let judged = if gave_up_tiling { &group.members } else { newest };
     group.least_tile_bytes(cx) <= room
-        && judged.iter().all(|member| suits_gemm(cx, group, member, saved_bytes))
+        && judged.iter().all(|member| {
+            suits_gemm(cx, group, member, saved_bytes) && suits_jam(cx, group, member)
+        })
+}
+
+/// Unless its tiles share out the matrix, each would read all of that.
+fn suits_jam(cx: Context<'_>, group: &Group, member: &Member) -> bool {
+    cx.jam(member.value).is_none_or(|product| {
+        !group.tiled_vars(member).without(product.rows).is_empty()
+            || cx.graph.bytes(product.matrix) <= cx.small_points()
+                && !cx.graph.packed.contains(&product.matrix)
+    })
 }
 
 /// A GEMM that is tiled along only one matrix reads the whole other matrix for each tile.

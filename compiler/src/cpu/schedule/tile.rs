@@ -9,6 +9,8 @@ use crate::graph::{Sizes, Var};
 
 /// Several tiles for each thread even out their speeds.
 const TILES_PER_WORKER: usize = 8;
+/// Each tile of a matrix times a vector starts its stream again, with nothing prefetched.
+const STREAMED_TILES_PER_WORKER: usize = 3;
 /// A guard skips only what is masked for a whole tile, so its variables are cut at least this fine.
 const MASKED_PARTS: usize = 10;
 /// A band's tiles are this many times narrower than it is.
@@ -44,7 +46,17 @@ fn size_tile(cx: Context<'_>, group: &mut Group, guards: &[Option<Guard>]) {
 
     let mut cutting = Cutting::new(cx, group);
     let is_ragged = guarded().any(|(_, guard)| guard.keys.is_some_and(|keys| !keys.is_empty()));
-    let each = if is_ragged { RAGGED_TILES_PER_WORKER } else { TILES_PER_WORKER };
+    let each = match () {
+        () if is_ragged => RAGGED_TILES_PER_WORKER,
+        () if group
+            .members
+            .iter()
+            .any(|own| cx.jam(own.value).is_some_and(|jam| jam.rows.is_empty())) =>
+        {
+            STREAMED_TILES_PER_WORKER
+        }
+        () => TILES_PER_WORKER,
+    };
     let wanted = if workers == 1 { 1 } else { (cycles / cx.tile_cycles()).min(each * workers) };
     for var in cutting.order.clone() {
         let longest = by_boxes().filter_map(|(member, guard)| {
@@ -160,8 +172,17 @@ fn swept_bytes(cx: Context<'_>, group: &Group, member: &Member, tile: &[usize]) 
     let cut = |points: usize, var: Var| points / stage.extents[member.vars[var]] * tile[var];
     let ty = cx.graph.exprs[stage.body].ty;
     let points = group.outer.iter().fold(stage.volume(), cut);
-    let again = cx.revisited(member.value).map_or(1, |(_, vars)| stage.volume_of(vars));
-    (points / again).saturating_mul(ty.bytes())
+    let Some((input, vars)) = cx.revisited(member.value) else {
+        return points.saturating_mul(ty.bytes());
+    };
+    // A point may take a whole block of a matrix.
+    let again = stage.volume_of(vars);
+    let unit = if cx.jam(member.value).is_some() {
+        cx.graph.bytes(input).div_ceil(stage.volume() / again).min(256)
+    } else {
+        ty.bytes()
+    };
+    (points / again).saturating_mul(unit)
 }
 
 #[cfg(test)]

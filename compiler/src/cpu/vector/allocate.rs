@@ -40,6 +40,7 @@ pub fn allocate<A: Copy>(
         let merged = match op {
             Op::KeepingNan(_) => Some(arguments[0]),
             Op::MulAdd if registers.fuses_into_term => Some(arguments[2]),
+            Op::DotAdd(_) => Some(arguments[2]),
             _ => None,
         };
         let reusable = || {

@@ -1,6 +1,8 @@
 //! A microkernel's instructions and its reduction, as a section's values. Each function gives
 //! nothing for what a section cannot hold.
 
+use super::words;
+use crate::graph::Dots;
 use indicial_ir::Function;
 use smallvec::{SmallVec, smallvec};
 
@@ -40,7 +42,8 @@ pub fn obstacle(microkernel: &Microkernel) -> Option<String> {
     {
         return Some("masks are faster as bytes".to_owned());
     }
-    let section = Section::new(Features::default(), 16, widest(microkernel));
+    let section =
+        Section::new(Features { dots: Dots::ALL, ..Features::default() }, 16, widest(microkernel));
     let failed = values(microkernel, |own, _| Some(section.splat((), own.ty))).err()?;
     let ty = failed.arguments.last().map_or(failed.ty, |&at| microkernel.instructions[at].ty);
     Some(match failed.operation {
@@ -57,20 +60,54 @@ pub fn values<'a, 'm, A: Copy>(
     microkernel: &'m Microkernel,
     mut input: impl FnMut(&Instruction, Option<Value<'a, A>>) -> Option<Parts<'a, A>>,
 ) -> Result<Vec<Parts<'a, A>>, &'m Instruction> {
-    let mut values: Vec<Parts<'a, A>> = Vec::with_capacity(microkernel.instructions.len());
-    for instruction in &microkernel.instructions {
-        let arguments: SmallVec<[_; 3]> =
-            instruction.arguments.iter().map(|&own| &values[own][..]).collect();
-        let value = match instruction.operation {
-            Operation::Apply(primitive) => apply(primitive, &arguments),
-            Operation::Offset => offset(arguments[0][0], arguments[1][0], arguments[2][0]),
-            Operation::Call(_) => None,
-            _ => input(instruction, arguments.first().map(|offsets| offsets[0])),
-        };
-        drop(arguments);
-        values.push(value.ok_or(instruction)?);
+    let mut turns = values_in_turns(
+        microkernel,
+        1,
+        |_| false,
+        |instruction, _, offsets| input(instruction, offsets),
+    )?;
+    Ok(turns.swap_remove(0))
+}
+
+/// The same for each of so many `turns`, whose number `input` is given too. They share what reads
+/// no slot that `is_moved`.
+pub fn values_in_turns<'a, 'm, A: Copy>(
+    microkernel: &'m Microkernel,
+    turns: usize,
+    is_moved: impl Fn(usize) -> bool,
+    mut input: impl FnMut(&Instruction, usize, Option<Value<'a, A>>) -> Option<Parts<'a, A>>,
+) -> Result<Vec<Vec<Parts<'a, A>>>, &'m Instruction> {
+    let mut all: Vec<Vec<Parts<'a, A>>> =
+        vec![Vec::with_capacity(microkernel.instructions.len()); turns];
+    let (mut moves, mut tables) = (Vec::<bool>::new(), Vec::<([usize; 4], Value<'a, A>)>::new());
+    for (at, instruction) in microkernel.instructions.iter().enumerate() {
+        moves.push(
+            instruction.operation.slot().is_some_and(&is_moved)
+                || instruction.arguments.iter().any(|&own| moves[own]),
+        );
+        for turn in 0..turns {
+            let arguments: SmallVec<[_; 3]> =
+                instruction.arguments.iter().map(|&own| &all[turn][own][..]).collect();
+            let value = match instruction.operation {
+                _ if turn > 0 && !moves[at] => Some(all[0][at].clone()),
+                Operation::Apply(Primitive::LookUpBytes) => {
+                    let entries = [1, 2, 3, 4].map(|n| arguments[n][0]);
+                    let key = entries.map(Value::id);
+                    let known = tables.iter().find(|known| known.0 == key).map(|known| known.1);
+                    let table = known.unwrap_or_else(|| words::byte_table(entries));
+                    tables.push((key, table));
+                    Some(smallvec![table.binary(Binary::LookUpBytes, arguments[0][0])])
+                }
+                Operation::Apply(primitive) => apply(primitive, &arguments),
+                Operation::Offset => offset(arguments[0][0], arguments[1][0], arguments[2][0]),
+                Operation::Call(_) => None,
+                _ => input(instruction, turn, arguments.first().map(|offsets| offsets[0])),
+            };
+            drop(arguments);
+            all[turn].push(value.ok_or(instruction)?);
+        }
     }
-    Ok(values)
+    Ok(all)
 }
 
 fn offset<'a, A: Copy>(
@@ -97,14 +134,22 @@ pub fn identity<A: Copy>(
         .collect()
 }
 
-/// `total` with the microkernel's results taken in, given the `values` of its instructions.
+/// In how many steps [`accumulate`] takes in the results. Each dot product goes straight to the total.
+pub fn terms(microkernel: &Microkernel) -> usize {
+    microkernel.summed_dots().map_or(1, |dots| dots.len())
+}
+
+/// `total` with one `term` of the microkernel's results taken in, given the `values` of its instructions.
 pub fn accumulate<'a, A: Copy>(
     microkernel: &Microkernel,
+    term: usize,
     total: &[Value<'a, A>],
     values: &[Parts<'a, A>],
 ) -> Option<Parts<'a, A>> {
     let (reduction, results) = (microkernel.sink.reduction()?, &microkernel.results);
-    if let Some([first, second]) = microkernel.summed_factors() {
+    if let Some((dot, factors)) = microkernel.summed_dots().map(|dots| dots[term]) {
+        Some(smallvec![words::dot(dot, factors.map(|own| values[own][0]), Some(total[0]))?])
+    } else if let Some([first, second]) = microkernel.summed_factors() {
         Some(smallvec![values[first][0].mul_add(values[second][0], total[0])])
     } else if reduction.is_search() {
         let later = Found { value: values[results[0]][0], position: values[results[1]][0] };
@@ -192,7 +237,13 @@ fn apply<'a, A: Copy>(primitive: Primitive, arguments: &[&[Value<'a, A>]]) -> Op
         (Primitive::MulAdd, _) => x.mul_add(arguments[1][0], y),
         (Primitive::Narrow(element), _) => narrow(x, element)?,
         (Primitive::CosOfTurns, _) => math::cos_of_turns(x),
-        (Primitive::Compose | Primitive::Threefry | Primitive::Reaches, _) => return None,
+        (Primitive::Dot(dot), _) => words::dot(dot, [x, y], None)?,
+        (Primitive::DotAdd(dot), _) => words::dot(dot, [x, arguments[1][0]], Some(y))?,
+        (Primitive::JoinHalves, _) => words::join_halves(x, y),
+        (
+            Primitive::Compose | Primitive::Threefry | Primitive::Reaches | Primitive::LookUpBytes,
+            _,
+        ) => return None,
     };
     Some(smallvec![value])
 }

@@ -18,10 +18,33 @@ impl<A: Place> Section<A> {
         self.push(Op::Tail, ComputeType::Bool, &[])
     }
 
+    /// Whether the tail's complex numbers of the widest type fill just one vector, and so need no mask.
+    fn has_one_vector_of_pairs(&self) -> bool {
+        self.is_tail.get() && self.tail_lanes == Some(self.vector_bytes / self.widest / 2)
+    }
+
+    fn outside_tail<R>(&self, record: impl FnOnce() -> R) -> R {
+        let is_tail = self.is_tail.replace(false);
+        let recorded = record();
+        self.is_tail.set(is_tail);
+        recorded
+    }
+
+    /// A whole vector, in the tail too.
+    pub(super) fn load_whole(&self, at: A, ty: ComputeType) -> Value<'_, A> {
+        self.outside_tail(|| self.push(Op::Load(at), ty, &[]))
+    }
+
     /// The tail's mask for one of the two vectors that complex numbers of the widest type fill.
     fn doubled_tail(&self, is_second: bool) -> Option<Value<'_, A>> {
         self.is_tail.get().then(|| {
             let ty = if self.widest == 4 { ComputeType::I32 } else { ComputeType::I64 };
+            if let Some(lanes) = self.tail_lanes {
+                let first = usize::from(is_second) * self.vector_bytes / self.widest;
+                return self
+                    .push(Op::Iota, ty, &[])
+                    .is(Comparison::Less, self.number(ty, (2 * lanes) as f64 - first as f64));
+            }
             let inside = Value::select(self.tail(), self.number(ty, -1.0), self.number(ty, 0.0));
             self.zipped([inside; 2], is_second).is(Comparison::Less, self.number(ty, 0.0))
         })
@@ -46,6 +69,7 @@ impl<A: Place> Section<A> {
             real if real.bytes() < self.widest => {
                 [self.push(Op::Load(at), ComputeType::F64, &[]).bits_as(real); 2]
             }
+            real if self.has_one_vector_of_pairs() => [self.load_whole(at, real); 2],
             real => [false, true].map(|is_second| {
                 let at = at.further(usize::from(is_second) * self.vector_bytes);
                 self.push(Op::Load(at), real, self.doubled_tail(is_second).as_slice())
@@ -126,6 +150,11 @@ impl<A: Place> Section<A> {
             [real] => _ = real.with(Op::Store(at), self.narrowed_tail(real.ty).as_slice()),
             [re, im] if re.ty.bytes() < self.widest => {
                 self.zipped([re, im], false).bits_as(ComputeType::F64).with(Op::Store(at), &[]);
+            }
+            _ if self.has_one_vector_of_pairs() => {
+                self.outside_tail(|| {
+                    self.zipped([value[0], value[1]], false).with(Op::Store(at), &[])
+                });
             }
             _ => {
                 for is_second in [false, true] {

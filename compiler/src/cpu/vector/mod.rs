@@ -17,6 +17,7 @@ pub mod lower;
 mod memory;
 mod section;
 mod value;
+mod words;
 
 pub use self::allocate::{Registers, allocate};
 pub use self::section::{Binary, Op, Place, Progress, Section, Statement};
@@ -41,4 +42,10 @@ pub struct Features {
     pub counts_ones: bool,
     /// [`Op::Permute`] and [`Op::LoadFirst`], in place of [`Op::Pick`].
     pub permutes: bool,
+    /// [`Binary::Choose`].
+    pub chooses: bool,
+    /// [`Binary::MulBytes`] and [`Binary::MulShorts`].
+    pub multiplies_pairs: bool,
+    /// Those that [`Op::DotAdd`] takes.
+    pub dots: crate::graph::Dots,
 }

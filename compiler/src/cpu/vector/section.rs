@@ -1,5 +1,6 @@
 //! Straight-line vector code in SSA form. `A` is the back end's type of address.
 
+use crate::graph::Dot;
 use std::cell::{Cell, RefCell};
 
 use indicial_ir::ElementType;
@@ -60,6 +61,11 @@ pub enum Binary {
     LookUpBytes,
     /// Of each 64 bits: the sum of the distances between their bytes.
     SumBytes,
+    /// Adds the products of neighbours: of `u8`s by `i8`s into an `i16` that saturates, and of `i16`s.
+    MulBytes,
+    MulShorts,
+    /// Each 32 bits of the first choose a lane of the second, by their low bits.
+    Choose,
     /// The first times 2 to the power of the second.
     Scale,
 }
@@ -91,8 +97,9 @@ pub enum Op<A> {
     LoadFirst(A, usize),
     /// Each lane from this place among those of two vectors.
     Permute([u8; 16]),
-    /// The line as far from a slot's lanes as the offset at the second address says.
-    Prefetch(A, A),
+    /// The line as far from a slot's lanes as the offset at the second address says, with whether it
+    /// goes to the first-level cache.
+    Prefetch(A, A, bool),
     /// The first lane alone.
     StoreFirst(A),
     /// The lanes that are inside the tail.
@@ -104,6 +111,8 @@ pub enum Op<A> {
     /// `Lesser` or `Greater`, but NaN if either argument is.
     KeepingNan(Binary),
     MulAdd,
+    /// Like `MulAdd`, but it can overwrite only its term.
+    DotAdd(Dot),
     Sqrt,
     CountOnes,
     /// Of an `f32`, to 14 bits.
@@ -153,7 +162,7 @@ impl<A> Op<A> {
             | Self::ShiftUp(_)
             | Self::ShiftDown(_)
             | Self::Convert => of_uniform,
-            Self::Compare(_) | Self::Select | Self::Not => of_uniform,
+            Self::Compare(_) | Self::Select | Self::Not | Self::Zip(_) => of_uniform,
             _ => false,
         }
     }
@@ -180,6 +189,10 @@ pub struct Section<A> {
     pub widest: usize,
     /// Whether the statements recorded from now on are in the tail.
     pub is_tail: Cell<bool>,
+    /// The lanes of the tail, if those are known.
+    pub tail_lanes: Option<usize>,
+    /// Whether a plain load waits for its first use, which spares a register. No store may come between.
+    pub delays_loads: bool,
     statements: RefCell<Vec<Statement<A>>>,
 }
 
@@ -190,6 +203,8 @@ impl<A: Copy> Section<A> {
             vector_bytes,
             widest,
             is_tail: Cell::new(false),
+            tail_lanes: None,
+            delays_loads: false,
             statements: RefCell::default(),
         }
     }
@@ -231,10 +246,25 @@ impl<A: Copy> Section<A> {
             is_uniform.push(op.is_uniform(arguments.iter().all(|&argument| is_uniform[argument])));
         }
         let (mut all, mut first) = (Vec::<Statement<A>>::new(), vec![0; recorded.len()]);
-        for (at, statement) in
-            recorded.iter().enumerate().filter(|(at, _)| is_needed[*at] && !is_reloaded(*at))
+        let is_delayed = |at: usize| {
+            self.delays_loads
+                && matches!(recorded[at].op, Op::Load(_))
+                && recorded[at].arguments.is_empty()
+        };
+        let (mut order, mut is_placed) = (Vec::new(), vec![false; recorded.len()]);
+        for at in
+            (0..recorded.len()).filter(|&at| is_needed[at] && !is_reloaded(at) && !is_delayed(at))
         {
-            for &argument in statement.arguments.iter().filter(|&&argument| is_reloaded(argument)) {
+            let loads = recorded[at].arguments.iter().copied().filter(|&own| is_delayed(own));
+            order.extend(
+                loads.filter(|&own| !std::mem::replace(&mut is_placed[own], true)).chain([at]),
+            );
+        }
+        for (at, statement) in order.into_iter().map(|at| (at, &recorded[at])) {
+            let is_new =
+                |&(n, argument): &(usize, &usize)| !statement.arguments[..n].contains(argument);
+            let distinct = statement.arguments.iter().enumerate().filter(is_new).map(|own| *own.1);
+            for argument in distinct.filter(|&argument| is_reloaded(argument)) {
                 first[argument] = all.len();
                 all.push(recorded[argument].clone());
             }

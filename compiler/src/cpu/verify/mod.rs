@@ -3,6 +3,7 @@
 
 mod arenas;
 mod bounds;
+mod jam;
 mod order;
 mod shape;
 #[cfg(test)]

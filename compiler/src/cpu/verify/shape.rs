@@ -1,5 +1,8 @@
 //! That a program's parts agree with each other, and with the call.
 
+use super::jam;
+use crate::graph::Affine;
+use crate::graph::{WORD_BYTES, WordView};
 use indicial_ir::ElementType;
 
 use super::{Outcome, points, require, tile_lengths, uses};
@@ -69,9 +72,18 @@ fn check_interface(program: &Program, signature: &Signature<'_>) -> Outcome {
         let agrees = match buffer.place {
             Place::Operand(operand) => signature.operands.get(operand).is_some_and(|operand| {
                 let mut axes = operand.shape.iter().zip(operand.strides).zip(&buffer.strides);
-                (operand.element, operand.shape) == (buffer.element, &buffer.shape[..])
+                let (element, shape) = buffer.source();
+                let has_words = |own: WordView| {
+                    unit == WORD_BYTES
+                        && buffer.strides[own.axis] == element.bytes() as i64
+                        && program.steps().flat_map(|(_, step)| uses(program, step)).all(|used| {
+                            !used.is_write || program.buffers[used.buffer].place != buffer.place
+                        })
+                };
+                (operand.element, operand.shape) == (element, &shape[..])
+                    && buffer.words.is_none_or(has_words)
                     && axes.all(|((&size, &stride), &own)| {
-                        size <= 1 || own == (stride as i64).wrapping_mul(unit as i64)
+                        size <= 1 || own == (stride as i64).wrapping_mul(element.bytes() as i64)
                     })
                     && (operand.is_writable
                         || program.steps().all(|(_, step)| {
@@ -118,6 +130,13 @@ pub fn check_collapsed_loops(program: &Program, step: &Step) -> Outcome {
             let agrees =
                 wanted.as_ref() == Some(&program.microkernels[bundled]) && nest.staged.is_empty();
             require!(agrees, Malformed, "the bundle is not that of the rows in {nest}");
+        }
+        jam::check_turns(program, nest)?;
+        if let Body::Microkernel(number) = nest.body {
+            let agrees = program.microkernels[number]
+                .row_lanes
+                .is_none_or(|own| own == nest.lanes.longest(&lengths));
+            require!(agrees, Malformed, "the rows are not as long as the body has them in {nest}");
         }
         let mut picked = vec![None; nest.accesses.len()];
         for instruction in instructions {
@@ -198,12 +217,15 @@ fn check_nest(program: &Program, kernel: &Kernel, step: &Step, nest: &Nest) -> O
     check_whole(step, &[&nest.rows, &nest.lanes], is_whole)?;
     if let Body::Microkernel(number) = nest.body
         && let Some(lanes) =
-            program.microkernels[nest.bundle.map_or(number, |own| own.1)].picked_lanes()
+            program.microkernels[nest.bundle.map_or(number, |own| own.1)].fixed_lanes()
     {
         // With one more variable outside them, all of the lanes are inner.
         let inner = Loop(nest.lanes.0.iter().copied().chain([0]).collect());
         check_whole(step, &[&inner], is_whole)?;
         require!(lanes <= nest.block.1, Malformed, "a block cuts the picks in {nest}");
+    }
+    if jam::check_interleavings(program, nest, &over)? {
+        check_whole(step, &[&Loop(nest.lanes.0.iter().copied().chain([0]).collect())], is_whole)?;
     }
     let looped: Vec<_> =
         nest.outer.iter().chain(&nest.rows.0).chain(&nest.lanes.0).copied().collect();
@@ -299,6 +321,15 @@ fn suits_slots(program: &Program, nest: &Nest, microkernel: &Microkernel) -> boo
             is_direct(slot, element, None)
                 && (ComputeType::of(element), element.bytes()) == (own.ty, own.ty.bytes())
         }),
+        Operation::LoadInterleaved(slot, blocks) => {
+            is_direct(slot, own.ty.element(), Some(blocks.words * WORD_BYTES))
+        }
+        Operation::LookUp(slot) => {
+            let access = &nest.accesses[slot];
+            is_direct(slot, own.ty.element(), Some(0))
+                && access.positions == [Some(Affine::constant(0))]
+                && access.buffer.is_some_and(|table| program.buffers[table].is_table())
+        }
         Operation::Gather(slot, gathered, moves) => {
             is_direct(slot, gathered, (!moves).then_some(0))
         }

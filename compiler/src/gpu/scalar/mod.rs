@@ -168,6 +168,10 @@ pub fn apply<'b>(
         }
         Primitive::Reaches => return apply(Function::Ge.into(), compute, arguments, is_short),
         Primitive::Threefry => integer::threefry(a.re, b.re),
+        Primitive::Dot(_)
+        | Primitive::DotAdd(_)
+        | Primitive::JoinHalves
+        | Primitive::LookUpBytes => unreachable!("only a CPU's passes make words"),
         Primitive::CosOfTurns => math::cos_of_turns(Float(a.re)).0,
         Primitive::Function(Function::Complex) => return Number { re: a.re, im: Some(b.re) },
         Primitive::Function(function) if compute.is_complex() => {

@@ -29,7 +29,12 @@ impl Assembler {
                 Op::Assign(number) => {
                     self.copy(self.register(ComputeType::F32, number), arguments[0])?
                 }
-                Op::Prefetch(lanes, ahead) => self.prefetch_ahead(lanes, ahead, copy),
+                Op::Prefetch(lanes, ahead, is_near) => self.prefetch_ahead(
+                    lanes,
+                    ahead,
+                    copy,
+                    if is_near { Level::First } else { Level::Second },
+                ),
                 Op::Count(slot, progress) => self.count(registers[at], slot, progress, ty)?,
                 Op::LoadMoved(lanes) => {
                     // Its copies are adjacent, so the first finds the address for all.
@@ -116,7 +121,7 @@ impl Assembler {
     }
 
     /// The copies of one prefetch are adjacent, so the first finds the address for all.
-    fn prefetch_ahead(&mut self, lanes: Address, ahead: Address, copy: usize) {
+    fn prefetch_ahead(&mut self, lanes: Address, ahead: Address, copy: usize, level: Level) {
         if copy == 0 {
             self.locate(SPARE, lanes);
             self.scalar(Add, SPARE, ahead.field(0));
@@ -124,7 +129,7 @@ impl Assembler {
         // A row that is picked from has no step, and is prefetched line by line.
         let bytes = if lanes.scale == 0 { ALIGN } else { self.target.lanes() * lanes.scale };
         for line in ((copy * bytes).next_multiple_of(ALIGN)..(copy + 1) * bytes).step_by(ALIGN) {
-            self.prefetch(Address::at(SPARE, line), Level::Second);
+            self.prefetch(Address::at(SPARE, line), level);
         }
     }
 }

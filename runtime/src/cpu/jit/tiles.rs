@@ -98,7 +98,7 @@ impl Tiles {
         let (Sink::ReduceRows(reduction), ty) = (microkernel.sink, microkernel.ty()) else {
             return None;
         };
-        if ty.is_complex() || ty.bytes() != target.widest {
+        if ty.is_complex() || ty.bytes() != target.widest || lower::terms(microkernel) > 1 {
             return None;
         }
         let functions =
@@ -294,7 +294,7 @@ impl Tiles {
                         term,
                     )
                 } else {
-                    lower::accumulate(&self.microkernel, &[total], &values)?[0]
+                    lower::accumulate(&self.microkernel, 0, &[total], &values)?[0]
                 };
                 next.with(Op::Assign(register), &[]);
             }

@@ -84,7 +84,7 @@ pub fn gather(element: ElementType, ty: ComputeType) -> Gather {
                 } else {
                     to.cast::<T::Compute>()
                         .add(lane)
-                        .write(from.at.cast::<T>().read().to_compute());
+                        .write(from.at.cast::<T>().read_unaligned().to_compute());
                 }
             }
         }
@@ -101,7 +101,9 @@ pub unsafe fn pick(to: *mut u8, row: *const u8, offsets: &[u8], unit: usize) {
             (row.wrapping_add(usize::from(offset) * unit), to.wrapping_add(lane * unit));
         for word in 0..unit / size_of::<u32>() {
             // SAFETY: as the caller promises.
-            unsafe { to.cast::<u32>().add(word).write(from.cast::<u32>().add(word).read()) };
+            unsafe {
+                to.cast::<u32>().add(word).write(from.cast::<u32>().add(word).read_unaligned())
+            };
         }
     }
 }

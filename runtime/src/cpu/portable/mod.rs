@@ -10,7 +10,9 @@ mod primitives;
 mod reductions;
 mod steps;
 mod tile;
+mod words;
 
+use indicial_compiler::graph::{Primitive, WORD_BYTES};
 use smallvec::SmallVec;
 
 pub(super) use self::irregular::Scatter;
@@ -55,8 +57,11 @@ enum Work {
     /// Its value is fused into the sink.
     Nothing,
     Constant(usize, Fill),
-    /// Contiguous lanes are used where they lie.
+    /// Contiguous lanes are used where they lie, unless they are words that are not aligned.
     Load(usize),
+    LoadWords(usize),
+    LookUp(usize),
+    LookUpBytes,
     /// In a recurrence they are copied, with this many bytes each, as an earlier result may overwrite them.
     Copy(usize, usize),
     /// With the type of the offset.
@@ -144,7 +149,15 @@ impl Interpreted {
                 Operation::Load(slot) if matches!(sink, Finish::Steps(_)) => {
                     Work::Copy(slot, instruction.ty.bytes())
                 }
+                Operation::Load(slot) if instruction.ty.bytes() == WORD_BYTES => {
+                    Work::LoadWords(slot)
+                }
                 Operation::Load(slot) => Work::Load(slot),
+                Operation::LoadInterleaved(slot, _) => {
+                    Work::Widen(slot, transfer::find(program::Transfer::Copy(WORD_BYTES)))
+                }
+                Operation::LookUp(slot) => Work::LookUp(slot),
+                Operation::Apply(Primitive::LookUpBytes) => Work::LookUpBytes,
                 Operation::LoadMoved(slot) => Work::LoadMoved(slot, argument_ty()),
                 Operation::LoadShort(slot, short) => {
                     Work::Widen(slot, transfer::find(program::Transfer::Widen(short.element)))
@@ -252,6 +265,30 @@ impl Interpreted {
                             }
                             Work::Nothing | Work::Constant(..) | Work::Splat(..) => {}
                             Work::Load(slot) => values[at] = slots[slot].moved(row, start).at,
+                            Work::LoadWords(slot) => {
+                                values[at] = slots[slot].moved(row, start).at;
+                                if !values[at].cast::<u32>().is_aligned() {
+                                    let register =
+                                        context.registers.add(step.register * REGISTER_BYTES);
+                                    register.copy_from(values[at], count * WORD_BYTES);
+                                    values[at] = register;
+                                }
+                            }
+                            Work::LookUp(slot) => words::look_up::<u32>(
+                                to.cast(),
+                                slots[slot].at.cast(),
+                                argument(0).cast(),
+                                count,
+                            ),
+                            Work::LookUpBytes => {
+                                let table = [1, 2, 3, 4].map(|n| argument(n).cast::<u32>().read());
+                                words::look_up(
+                                    to,
+                                    table.as_ptr().cast(),
+                                    argument(0),
+                                    count * WORD_BYTES,
+                                )
+                            }
                             Work::Copy(slot, bytes) => {
                                 to.copy_from(slots[slot].moved(row, start).at, count * bytes)
                             }

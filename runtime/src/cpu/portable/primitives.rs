@@ -104,6 +104,9 @@ pub fn find(primitive: Primitive, ty: ComputeType) -> Apply {
         (Primitive::AddCompensated, ComputeType::C64) => {
             lanes!(|a: Complex<f64>, b: Complex<f64>| -> Complex<f64> { add_compensated(a, b) })
         }
+        (Primitive::Dot(dot), _) => super::words::dot(dot, false),
+        (Primitive::DotAdd(dot), _) => super::words::dot(dot, true),
+        (Primitive::JoinHalves, _) => super::words::join_halves(),
         (Primitive::Threefry, _) => lanes!(|key: u64, counter: u64| -> u64 {
             let words = |whole: u64| [Wrapping(whole as u32), Wrapping((whole >> 32) as u32)];
             let [low, high] = math::threefry(words(key), words(counter), Wrapping);

@@ -2,6 +2,7 @@
 //! at bits 5 and 16.
 
 use indicial_compiler::cpu::vector::Binary;
+use indicial_compiler::graph::Dot;
 use indicial_compiler::math::Rounding;
 
 /// For lanes of 32 bits, and of 64.
@@ -25,12 +26,22 @@ pub fn binary(binary: Binary) -> Option<Codes> {
         Binary::AddBits => sized(0x4ea0_8400),
         Binary::SubBits => sized(0x6ea0_8400),
         Binary::ShiftLeft => USHL,
+        Binary::LookUpBytes => [0x4e00_0000; 2],
         // Without `has_longs`, these take only 32 bits.
         Binary::MulBits => [0x4ea0_9c00; 2],
         Binary::LesserBits => [0x4ea0_6c00; 2],
         Binary::GreaterBits => [0x4ea0_6400; 2],
         _ => return None,
     })
+}
+
+/// With a whole second factor, and with the first lane of that.
+pub fn dot(dot: Dot) -> Option<[u32; 2]> {
+    match dot {
+        Dot::SignedBytes => Some([0x4e80_9400, 0x4f80_e000]),
+        Dot::Bf16 => Some([0x6e40_fc00, 0x4f40_f000]),
+        _ => None,
+    }
 }
 
 pub fn round(rounding: Rounding) -> Codes {

@@ -15,7 +15,8 @@ impl Assembler {
         self.forget_address();
         self.is_element = statements.iter().map(|own| matches!(own.op, Op::Splat(_))).collect();
         for Statement { op, arguments, .. } in statements {
-            let factors = if matches!(op, Op::MulAdd) { &arguments[..2] } else { &[] };
+            let factors =
+                if matches!(op, Op::MulAdd | Op::DotAdd(_)) { &arguments[..2] } else { &[] };
             let element = factors.iter().position(|&factor| self.is_element[factor]);
             for (_, &argument) in arguments.iter().enumerate().filter(|own| Some(own.0) != element)
             {
@@ -108,12 +109,16 @@ impl Assembler {
             Op::Binary(binary) => self.binary(binary, ty, all)?,
             Op::KeepingNan(Binary::Lesser) => self.sized(codes::FMIN, ty, all),
             Op::KeepingNan(_) => self.sized(codes::FMAX, ty, all),
-            Op::MulAdd => {
+            Op::MulAdd | Op::DotAdd(_) => {
+                let [whole, by_element] = match statement.op {
+                    Op::DotAdd(dot) => codes::dot(dot)?,
+                    _ => [codes::FMLA, codes::FMLA_BY_ELEMENT].map(|own| self.code(own, ty)),
+                };
                 self.copy(to, c)?;
                 match [0, 1].map(|n| self.is_element[statement.arguments[n]]) {
-                    [true, _] => self.sized(codes::FMLA_BY_ELEMENT, ty, [to, b, a]),
-                    [_, true] => self.sized(codes::FMLA_BY_ELEMENT, ty, all),
-                    _ => self.sized(codes::FMLA, ty, all),
+                    [true, _] => self.word(by_element, to.0, b.0, a.0),
+                    [_, true] => self.word(by_element, to.0, a.0, b.0),
+                    _ => self.word(whole, to.0, a.0, b.0),
                 }
             }
             Op::Sqrt => self.unary(self.code(codes::FSQRT, ty), to, a),

@@ -9,6 +9,7 @@ mod codes;
 mod encode;
 mod fallback;
 
+use crate::cpu::isa::{self, Isa};
 use indicial_compiler::cpu::vector::{Features, Registers};
 
 pub use self::assembler::Assembler;
@@ -63,7 +64,12 @@ impl Target {
     }
 
     pub fn features(self) -> Features {
-        Features { keeps_nan: true, counts_ones: true, ..Features::default() }
+        Features {
+            keeps_nan: true,
+            counts_ones: true,
+            dots: isa::native_dots(Isa::Neon),
+            ..Features::default()
+        }
     }
 
     pub fn vector_bytes(self) -> usize {

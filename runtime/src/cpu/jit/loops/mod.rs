@@ -4,25 +4,23 @@
 //! A reduction along the lanes takes several rows at once if they stream from memory, which serves
 //! several streams faster than one, or if they share a load.
 
+mod inputs;
+mod reductions;
 mod steps;
 
 use std::mem::offset_of;
 
-use rustc_hash::FxHashMap;
-use smallvec::smallvec;
-
-use indicial_compiler::cpu::program::{ALIGN, Instruction, Microkernel, Operation, Sink};
-use indicial_compiler::cpu::vector::{Op, Place, Progress, lower};
-use indicial_compiler::graph::{Reduction, Scalar};
-use indicial_compiler::math::Real;
+use indicial_compiler::cpu::program::{Instruction, Microkernel, Operation, Sink};
+use indicial_compiler::cpu::vector::Place;
+use indicial_compiler::graph::Scalar;
 
 use super::address::{Address, Base};
 use super::machine::{self, ARGUMENTS, Assembler, OTHERS, Register, SPARE};
 use super::pages::Executable;
 use super::scalar::Arithmetic::{self, Add, And, Multiply, Set, Subtract};
-use super::scalar::Condition::{Always, AtLeast, AtMost, CountsDown};
+use super::scalar::Condition::{Always, AtLeast, AtMost};
 use super::scalar::{CONSTANTS, LANE, LANES, Operand};
-use super::{Parts, Section, Target, Value};
+use super::{Section, Target};
 use crate::cpu::{SCATTERED_OFFSETS, Slot};
 
 const SLOTS: Register = ARGUMENTS[0];
@@ -43,16 +41,8 @@ impl Loops {
     /// [`SCATTERED_OFFSETS`] bytes after them.
     pub fn new(microkernel: &Microkernel) -> Option<Self> {
         let target = Target::of(microkernel).filter(|_| !microkernel.is_gemm)?;
-        let most = match microkernel.sink {
-            Sink::Steps { is_scalar: true } => 1,
-            Sink::ReduceRows(_) | Sink::Steps { .. } => 8,
-            _ => 4,
-        };
-        [8, 4, 2, 1]
-            .into_iter()
-            .filter(|&copies| copies <= most)
-            .find_map(|copies| Writer::new(microkernel, target, copies).function())
-            .map(Self)
+        let mut shapes = Shape::candidates(microkernel, target).into_iter();
+        shapes.find_map(|shape| Writer::new(microkernel, target, shape).function(shape)).map(Self)
     }
 
     /// # Safety
@@ -72,16 +62,71 @@ impl Loops {
     }
 }
 
+/// How far a function is unrolled.
+#[derive(Clone, Copy)]
+struct Shape {
+    copies: usize,
+    /// For a reduction along the lanes: how many rows it takes at once if it can, and its copies then.
+    rows: Option<(usize, usize)>,
+    holds_constants: bool,
+}
+
+impl Shape {
+    /// From the fastest to the one that needs the fewest registers.
+    fn candidates(microkernel: &Microkernel, target: Target) -> Vec<Self> {
+        let widest = if target.registers(true).vectors.count_ones() > 16 { 2 } else { 1 };
+        let unrolled = |most: usize| [8, 4, 2, 1].into_iter().filter(move |&copies| copies <= most);
+        let has = |is_kind: fn(&Operation) -> bool| {
+            microkernel.instructions.iter().any(|own| is_kind(&own.operation))
+        };
+        let loops: Vec<_> = match (microkernel.sink, &microkernel.jam) {
+            (Sink::ReduceLanes(_), Some(jam)) if microkernel.is_interleaved() => {
+                let rows = [Some((ROWS_AT_ONCE, 1)), Some((2, 1)), None].into_iter();
+                rows.filter(|rows| rows.is_none() || jam.turns == 1).map(|rows| (1, rows)).collect()
+            }
+            (Sink::ReduceLanes(_), Some(jam)) => {
+                let first = (jam.turns <= 2).then_some((widest, Some((ROWS_AT_ONCE, widest))));
+                first
+                    .into_iter()
+                    .chain([Some((ROWS_AT_ONCE, 1)), Some((2, 1)), None].map(|rows| (1, rows)))
+                    .collect()
+            }
+            (_, Some(jam)) => unrolled(jam.vectors).map(|copies| (copies, None)).collect(),
+            (Sink::ReduceLanes(_), None) => {
+                let rows = (microkernel.streamed | microkernel.shared != 0)
+                    .then_some((ROWS_AT_ONCE, widest));
+                vec![(4, rows), (2, None), (1, None)]
+            }
+            (Sink::Steps { is_scalar: true }, _) => vec![(1, None)],
+            (Sink::ReduceRows(_) | Sink::Steps { .. }, _) => {
+                unrolled(8).map(|copies| (copies, None)).collect()
+            }
+            _ => unrolled(4).map(|copies| (copies, None)).collect(),
+        };
+        // Unpacking uses a few masks many times over.
+        let may_hold =
+            microkernel.jam.is_some() && has(|own| matches!(own, Operation::Constant(_)));
+        let holding = [true, false].into_iter().filter(move |&holds| may_hold || !holds);
+        let each = loops.into_iter().flat_map(|(copies, rows)| {
+            holding.clone().map(move |holds_constants| Self { copies, rows, holds_constants })
+        });
+        each.collect()
+    }
+}
+
 struct Writer<'a> {
     code: Assembler,
     microkernel: &'a Microkernel,
     copies: usize,
+    holds_constants: bool,
     /// How many rows the code being written covers.
     rows_at_once: usize,
     /// The slots that move from row to row, each with whether it is a count.
     slots: Vec<(usize, bool)>,
     /// Those whose pointers are in registers.
     held: Vec<(usize, Register)>,
+    /// Likewise for later rows, each after its slot.
+    row_pointers: Vec<(usize, usize, Register)>,
 }
 
 /// A slot's place in the table.
@@ -90,7 +135,11 @@ fn entry(slot: usize) -> Address {
 }
 
 impl<'a> Writer<'a> {
-    fn new(microkernel: &'a Microkernel, target: Target, copies: usize) -> Self {
+    fn new(
+        microkernel: &'a Microkernel,
+        target: Target,
+        Shape { copies, holds_constants, .. }: Shape,
+    ) -> Self {
         let used = microkernel.instructions.iter().filter_map(|own| match own.operation {
             Operation::Count(slot) => Some((slot, true)),
             operation => Some((operation.slot()?, false)),
@@ -101,10 +150,19 @@ impl<'a> Writer<'a> {
             (0..microkernel.results.len()).map(|output| (output, false)).chain(leading).collect();
         let pointers = slots.iter().filter(|slot| !slot.1).map(|slot| slot.0);
         let held = pointers.zip(POINTERS.iter().copied()).collect();
-        Self { code: Assembler::new(target), microkernel, copies, rows_at_once: 1, slots, held }
+        Self {
+            code: Assembler::new(target),
+            microkernel,
+            copies,
+            holds_constants,
+            rows_at_once: 1,
+            slots,
+            held,
+            row_pointers: Vec::new(),
+        }
     }
 
-    fn function(mut self) -> Option<Executable> {
+    fn function(mut self, shape: Shape) -> Option<Executable> {
         self.code.scalar(Set, CONSTANTS, ARGUMENTS[3]);
         self.code.scalar(Set, SPARE, LANES);
         self.code.scalar(And, SPARE, self.code.target.lanes() - 1);
@@ -116,17 +174,12 @@ impl<'a> Writer<'a> {
             Sink::ReduceRows(reduction) => self
                 .over_lanes(|this, copies, is_tail| this.reduce_rows(reduction, copies, is_tail))?,
             Sink::ReduceLanes(reduction) => {
-                let copies = self.copies;
-                if copies == 4
-                    && self.microkernel.streamed | self.microkernel.shared != 0
-                    && self.slots.iter().filter(|slot| !slot.1).count() == self.held.len()
-                {
-                    let vectors = self.code.target.registers(true).vectors.count_ones();
-                    (self.rows_at_once, self.copies) =
-                        (ROWS_AT_ONCE, if vectors > 16 { 2 } else { 1 });
+                let are_held = self.slots.iter().filter(|slot| !slot.1).count() == self.held.len();
+                if let Some(rows) = shape.rows.filter(|_| are_held) {
+                    (self.rows_at_once, self.copies) = rows;
                     self.over_rows(|this| this.reduce_lanes(reduction))?;
                 }
-                (self.rows_at_once, self.copies) = (1, copies);
+                (self.rows_at_once, self.copies) = (1, shape.copies);
                 self.over_rows(|this| this.reduce_lanes(reduction))?;
             }
             Sink::Steps { is_scalar: true } => {
@@ -182,7 +235,7 @@ impl<'a> Writer<'a> {
     ) -> Option<()> {
         let width = self.code.target.lanes();
         self.code.scalar(Set, LANE, 0);
-        if let Some(lanes) = self.microkernel.picked_lanes() {
+        if let Some(lanes) = self.microkernel.fixed_lanes() {
             return if lanes <= width { body(self, 1, lanes < width) } else { None };
         }
         for copies in [self.copies, 1].into_iter().skip(usize::from(self.copies == 1)) {
@@ -205,9 +258,13 @@ impl<'a> Writer<'a> {
     fn address(&self, slot: usize, row: usize, unit: usize) -> Address {
         let (slot, offset) = self.microkernel.leader(slot);
         let entry = slot * size_of::<Slot>();
+        let of_row = self.row_pointers.iter().find(|own| (own.0, own.1) == (slot, row));
         let base = match self.pointer(slot) {
             Some(pointer) if row == 0 => Base::Register(pointer),
-            Some(pointer) => Base::Down(pointer, row, SLOTS, entry + offset_of!(Slot, row)),
+            Some(pointer) => of_row
+                .map_or(Base::Down(pointer, row, SLOTS, entry + offset_of!(Slot, row)), |own| {
+                    Base::Register(own.2)
+                }),
             None => Base::Spilled(SLOTS, entry + offset_of!(Slot, at)),
         };
         Address { base, index: (unit != 0).then_some(LANE), scale: unit, offset }
@@ -223,6 +280,9 @@ impl<'a> Writer<'a> {
                 ..
             }) => ty.bytes(),
             Some(Instruction { operation: Operation::LoadShort(_, short), .. }) => short.bytes(),
+            Some(Instruction { operation: Operation::LoadInterleaved(_, blocks), ty, .. }) => {
+                blocks.words * ty.bytes()
+            }
             Some(_) => 0,
             None => {
                 let result = microkernel.results.get(slot).unwrap_or(&microkernel.results[0]);
@@ -233,89 +293,6 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Where the picks from a `leader` and its neighbours start, and their bytes.
-    fn window(&self, leader: usize) -> Option<(Address, usize)> {
-        let bytes = self.microkernel.picked_bytes(leader)?;
-        Some((
-            Address { offset: bytes.start, ..self.address(leader, 0, 0) },
-            (bytes.end - bytes.start) as usize,
-        ))
-    }
-
-    /// The microkernel's values in one of the rows, given those of the first unless it is the first.
-    /// Those that a recurrence has `carried` are not loaded.
-    fn values<'s>(
-        &self,
-        section: &'s Section,
-        row: usize,
-        first_row: &[Parts<'s>],
-        carried: &[(Operation, Parts<'s>)],
-    ) -> Option<Vec<Parts<'s>>> {
-        let Microkernel { instructions, streamed, shared, .. } = self.microkernel;
-        let is_marked =
-            |marks: &u16, slot: usize| slot < u16::BITS as usize && marks >> slot & 1 == 1;
-        let at = |slot: usize| self.address(slot, row, self.unit(slot));
-        for slot in (0..u16::BITS as usize).filter(|&slot| is_marked(streamed, slot)) {
-            let ahead = entry(slot).further(offset_of!(Slot, ahead));
-            let (start, bytes) = self.window(slot).unwrap_or((at(slot), 1));
-            for line in (0..bytes).step_by(ALIGN) {
-                section.push(Op::Prefetch(start.further(line), ahead), self.microkernel.ty(), &[]);
-            }
-        }
-        let mut windows = FxHashMap::default();
-        let values =
-            lower::values(self.microkernel, |&Instruction { operation, ty, .. }, offsets| {
-                if let Some((_, held)) = carried.iter().find(|own| own.0 == operation) {
-                    return Some(held.clone());
-                }
-                Some(match operation {
-                    Operation::Constant(constant) => {
-                        section.splat(Address::of_constant(constant), ty)
-                    }
-                    Operation::Load(slot) | Operation::LoadShort(slot, _)
-                        if row > 0 && is_marked(shared, slot) =>
-                    {
-                        first_row
-                            [instructions.iter().position(|other| other.operation == operation)?]
-                        .clone()
-                    }
-                    Operation::Load(slot) => section.load(at(slot), ty),
-                    Operation::LoadShort(slot, short) => {
-                        smallvec![section.load_short(at(slot), short)]
-                    }
-                    Operation::LoadMoved(slot) => {
-                        smallvec![section.load_moved(at(slot), offsets?, ty)]
-                    }
-                    Operation::Pick(slot, picks) if section.features.permutes => {
-                        let (leader, offset) = self.microkernel.leader(slot);
-                        let (start, bytes) = self.window(leader)?;
-                        let window = windows
-                            .entry(leader)
-                            .or_insert_with(|| section.window(start, bytes, ty));
-                        section.pick_from(window, (offset - start.offset) as usize, picks, ty)
-                    }
-                    Operation::Pick(slot, picks) => section.pick(at(slot), picks, ty),
-                    Operation::Splat(slot) => section.splat(at(slot), ty),
-                    Operation::Count(slot) => {
-                        smallvec![section.count(entry(slot), Progress::Total(row as i32), ty)]
-                    }
-                    Operation::Gather(slot, element, moves) => {
-                        let mut offsets = offsets?;
-                        if moves {
-                            offsets = offsets.add_bits(section.count(
-                                entry(slot),
-                                Progress::Along,
-                                offsets.ty,
-                            ));
-                        }
-                        section.gather(at(slot), offsets, element)
-                    }
-                    _ => return None,
-                })
-            });
-        values.ok()
-    }
-
     /// Records a section and writes `copies` of it.
     fn write(
         &mut self,
@@ -323,11 +300,14 @@ impl<'a> Writer<'a> {
         is_tail: bool,
         record: impl FnOnce(&Self, &Section) -> Option<()>,
     ) -> Option<()> {
-        let section = self.code.target.section();
+        let mut section = self.code.target.section();
         section.is_tail.set(is_tail);
+        section.tail_lanes = self.microkernel.row_lanes;
+        // A reduction stores only after it has used all that it loads.
+        section.delays_loads = self.microkernel.jam.is_some();
         record(self, &section)?;
         let pinned = match self.microkernel.sink.reduction() {
-            Some(_) => self.accumulator(self.rows_at_once, 0),
+            Some(_) => self.accumulator(self.cells(), 0),
             None => self.carried_register(self.microkernel.carried.len(), 0)?,
         };
         // A splat that was loaded again after a step's store could have changed.
@@ -337,7 +317,7 @@ impl<'a> Writer<'a> {
 
     fn store(&mut self, copies: usize, is_tail: bool) -> Option<()> {
         self.write(copies, is_tail, |this, section| {
-            let values = this.values(section, 0, &[], &[])?;
+            let values = this.values(section, &[])?;
             let (at, result) =
                 (this.address(0, 0, this.unit(0)), &values[this.microkernel.results[0]]);
             match this.microkernel.narrowed {
@@ -349,114 +329,6 @@ impl<'a> Writer<'a> {
                 section.store(at, &values[offsets]);
             }
             Some(())
-        })
-    }
-
-    /// How many vectors a reduction's total has.
-    fn parts(&self) -> usize {
-        self.microkernel.results.len() * self.microkernel.ty().parts()
-    }
-
-    /// The register of one part of a row's total; its copies follow.
-    fn accumulator(&self, row: usize, part: usize) -> u8 {
-        ((row * self.parts() + part) * self.copies) as u8
-    }
-
-    fn total<'s>(&self, section: &'s Section, row: usize, copy: usize) -> Parts<'s> {
-        let ops =
-            (0..self.parts()).map(|part| Op::Pinned(self.accumulator(row, part) + copy as u8));
-        ops.map(|op| section.push(op, self.microkernel.ty().real(), &[])).collect()
-    }
-
-    /// Merges `total` with what `read` gives of each output's slot, and has `write` put that back.
-    fn merge_into<'s>(
-        &self,
-        reduction: Reduction,
-        total: Parts<'s>,
-        read: impl Fn(usize) -> Parts<'s>,
-        write: impl Fn(usize, &[Value<'s>]),
-    ) -> Option<()> {
-        let old = (0..self.microkernel.results.len()).flat_map(read).collect();
-        let merged = lower::merge(reduction, &[old, total], &[])?;
-        merged
-            .chunks(self.microkernel.ty().parts())
-            .enumerate()
-            .for_each(|(slot, own)| write(slot, own));
-        Some(())
-    }
-
-    fn assign(&self, row: usize, total: &[Value<'_>]) {
-        total
-            .iter()
-            .enumerate()
-            .for_each(|(part, value)| _ = value.with(Op::Assign(self.accumulator(row, part)), &[]));
-    }
-
-    fn clear(&mut self, reduction: Reduction, copies: usize) -> Option<()> {
-        self.write(copies, false, |this, section| {
-            (0..this.rows_at_once).for_each(|row| {
-                this.assign(row, &lower::identity(section, reduction, this.microkernel.ty()))
-            });
-            Some(())
-        })
-    }
-
-    fn accumulate(&mut self, copies: usize, is_tail: bool) -> Option<()> {
-        self.write(copies, is_tail, |this, section| {
-            let mut first_row = Vec::new();
-            for row in 0..this.rows_at_once {
-                let (values, total) =
-                    (this.values(section, row, &first_row, &[])?, this.total(section, row, 0));
-                let mut next = lower::accumulate(this.microkernel, &total, &values)?;
-                for (next, total) in next.iter_mut().zip(total).filter(|_| is_tail) {
-                    *next = Value::select(section.tail(), *next, total);
-                }
-                this.assign(row, &next);
-                if row == 0 {
-                    first_row = values;
-                }
-            }
-            Some(())
-        })
-    }
-
-    fn reduce_lanes(&mut self, reduction: Reduction) -> Option<()> {
-        self.clear(reduction, self.copies)?;
-        self.over_lanes(Self::accumulate)?;
-        (0..self.rows_at_once).try_for_each(|row| self.finish_row(reduction, row))
-    }
-
-    /// Reduces a row's accumulators, then their lanes, into its element of the output.
-    fn finish_row(&mut self, reduction: Reduction, row: usize) -> Option<()> {
-        let ty = self.microkernel.ty();
-        let widths = ty.real().bytes()..ty.real().bytes() * self.code.target.lanes();
-        let swaps: Vec<_> =
-            [32, 16, 8, 4].into_iter().filter(|bytes| widths.contains(bytes)).collect();
-        self.write(1, false, |this, section| {
-            let totals: Vec<_> =
-                (0..this.copies).map(|copy| this.total(section, row, copy)).collect();
-            let (total, at) =
-                (lower::merge(reduction, &totals, &swaps)?, |slot| this.address(slot, row, 0));
-            let write = |slot, value: &[Value<'_>]| section.store_first(at(slot), value);
-            this.merge_into(reduction, total, |slot| section.splat(at(slot), ty), write)
-        })
-    }
-
-    /// Runs down the rows for some vectors of lanes, and back up.
-    fn reduce_rows(&mut self, reduction: Reduction, copies: usize, is_tail: bool) -> Option<()> {
-        let outputs = self.microkernel.results.len();
-        self.clear(reduction, copies)?;
-        self.code.scalar(Set, ROWS_LEFT, ROWS);
-        let top = self.code.here();
-        self.accumulate(copies, is_tail)?;
-        self.move_rows(outputs, Add, None);
-        self.code.jump_back(CountsDown(ROWS_LEFT), top);
-        self.move_rows(outputs, Subtract, Some(ROWS.into()));
-        self.write(copies, is_tail, |this, section| {
-            let (ty, total) = (this.microkernel.ty(), this.total(section, 0, 0));
-            let at = |slot| this.address(slot, 0, ty.bytes());
-            let write = |slot, value: &[Value<'_>]| section.store(at(slot), value);
-            this.merge_into(reduction, total, |slot| section.load(at(slot), ty), write)
         })
     }
 }

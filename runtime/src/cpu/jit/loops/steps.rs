@@ -45,7 +45,7 @@ impl Writer<'_> {
     pub(super) fn take_steps(&mut self, copies: usize, is_tail: bool) -> Option<()> {
         let carried = &self.microkernel.carried;
         self.write(copies, is_tail, |this, section| {
-            let values = this.values(section, 0, &[], &[])?;
+            let values = this.values(section, &[])?;
             this.carry(carried.iter().map(|own| values[own.load].clone()))
         })?;
         self.code.scalar(Set, ROWS_LEFT, ROWS);
@@ -70,7 +70,7 @@ impl Writer<'_> {
             Some((microkernel.instructions[own.load].operation, self.carried(section, number)?))
         });
         let held: Vec<_> = held.collect::<Option<_>>()?;
-        let values = self.values(section, 0, &[], &held)?;
+        let values = self.values(section, &held)?;
         for (slot, &result) in microkernel.results.iter().enumerate() {
             if microkernel.carried.iter().all(|own| own.output != Some(slot)) {
                 self.store_output(section, slot, &values[result]);

@@ -1,5 +1,6 @@
 //! Bytes of machine code: a function's frame, its addresses, its scalar operations and its jumps.
 
+use crate::cpu::jit::address::Base;
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
 
 use super::{SPARE, Target};
@@ -44,6 +45,8 @@ pub struct Assembler {
     jumps: Vec<(usize, usize)>,
     /// An instruction could not be encoded.
     has_failed: bool,
+    /// What `SPARE` still holds: a base, plus any index times its scale.
+    resolved: Option<(Base, Option<Register>, usize)>,
 }
 
 /// `emit!(assembler, Code, operands..)`, for up to four operands of any kinds.
@@ -89,6 +92,7 @@ impl Assembler {
             pool: Pool::default(),
             jumps: Vec::new(),
             has_failed: false,
+            resolved: None,
         };
         PRESERVED.into_iter().for_each(|register| emit!(assembler, Code::Push_r64, register));
         emit!(assembler, Code::Mov_r64_rm64, SPARE, Register::RSP);
@@ -99,6 +103,9 @@ impl Assembler {
     }
 
     pub fn push(&mut self, instruction: Result<Instruction, IcedError>) {
+        let writes_vector =
+            |own: &Instruction| (Register::XMM0..=Register::K7).contains(&own.op0_register());
+        self.resolved = self.resolved.filter(|_| instruction.as_ref().is_ok_and(writes_vector));
         match instruction
             .and_then(|instruction| self.encoder.encode(&instruction, self.length as u64))
         {
@@ -116,8 +123,26 @@ impl Assembler {
 
     /// May overwrite `SPARE`.
     pub fn resolve(&mut self, Address { base, index, scale, offset }: Address) -> MemoryOperand {
-        let base = self.base(base);
-        let Some(index) = index else { return indexed(base, Register::None, 1, offset) };
+        let is_wide = index.is_some() && scale > 8;
+        let wanted = if is_wide { (base, index, scale) } else { (base, None, 0) };
+        let base = match (base, index) {
+            _ if self.resolved == Some(wanted) => SPARE,
+            (Base::Register(base), _) if !is_wide => base,
+            (_, Some(index)) if is_wide => {
+                emit!(self, Code::Imul_r64_rm64_imm32, SPARE, index, scale as i32);
+                self.add_base(base);
+                self.resolved = Some(wanted);
+                SPARE
+            }
+            _ => {
+                let held = self.base(base);
+                self.resolved = Some(wanted);
+                held
+            }
+        };
+        let Some(index) = index.filter(|_| !is_wide) else {
+            return indexed(base, Register::None, 1, offset);
+        };
         if let 1 | 2 | 4 | 8 = scale {
             return indexed(base, index, scale as u32, offset);
         }
@@ -167,7 +192,8 @@ impl Assembler {
         emit!(self, code, self.resolve(field), by);
     }
 
-    pub fn here(&self) -> usize {
+    pub fn here(&mut self) -> usize {
+        self.resolved = None;
         self.length
     }
 
@@ -203,7 +229,8 @@ impl Assembler {
     }
 
     pub fn land(&mut self, jump: Jump) {
-        self.jumps.push((jump.0, self.length));
+        let to = self.here();
+        self.jumps.push((jump.0, to));
     }
 
     /// Ends the function. Gives nothing if it failed, or the system refuses executable memory.

@@ -1,6 +1,7 @@
 //! The instruction for each operation: on AVX-512 for lanes of 32 and 64 bits, then likewise on AVX2.
 
 use iced_x86::Code::{self, *};
+use indicial_compiler::graph::Dot;
 
 use indicial_compiler::cpu::vector::Binary;
 use indicial_compiler::graph::ComputeType;
@@ -119,6 +120,13 @@ pub fn binary(binary: Binary) -> Codes {
             let [wide, narrow] = [EVEX_Vpshufb_zmm_k1z_zmm_zmmm512, VEX_Vpshufb_ymm_ymm_ymmm256];
             [wide, wide, narrow, narrow]
         }
+        Binary::MulBytes => {
+            [EVEX_Vpmaddubsw_zmm_k1z_zmm_zmmm512, INVALID, VEX_Vpmaddubsw_ymm_ymm_ymmm256, INVALID]
+        }
+        Binary::MulShorts => {
+            [EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512, INVALID, VEX_Vpmaddwd_ymm_ymm_ymmm256, INVALID]
+        }
+        Binary::Choose => PERMUTE,
         Binary::SumBytes => {
             [INVALID, EVEX_Vpsadbw_zmm_zmm_zmmm512, INVALID, VEX_Vpsadbw_ymm_ymm_ymmm256]
         }
@@ -129,6 +137,16 @@ pub fn binary(binary: Binary) -> Codes {
             INVALID,
         ],
     }
+}
+
+pub fn dot(dot: Dot) -> Codes {
+    let [wide, narrow] = match dot {
+        Dot::MixedBytes => [EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32, VEX_Vpdpbusd_ymm_ymm_ymmm256],
+        Dot::Shorts => [EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32, VEX_Vpdpwssd_ymm_ymm_ymmm256],
+        Dot::Bf16 => [EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32, INVALID],
+        Dot::SignedBytes | Dot::SmallBytes => [INVALID; 2],
+    };
+    [wide, INVALID, narrow, INVALID]
 }
 
 /// These overwrite the term, and one of the factors.
@@ -252,8 +270,12 @@ pub const LOAD_SOME_OF_HALF: Codes = [INVALID, INVALID, VEX_Vmaskmovps_xmm_xmm_m
 pub const STORE_SOME_OF_HALF: Codes = [INVALID, INVALID, VEX_Vmaskmovps_m128_xmm_xmm, INVALID];
 pub const COUNT_ONES: Codes =
     [EVEX_Vpopcntd_zmm_k1z_zmmm512b32, EVEX_Vpopcntq_zmm_k1z_zmmm512b64, INVALID, INVALID];
-pub const PERMUTE: Codes =
-    [EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32, EVEX_Vpermpd_zmm_k1z_zmm_zmmm512b64, INVALID, INVALID];
+pub const PERMUTE: Codes = [
+    EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32,
+    EVEX_Vpermpd_zmm_k1z_zmm_zmmm512b64,
+    VEX_Vpermps_ymm_ymm_ymmm256,
+    INVALID,
+];
 /// These move 128 bits.
 pub const STORE_QUARTER: Codes = [
     EVEX_Vmovups_xmmm128_k1z_xmm,

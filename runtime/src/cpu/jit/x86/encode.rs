@@ -145,6 +145,10 @@ impl Assembler {
                 self.copy(to, c)?;
                 emit!(self, self.code(codes::MUL_ADD_TO_TERM, ty)?, to, a, b);
             }
+            Op::DotAdd(dot) => {
+                self.copy(to, c)?;
+                emit!(self, self.code(codes::dot(dot), ty)?, to, a, b);
+            }
             Op::Sqrt => emit!(self, self.code(codes::SQRT, ty)?, to, a),
             Op::EstimateRsqrt => emit!(self, Code::EVEX_Vrsqrt14ps_zmm_k1z_zmmm512b32, to, a),
             Op::Convert => self.convert([to, a], taken, ty)?,

@@ -55,6 +55,9 @@ impl Target {
             zips_in_halves: !has,
             counts_ones: has && is_x86_feature_detected!("avx512vpopcntdq"),
             permutes: has,
+            chooses: true,
+            multiplies_pairs: true,
+            dots: isa::native_dots(if has { Isa::Avx512 } else { Isa::Avx2 }),
         }
     }
 
