@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use indicial::{Cpu, Error, Tensor, Weights};
-use indicial_models::{Gpt2, MiniLm, gpt2};
+use indicial_models::{Gpt2, MiniLm, choose};
 
 use crate::harness::Bench;
 
@@ -46,7 +46,7 @@ pub fn generation(bench: &Bench) {
         let generate = || -> Result<Vec<u32>, Error> {
             let (mut cache, mut ids) = (model.cache()?, prompt.clone());
             for start in [0].into_iter().chain(length..).take(count) {
-                ids.push(gpt2::greedy(&model.read(&ids[start..], &mut cache)?));
+                ids.push(choose::greedy(&model.read(&ids[start..], &mut cache)?));
             }
             Ok(ids)
         };

@@ -25,7 +25,7 @@ pub const ALL: &[Workload] =
     &[("gpt", gpt), ("classifier", classifier), ("tape", tape), ("einsum", einsums)];
 
 /// The most memory that the process has had, where Linux says.
-fn peak_megabytes() -> Option<f64> {
+pub fn peak_megabytes() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kilobytes: f64 = status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse().ok()?;
     Some(kilobytes / 1024.0)

@@ -1,4 +1,4 @@
-//! The layers that both models have.
+//! The layers that the models share.
 
 use indicial::{Device, Dim, Error, Parameters, Tensor, Weights, formula};
 

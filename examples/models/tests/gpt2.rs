@@ -8,7 +8,8 @@ use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
 use indicial::{Cpu, Weights, tensor};
-use indicial_models::gpt2::{self, CONTEXT, Gpt2, Logits};
+use indicial_models::choose;
+use indicial_models::gpt2::{CONTEXT, Gpt2, Logits};
 use indicial_run_example::{error, output};
 use serde_json::{Value, from_str, from_value};
 
@@ -75,10 +76,10 @@ fn what_the_model_cannot_read_is_an_error() {
 fn draws_follow_the_odds_of_the_likeliest() {
     let mut logits = Logits::zeros([50_257]);
     (logits[[7]], logits[[3]], logits[[9]]) = (1.0 + 9f32.ln(), 1.0, 0.5);
-    let draw = |k, heat, at| gpt2::top_k(&logits, NonZeroUsize::new(k).unwrap(), heat, at);
+    let draw = |k, heat, at| choose::top_k(&logits, NonZeroUsize::new(k).unwrap(), heat, at);
     assert_eq!([0.0, 0.89, 0.91, 0.9999].map(|at| draw(2, 1.0, at)), [7, 7, 3, 3]);
     assert_eq!([0.74, 0.76].map(|at| draw(2, 2.0, at)), [7, 3]);
-    assert_eq!([draw(1, 1.0, 0.99), draw(usize::MAX, 1.0, 0.0), gpt2::greedy(&logits)], [7; 3]);
+    assert_eq!([draw(1, 1.0, 0.99), draw(usize::MAX, 1.0, 0.0), choose::greedy(&logits)], [7; 3]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod failures;
 mod imported;
 mod kernels;
+mod llama;
 #[cfg(feature = "cuda")]
 mod nvrtc;
 mod pretrained;

@@ -8,7 +8,7 @@ use std::env;
 use std::path::Path;
 
 use indicial::{Tensor, Weights, tensor};
-use indicial_models::{Gpt2, MiniLm, gpt2};
+use indicial_models::{Gpt2, MiniLm, choose};
 use serde_json::from_value;
 
 use crate::support::gpu;
@@ -45,8 +45,8 @@ fn a_text_continues_as_the_reference() {
     let mut cache = model.cache().unwrap();
     for &id in &wanted[..4] {
         let logits = model.read(&unread, &mut cache).unwrap();
-        assert_eq!(gpt2::greedy(&logits), id);
-        assert_eq!(gpt2::top_k(&logits, 5.try_into().unwrap(), 1.0, 0.0), id);
+        assert_eq!(choose::greedy(&logits), id);
+        assert_eq!(choose::top_k(&logits, 5.try_into().unwrap(), 1.0, 0.0), id);
         unread = vec![id];
     }
 }

@@ -1,44 +1,42 @@
-//! Continues a text with distilgpt2.
+//! Continues a text with distilgpt2 or a Llama, or holds a conversation.
 //!
 //! ```text
 //! cargo run --release --example generate -- "To bake a loaf of bread, you first need to"
+//! cargo run --release --example generate -- --model smollm2 --weights q4 --chat
 //! ```
 
+mod chat;
 #[path = "../support/exit.rs"]
 mod exit;
 #[path = "../support/hub.rs"]
 mod hub;
+mod model;
+mod writer;
 
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Parser;
-use fastrand::Rng;
-use indicatif::ProgressBar;
-use indicial::{Cpu, Device, Gpu, Weights};
-use indicial_models::gpt2::{self, CONTEXT, END_OF_TEXT, Gpt2};
-use tokenizers::Tokenizer;
+use indicial::{Cpu, Device, Gpu};
+use indicial_models::llama::Format;
 
-use crate::hub::Repository;
+use crate::chat::Template;
+use crate::model::Folder;
+use crate::writer::Writer;
 
-const TOKENIZER: &str = "tokenizer.json";
-const WEIGHTS: &str = "model.safetensors";
-const DISTILGPT2: Repository =
-    Repository { owner: "distilbert", name: "distilgpt2", files: &[TOKENIZER, WEIGHTS] };
-
-/// Continues a text with distilgpt2, which is a download of 350 MB.
+/// Continues a text with distilgpt2, which is a download of 350 MB, or with another model.
 #[derive(Parser)]
 #[command(name = "generate")]
 struct Arguments {
-    /// The start of the text
-    prompt: String,
+    /// The start of the text; with `--chat`, the first message
+    #[arg(required_unless_present = "chat")]
+    prompt: Option<String>,
 
-    /// How many tokens to add, unless the model ends the text first
-    #[arg(long, value_name = "N", default_value_t = 40)]
-    tokens: usize,
+    /// How many tokens to add, unless the model ends the text first [default: 40, or 512 for a reply]
+    #[arg(long, value_name = "N")]
+    tokens: Option<usize>,
 
     /// Print the ids of the new tokens instead, as one JSON array
     #[arg(long)]
@@ -60,9 +58,17 @@ struct Arguments {
     #[arg(long)]
     gpu: bool,
 
-    /// Read the model from this folder instead of from Hugging Face
-    #[arg(long, value_name = "DIR")]
+    /// `smollm2`, a download of 270 MB, or a folder that holds distilgpt2 or any Llama
+    #[arg(long, value_name = "smollm2|DIR")]
     model: Option<PathBuf>,
+
+    /// How a Llama's matrices are held
+    #[arg(long, value_name = "f32|bf16|q8|q4", default_value = "f32")]
+    weights: Format,
+
+    /// Hold a conversation by the model's template: each line of standard input is a message
+    #[arg(long)]
+    chat: bool,
 }
 
 fn main() -> ExitCode {
@@ -80,48 +86,12 @@ fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn generate(arguments: &Arguments, device: &impl Device) -> Result<()> {
-    let Arguments { ref prompt, tokens, json, top_k, temperature, seed, .. } = *arguments;
-    let folder = DISTILGPT2.folder(arguments.model.as_deref())?;
-    let tokenizer = Tokenizer::from_file(folder.join(TOKENIZER))
-        .map_err(Error::from_boxed)
-        .with_context(|| format!("cannot read `{}`", folder.join(TOKENIZER).display()))?;
-    let mut unread = encode(&tokenizer, prompt, tokens)?;
-    let model = Gpt2::load(&Weights::open(folder.join(WEIGHTS))?, device)?;
-
-    let (mut cache, mut ids) = (model.cache()?, Vec::new());
-    let mut random = seed.map_or_else(Rng::new, Rng::with_seed);
-    // A character may span tokens, so the decoder holds bytes back until it is whole.
-    let (mut decoder, mut out) = (tokenizer.decode_stream(true), io::stdout().lock());
-    let progress = if json { ProgressBar::new(tokens as u64) } else { ProgressBar::hidden() };
-    if !json {
-        write!(out, "{prompt}")?;
+    let folder = Folder::find(arguments)?;
+    let template = arguments.chat.then(|| Template::read(&folder)).transpose()?;
+    let tokenizer = folder.tokenizer()?;
+    let mut writer = Writer::new(arguments, &tokenizer, folder.load(arguments.weights, device)?);
+    match template {
+        Some(template) => chat::converse(&template, arguments.prompt.clone(), &mut writer),
+        None => writer.continue_text(arguments.prompt.as_deref().unwrap_or_default()),
     }
-    while ids.len() < tokens && ids.last() != Some(&END_OF_TEXT) {
-        let logits = model.read(&unread, &mut cache)?;
-        let id = match top_k {
-            Some(k) => gpt2::top_k(&logits, k, temperature, random.f32()),
-            None => gpt2::greedy(&logits),
-        };
-        if !json && let Some(text) = decoder.step(id).map_err(Error::from_boxed)? {
-            write!(out, "{text}")?;
-            out.flush()?;
-        }
-        progress.inc(1);
-        ids.push(id);
-        unread = vec![id];
-    }
-    progress.finish_and_clear();
-    Ok(if json { writeln!(out, "{ids:?}") } else { writeln!(out) }?)
-}
-
-/// The ids of a prompt that leaves room for `tokens` more.
-fn encode(tokenizer: &Tokenizer, prompt: &str, tokens: usize) -> Result<Vec<u32>> {
-    let encoded = tokenizer.encode(prompt, false).map_err(Error::from_boxed)?;
-    let ids = if encoded.is_empty() { &[END_OF_TEXT] } else { encoded.get_ids() };
-    ensure!(
-        ids.len().saturating_add(tokens) <= CONTEXT,
-        "the prompt has {} tokens and `--tokens` is {tokens}, but the model holds {CONTEXT} in all",
-        ids.len()
-    );
-    Ok(ids.to_vec())
 }

@@ -1,10 +1,7 @@
 //! `distilbert/distilgpt2`: a six-layer decoder that scores the next token of a text.
 
-mod choose;
-
 use indicial::{Cpu, Device, Error, Parameters, Tensor, Weights, dims, tensor, try_tensor};
 
-pub use self::choose::{greedy, top_k};
 use crate::layers::{self, LayerNorm, Table, attend, depth, layer_norm, linear, norm, table};
 
 /// The most tokens that a text can have.
@@ -34,12 +31,12 @@ type Linear<In, Out, D> = layers::Linear<In, Out, Out, D>;
 ///
 /// ```no_run
 /// use indicial::{Cpu, Weights};
-/// use indicial_models::{Gpt2, gpt2};
+/// use indicial_models::{Gpt2, choose};
 ///
 /// let model = Gpt2::load(&Weights::open("model.safetensors")?, &Cpu)?;
 /// let mut cache = model.cache()?;
-/// let first = gpt2::greedy(&model.read(&[818, 12923, 11], &mut cache)?); // "In 1987,"
-/// let second = gpt2::greedy(&model.read(&[first], &mut cache)?);
+/// let first = choose::greedy(&model.read(&[818, 12923, 11], &mut cache)?); // "In 1987,"
+/// let second = choose::greedy(&model.read(&[first], &mut cache)?);
 /// # Ok::<(), indicial::Error>(())
 /// ```
 pub struct Gpt2<D: Device = Cpu>(Decoder<D>);
