@@ -10,6 +10,7 @@ mod gradients;
 mod harness;
 mod limits;
 mod loops;
+mod low_precision;
 mod memory_bound;
 mod models;
 mod products;
@@ -23,7 +24,7 @@ use harness::{Bench, Variant};
 
 const USAGE: &str = "indicial-bench [--only NAME,..] [--variant plain|odd|transposed] [--rounds N] \
 [--gpu filled|plain|nvrtc] [--applications FOLDER [--loops]] [--scenarios] [--gradients] \
-[--programs FOLDER] [--baselines] [--unchecked] [--explain]";
+[--programs FOLDER] [--low-precision FOLDER] [--baselines] [--unchecked] [--explain]";
 
 static FAILED: AtomicBool = AtomicBool::new(false);
 
@@ -43,8 +44,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     card.iter().for_each(|card| eprintln!("running on {}", card.gpu));
     let folder: Option<String> = arguments.opt_value_from_str("--applications")?;
     let records: Option<String> = arguments.opt_value_from_str("--programs")?;
+    let texts: Option<String> = arguments.opt_value_from_str("--low-precision")?;
     let mut bench = Bench {
-        folder: folder.clone().or(records.clone()).unwrap_or_default().leak(),
+        folder: folder.clone().or(records.clone()).or(texts.clone()).unwrap_or_default().leak(),
         card: card.map(|card| &*Box::leak(Box::new(card))),
         name: "",
         variant,
@@ -57,6 +59,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         if arguments.contains("--loops") { loops::all() } else { applications::ALL.to_vec() }
     } else if records.is_some() {
         programs::ALL.to_vec()
+    } else if texts.is_some() {
+        low_precision::ALL.to_vec()
     } else if arguments.contains("--scenarios") {
         scenarios::ALL.to_vec()
     } else if arguments.contains("--gradients") {
