@@ -51,7 +51,9 @@ def integer_product(x: Any, w: Any) -> Callable[[], Any]:
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
-    return partial(onnxruntime.InferenceSession(model.SerializeToString(), options).run, None, {"x": x})
+    return partial(
+        onnxruntime.InferenceSession(model.SerializeToString(), options).run, None, {"x": x}
+    )
 
 
 def product_times(peer: str) -> report.Figures:
@@ -69,7 +71,9 @@ def product_times(peer: str) -> report.Figures:
                 "bf16": [partial(torch.mm, y, own) for own in (v, v.T)],
             }
         else:
-            calls = {"i8": [partial(integer_product(own.numpy(), w.numpy())) for own in (x, x.byte())]}
+            calls = {
+                "i8": [partial(integer_product(own.numpy(), w.numpy())) for own in (x, x.byte())]
+            }
         for name, options in calls.items():
             times[name][str(rows)] = min(peers.median_ms(call, 0.3) for call in options)
     return times
@@ -80,9 +84,25 @@ def report_products(run: Callable[..., report.Figures]) -> None:
         figures: report.Figures = json.loads(output([sys.executable, __file__, "--peer", peer]))
         return figures
 
-    turns = [(run("--only", "i8,bf16", "--rounds", "1"), theirs("torch"), theirs("onnxruntime")) for _ in range(ROUNDS)]
+    turns = [
+        (run("--only", "i8,bf16", "--rounds", "1"), theirs("torch"), theirs("onnxruntime"))
+        for _ in range(ROUNDS)
+    ]
     own, torch, runtime = (lowest(side) for side in zip(*turns, strict=True))
-    rows = [["Type", "Rows", "PyTorch", "onnxruntime", "`w[o, i]`", "Ratio", "`w[i, o]`", "Ratio", "Panels", "Ratio"]]
+    rows = [
+        [
+            "Type",
+            "Rows",
+            "PyTorch",
+            "onnxruntime",
+            "`w[o, i]`",
+            "Ratio",
+            "`w[i, o]`",
+            "Ratio",
+            "Panels",
+            "Ratio",
+        ]
+    ]
     for name in torch:
         for count, ms in torch[name].items():
             best = min(ms, runtime[name].get(count, ms))
@@ -92,7 +112,9 @@ def report_products(run: Callable[..., report.Figures]) -> None:
                 row += [report.digits(time), f"**{best / time:.2f}**"]
             rows.append(row)
     report.section("Products, in ms", rows)
-    report.section("Streams and blocks, in ms", report.scenarios(run("--only", "vector,blocks"), {}))
+    report.section(
+        "Streams and blocks, in ms", report.scenarios(run("--only", "vector,blocks"), {})
+    )
 
 
 def write_texts(folder: Path) -> None:
@@ -119,29 +141,55 @@ def their_perplexity(programs: Path, file: Path, text: Path) -> float:
     return float(re.findall(r"PPL = ([\d.]+)", printed.stdout + printed.stderr)[-1])
 
 
-def report_model(run: Callable[..., report.Figures], programs: Path, source: Path, folder: Path) -> None:
+def report_model(
+    run: Callable[..., report.Figures], programs: Path, source: Path, folder: Path
+) -> None:
     os.environ["INDICIAL_LLAMA"] = model_folder(MODEL)
     ratios = []
-    rows = [["Weights", *["Prompt", "llama.cpp", "Ratio"], *["Decoding", "llama.cpp", "Ratio"], "MB", "Perplexity", "llama.cpp"]]
+    rows = [
+        [
+            "Weights",
+            *["Prompt", "llama.cpp", "Ratio"],
+            *["Decoding", "llama.cpp", "Ratio"],
+            "MB",
+            "Perplexity",
+            "llama.cpp",
+        ]
+    ]
     for name, theirs in FORMATS.items():
         file, workload = folder / "model.gguf", f"llama_{name}"
         output([str(programs / "llama-quantize"), str(source), str(file), theirs])
-        turns = [(run("--only", workload)[workload], their_rates(programs, file)) for _ in range(ROUNDS)]
+        turns = [
+            (run("--only", workload)[workload], their_rates(programs, file)) for _ in range(ROUNDS)
+        ]
         row = [f"`{name}`"]
         for key in ("prompt", "decoding"):
-            own, rival = (max(figures[key] for figures in side) for side in zip(*turns, strict=True))
+            own, rival = (
+                max(figures[key] for figures in side) for side in zip(*turns, strict=True)
+            )
             ratios.append(own / rival)
             row += [report.digits(own), report.digits(rival), f"**{own / rival:.2f}**"]
         write_texts(folder)
-        perplexities = run("--only", workload)[workload]["perplexity"], their_perplexity(programs, file, folder / "text.txt")
+        perplexities = (
+            run("--only", workload)[workload]["perplexity"],
+            their_perplexity(programs, file, folder / "text.txt"),
+        )
         (folder / "texts.npy").unlink()
-        rows.append([*row, report.digits(turns[0][0]["megabytes"]), *(f"{own:.2f}" for own in perplexities)])
-    report.section(f"Tokens a second; the mean ratio is {statistics.geometric_mean(ratios):.2f}", rows)
+        rows.append(
+            [*row, report.digits(turns[0][0]["megabytes"]), *(f"{own:.2f}" for own in perplexities)]
+        )
+    report.section(
+        f"Tokens a second; the mean ratio is {statistics.geometric_mean(ratios):.2f}", rows
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("programs", type=Path, nargs="?", help="without it, only the products are timed")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "programs", type=Path, nargs="?", help="without it, only the products are timed"
+    )
     parser.add_argument("model", type=Path, nargs="?", default="smollm2-f32.gguf")
     parser.add_argument("--no-products", action="store_true")
     parser.add_argument("--peer", help=argparse.SUPPRESS)

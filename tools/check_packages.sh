@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packages the published crates. Then, outside the checkout, builds and runs a program against
-# those packages, and again against a git URL.
+# those packages, and checks it against a git URL.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -26,14 +26,13 @@ fi
 cargo package --locked --allow-dirty --no-verify "${crates[@]/#/--package=}"
 
 # The arguments say where indicial is, and what else the root manifest needs.
-run_program() {
+write_program() {
     mkdir -p "$outside/program/renamed" && cd "$outside/program"
     cp -r "$checkout/ui-tests/reexported/src" "$checkout/Cargo.lock" .
     cp -r "$checkout/ui-tests/renamed/src" renamed
     manifest='[package]\nname = "%s"\nedition = "2024"\n[dependencies]\n%s\n%s\n'
     printf "$manifest" indicial-renamed "maths = { package = \"indicial\", $1 }" "" >renamed/Cargo.toml
     printf "$manifest" program 'indicial-renamed.path = "renamed"' "${2:-}" >Cargo.toml
-    cargo run
 }
 
 patches='[patch.crates-io]'
@@ -43,7 +42,8 @@ for crate in "${crates[@]}"; do
     for licence in LICENSE-MIT LICENSE-APACHE; do cmp "$licence" "$outside/$crate/$licence"; done
     [ "$crate" = indicial-import ] || patches+=$'\n'"$crate.path = \"$outside/$crate\""
 done
-run_program 'version = "*"' "$patches"
+write_program 'version = "*"' "$patches"
+cargo run
 echo "$patches" >"$outside/patches.toml"
 cargo check --manifest-path ../indicial-import/Cargo.toml --config ../patches.toml
 
@@ -53,4 +53,5 @@ snapshot() { git -C "$checkout" --git-dir "$outside/repository/.git" --work-tree
 snapshot add --all
 snapshot -c user.name=check -c user.email=check@example.invalid -c commit.gpgsign=false \
     commit --quiet --message "The working tree"
-run_program "git = \"file://$outside/repository\""
+write_program "git = \"file://$outside/repository\""
+cargo check

@@ -19,6 +19,9 @@ struct Gradients;
 #[doc = include_str!("../../docs/idioms.md")]
 struct Idioms;
 
+#[doc = include_str!("../../docs/low-precision.md")]
+struct LowPrecision;
+
 #[doc = include_str!("../../docs/surprises.md")]
 struct Surprises;
 
