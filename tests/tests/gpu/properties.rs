@@ -3,7 +3,7 @@
 use indicial::__private::testing;
 use indicial_oracle::{
     compare, compare_control, compare_control_gradient, compare_control_idiom, compare_gradient,
-    compare_idiom, compare_sum, compare_tape, require_agreement,
+    compare_idiom, compare_quantised, compare_sum, compare_tape, require_agreement,
 };
 
 use crate::support::gpu;
@@ -22,6 +22,11 @@ fn medium_programs_agree() {
 #[test]
 fn idioms_agree() {
     require_agreement(70_000..70_050, |seed| compare_idiom(seed, 700, Some(&gpu())));
+}
+
+#[test]
+fn quantised_products_agree() {
+    require_agreement(75_000..75_018, |seed| compare_quantised(seed, 5_000, Some(&gpu())));
 }
 
 #[test]
