@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Why a model was not imported. For an unsupported one, it lists every node at fault.
+/// Why a model was not imported. For an unsupported one, it lists every operator at fault.
 #[non_exhaustive]
 pub struct Error {
     message: String,

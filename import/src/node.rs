@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::builder::Value;
-use crate::element::Element;
+use crate::element::{Element, Number};
 use crate::error::{Error, Result, fail, require};
 use crate::formula::Tensor;
 use crate::onnx::{Data, Graph, proto};
@@ -75,6 +75,19 @@ impl<'g> Node<'g> {
 
     pub fn numbers(&self, n: usize) -> Result<&Tensor> {
         self.typed(n, "a number", |element| element != Element::Bool)
+    }
+
+    pub fn integral(&self, n: usize) -> Result<&Tensor> {
+        self.typed(n, "an integer", |element| element != Element::Bool && !element.is_float())
+    }
+
+    /// The numbers of an input that must be a constant, or none if it is absent.
+    pub fn reals(&self, n: usize, what: &str) -> Result<Vec<f64>> {
+        match self.value(n) {
+            Ok(Value { data: Some(data), .. }) => Ok(data.numbers().map(Number::float).collect()),
+            Ok(value) if !value.tensor.is_empty() => fail!("its {what} must be constants"),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// An input of the same type as an earlier one.

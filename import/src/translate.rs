@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use crate::builder::{Builder, Value};
-use crate::error::{Error, Result, fail, quoted, require};
+use crate::error::{Result, fail, quoted, require};
+use crate::faults::Faults;
 use crate::formula::Tensor;
 use crate::node::Node;
 use crate::onnx::{Data, Graph, proto};
@@ -22,14 +23,12 @@ struct Translation<'g> {
     values: HashMap<&'g str, Value>,
     /// How often each value's elements are read.
     uses: HashMap<&'g str, usize>,
-    faults: Vec<String>,
+    faults: Faults,
 }
 
 pub fn translate(graph: &Graph) -> Result<Program> {
     let read = |tensor: &proto::Tensor| {
-        Data::read(tensor, &graph.path)
-            .map(Rc::new)
-            .map_err(|error| format!("initializer {}: {error}", quoted(&tensor.name)))
+        Data::read(tensor, &graph.path).map(Rc::new).map_err(|error| error.to_string())
     };
     let initializers: Vec<_> = graph.initializers.iter().map(read).collect();
     // What the nodes show about the inputs' sizes changes their types, and so needs another pass.
@@ -43,11 +42,8 @@ pub fn translate(graph: &Graph) -> Result<Program> {
             equalities = found;
             continue;
         }
-        match &faults[..] {
-            [] => program.prune(),
-            [only] => fail!("{only}"),
-            _ => fail!("it has {} faults:\n  {}", faults.len(), faults.join("\n  ")),
-        }
+        faults.into_result()?;
+        program.prune();
         return Ok(program);
     }
 }
@@ -68,7 +64,7 @@ impl<'g> Translation<'g> {
             builder: Builder::new(equalities),
             values: HashMap::new(),
             uses,
-            faults: Vec::new(),
+            faults: Faults::default(),
         }
     }
 
@@ -90,19 +86,17 @@ impl<'g> Translation<'g> {
                         .map(|value| drop(self.values.insert(name, value)));
                     self.note(outcome, || format!("initializer {}", quoted(name)));
                 }
-                Err(fault) => self.faults.push(fault.clone()),
+                Err(fault) => {
+                    self.faults.add(format!("initializer {}", quoted(name)), fault.clone())
+                }
             }
         }
         for node in &graph.nodes {
-            let context = || format!("{} in {}", quoted(&node.op_type), node.label());
-            match operators::find(node) {
-                Ok(operator) => {
-                    let outcome = self.node(node, operator);
-                    self.note(outcome, context);
-                }
-                Err(faults) => {
-                    faults.into_iter().for_each(|fault| self.note(Err(Error::new(fault)), context))
-                }
+            let outcome = operators::find(node).and_then(|operator| {
+                self.node(node, operator).map_err(|error| vec![error.to_string()])
+            });
+            if let Err(causes) = outcome {
+                self.faults.add_node(node, causes);
             }
         }
         for output in &graph.outputs {
@@ -113,7 +107,9 @@ impl<'g> Translation<'g> {
     }
 
     fn note(&mut self, outcome: Result<()>, context: impl FnOnce() -> String) {
-        self.faults.extend(outcome.err().map(|error| error.within(context()).to_string()));
+        if let Err(error) = outcome {
+            self.faults.add(context(), error.to_string());
+        }
     }
 
     fn node(&mut self, proto: &'g proto::Node, operator: operators::Operator) -> Result<()> {
@@ -132,8 +128,9 @@ impl<'g> Translation<'g> {
             };
             self.builder.require_sound(&tensor)?;
             let mut tensor = Tensor { name: Some(name.as_str().into()), ..tensor };
-            let is_repeated =
-                self.uses.get(name.as_str()).is_some_and(|&uses| uses > 1) && !tensor.is_view();
+            let is_repeated = self.uses.get(name.as_str()).is_some_and(|&uses| uses > 1)
+                && !tensor.is_view()
+                && !tensor.is_fraction();
             if is_repeated || tensor.body.parts().len() > MOST_PARTS || tensor.entries().is_some() {
                 tensor = self.builder.store(&tensor, &[]);
             }

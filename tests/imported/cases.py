@@ -1,10 +1,10 @@
 """Write ONNX models with inputs and expected outputs, for the tests of this package.
 
 pip install numpy onnx onnxruntime safetensors huggingface_hub    # and timm, for resnet
-python tests/imported/cases.py FOLDER [reference] [graphs] [random] [minilm] [resnet]
+python tests/imported/cases.py FOLDER [node] [reference] [graphs] [random] [minilm] [resnet]
 
-The reference cases and the sentence model's embeddings come from `$INDICIAL_REFERENCE`. Every other
-expected value is onnxruntime's.
+The reference cases and the sentence model's embeddings come from `$INDICIAL_REFERENCE`. The node
+cases are the `onnx` package's own. Every other expected value is onnxruntime's.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from graphs import Array, Case, Run, parsed, recorded, session
+from node_tests import node_cases
 from random_graphs import random_cases
 from safetensors.numpy import save_file
 
@@ -145,9 +146,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("sets", nargs="*", default=["graphs", "random"])
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 15], help="of the random graphs")
+    parser.add_argument("--only", default="", help="a pattern for the names of the node cases")
     arguments = parser.parse_args()
     sets = {
         "reference": reference_cases(),
+        "node": node_cases(arguments.only),
         "graphs": graph_cases(),
         "random": random_cases(range(*arguments.seeds)),
         "minilm": minilm_cases(),

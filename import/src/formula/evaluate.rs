@@ -9,7 +9,7 @@ use crate::size::{Factor, Size};
 pub const MOST_ENTRIES: usize = 32;
 
 /// The value of each index, the innermost binding last.
-type Scope = Vec<(Index, i64)>;
+pub(super) type Scope = Vec<(Index, i64)>;
 
 /// `scope` with each tuple of the indices, in row-major order, if they are few.
 fn tuples(scope: &Scope, indices: &[Index]) -> Option<Vec<Scope>> {
@@ -42,6 +42,12 @@ impl Tensor {
         Self::new(axes, body)
     }
 
+    /// Whether its elements are a few floats that depend only on sizes, and may yet be rounded to one.
+    pub fn is_fraction(&self) -> bool {
+        tuples(&Scope::new(), &self.axes)
+            .is_some_and(|scopes| scopes.iter().all(|scope| self.body.fraction(scope).is_some()))
+    }
+
     /// Its elements in row-major order, if they are few and depend only on sizes.
     pub fn entries(&self) -> Option<Vec<Size>> {
         let scopes = tuples(&Scope::new(), &self.axes).filter(|_| !self.element().is_float())?;
@@ -50,7 +56,7 @@ impl Tensor {
 }
 
 impl Expr {
-    fn evaluate(&self, scope: &Scope) -> Option<Size> {
+    pub(super) fn evaluate(&self, scope: &Scope) -> Option<Size> {
         let [Number::Integer(least), Number::Integer(greatest)] = self.element.extremes() else {
             return None;
         };
@@ -84,7 +90,11 @@ impl Expr {
             Kind::Read(Source::Table(table)) => {
                 table.entry(&arguments()?.iter().map(Size::constant).collect::<Vec<_>>()).cloned()
             }
+            Kind::Cast if self.arguments[0].element.is_float() => {
+                Some(self.arguments[0].fraction(scope)?.truncated())
+            }
             Kind::Cast => arguments()?.pop(),
+            Kind::Operator("!") if self.element != Element::Bool => Some(-arguments()?.pop()? - 1),
             Kind::Operator(name) | Kind::Call(name) => apply(name, &arguments()?),
             Kind::If => match &arguments()?[..] {
                 [test, yes, no] if test.constant().is_some() => {

@@ -27,6 +27,11 @@ pub enum Kind {
     Reduce(&'static str, Vec<Index>),
     /// A form that keeps its index, such as `softmax`. It is stored at once, as `Cat` is.
     Scan(&'static str, Index),
+    /// The positions of the greatest. It is stored at once too.
+    Top {
+        over: Index,
+        kept: Index,
+    },
     /// With each argument's own index.
     Cat(Index, Vec<Index>),
 }
@@ -144,8 +149,17 @@ impl Expr {
     }
 
     pub fn operate(&self, operator: &'static str, other: impl Operand) -> Self {
-        let element = if "+-*/%".contains(operator) { self.element } else { Element::Bool };
+        let element = if "+ - * / % & | ^ << >>".split(' ').any(|own| own == operator) {
+            self.element
+        } else {
+            Element::Bool
+        };
         Self::new(Kind::Operator(operator), [self.clone(), other.beside(self)], element)
+    }
+
+    /// Whether it is a position on an axis of this size.
+    pub fn is_within(&self, size: &Size) -> Self {
+        self.operate(">=", 0.0).operate("&&", self.operate("<", Self::size(size)))
     }
 
     /// `self` where `test` holds, and else `other`.
@@ -198,10 +212,12 @@ impl Expr {
         std::iter::once(self).chain(self.arguments.iter().flat_map(Self::parts)).collect()
     }
 
-    /// The index that it keeps, if it is a scan or a `cat`.
+    /// The index that it keeps, if it is a scan, a `cat` or a `top`.
     pub fn along(&self) -> Option<&Index> {
         match &self.kind {
-            Kind::Scan(_, along) | Kind::Cat(along, _) => Some(along),
+            Kind::Scan(_, along) | Kind::Cat(along, _) | Kind::Top { kept: along, .. } => {
+                Some(along)
+            }
             _ => None,
         }
     }

@@ -7,12 +7,13 @@
 mod affine;
 mod evaluate;
 mod expr;
+mod fraction;
 
 use std::rc::Rc;
 
 pub use self::affine::{Affine, Index};
 pub use self::evaluate::MOST_ENTRIES;
-pub use self::expr::{Expr, Kind, Source, Table};
+pub use self::expr::{Expr, Kind, Operand, Source, Table};
 use crate::element::Element;
 use crate::size::Size;
 
@@ -125,6 +126,13 @@ impl Tensor {
             return self.clone();
         }
         self.along(axis, size, |index| Affine::from(start).plus(step, index).into())
+    }
+
+    /// With a new axis of size 1.
+    pub fn unsqueezed(&self, axis: usize) -> Self {
+        let mut longer = self.clone();
+        longer.axes.insert(axis, Index::new(&1.into()));
+        longer
     }
 
     pub fn permuted(&self, order: &[usize]) -> Self {

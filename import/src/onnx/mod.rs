@@ -13,6 +13,9 @@ pub use self::data::Data;
 use crate::error::{Error, Result, fail, quoted, require};
 
 const FIRST_OPSET: i64 = 11;
+/// These are the same in earlier opsets.
+const UNCHANGED: [&str; 7] =
+    ["And", "ConvInteger", "MatMulInteger", "Not", "Or", "QLinearConv", "Xor"];
 
 pub struct Graph {
     /// Of the file, beside which any external data lies.
@@ -34,12 +37,20 @@ pub fn read(path: &Path) -> Result<Graph> {
     let model = proto::Model::decode(bytes)
         .map_err(|error| Error::new(format_args!("it is truncated, or no ONNX model ({error})")))?;
     let opset = model.opset_import.iter().find(|set| is_standard(&set.domain));
-    let (Some(graph), Some(&proto::OperatorSet { version: opset, .. })) = (model.graph, opset)
-    else {
-        fail!("it is truncated, or no ONNX model: it lacks a graph or a standard opset");
+    let Some(graph) = model.graph else {
+        fail!("it is truncated, or no ONNX model: it has no graph")
+    };
+    let Some(&proto::OperatorSet { version: opset, .. }) = opset else {
+        let domains: Vec<_> =
+            model.opset_import.iter().take(8).map(|set| quoted(&set.domain)).collect();
+        fail!(
+            "it names no opset of ONNX's standard operators; its domains are [{}]",
+            domains.join(", ")
+        );
     };
     require!(
-        opset >= FIRST_OPSET,
+        opset >= FIRST_OPSET
+            || graph.node.iter().all(|node| UNCHANGED.contains(&&node.op_type[..])),
         "its opset is {opset}; convert it to opset {FIRST_OPSET} or later"
     );
     require!(graph.sparse_initializer.is_empty(), "sparse initializers are not supported");

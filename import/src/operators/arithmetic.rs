@@ -10,7 +10,7 @@ use crate::node::Node;
 pub const OPERATORS: &[Row] = &[
     ("Abs Neg Sign", "", signs),
     (
-        "Exp Log Sqrt Reciprocal Erf Floor Ceil Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh IsNaN",
+        "Exp Expm1 Log Log1p Sqrt Reciprocal Erf Floor Ceil Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh IsNaN",
         "",
         function,
     ),
@@ -46,6 +46,8 @@ fn function(_: &mut Builder, node: &Node<'_>) -> Outputs {
     ];
     let name = match node.operator() {
         "Log" => "ln",
+        "Log1p" => "ln_1p",
+        "Expm1" => "exp_m1",
         "Reciprocal" => "recip",
         "IsNaN" => "is_nan",
         other => ALIKE
@@ -56,6 +58,12 @@ fn function(_: &mut Builder, node: &Node<'_>) -> Outputs {
     one(node.floats(0)?.map(|x| x.call(name)))
 }
 
+/// ONNX takes a half to the even neighbour.
+pub fn rounded_to_even(x: &Expr) -> Expr {
+    (2.0 * (x / 2.0).call("round"))
+        .or_else((x - x.call("floor")).operate("==", 0.5), x.call("round"))
+}
+
 fn composite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     map_widened(builder, node, |x| {
         // Past 1e9 a square could overflow, and 1 is lost beside it.
@@ -64,9 +72,7 @@ fn composite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
                 .or_else(size.operate("<", 1e9), size.call("ln") + std::f64::consts::LN_2)
         };
         match node.operator() {
-            // ONNX takes a half to the even neighbour.
-            "Round" => (2.0 * (x / 2.0).call("round"))
-                .or_else((x - x.call("floor")).operate("==", 0.5), x.call("round")),
+            "Round" => rounded_to_even(x),
             "Asinh" => {
                 x.call("sign")
                     * or_large(

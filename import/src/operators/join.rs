@@ -14,10 +14,13 @@ const MOST_PARTS: usize = 16;
 
 fn concat(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let all = node.all()?;
+    one(concatenated(builder, &all, axis(node.required_integer("axis")?, all[0].rank())?)?)
+}
+
+pub fn concatenated(builder: &mut Builder, all: &[&Tensor], along: usize) -> Result<Tensor> {
     let (mut shape, rank) = (all[0].shape(), all[0].rank());
-    let along = axis(node.required_integer("axis")?, rank)?;
     let across = || (0..rank).filter(|&axis| axis != along);
-    for part in &all {
+    for part in all {
         require_rank(part, rank..=rank)?;
         for axis in across() {
             let Some(size) = builder.agreed(&shape[axis], part.size(axis)) else {
@@ -38,7 +41,7 @@ fn concat(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     while parts.len() > 1 {
         parts = parts.chunks(MOST_PARTS).map(|few| joined(builder, few, along)).collect();
     }
-    one(parts.pop().unwrap_or_else(|| all[0].clone()))
+    Ok(parts.pop().unwrap_or_else(|| all[0].clone()))
 }
 
 fn joined(builder: &mut Builder, parts: &[Tensor], along: usize) -> Tensor {

@@ -2,16 +2,25 @@
 
 mod activations;
 mod arithmetic;
+mod attention;
+mod bits;
 mod constants;
 mod gather;
+mod interpolate;
 mod join;
+mod losses;
 mod normalise;
 mod pad;
 mod products;
+mod quantised;
 mod reduce;
 mod reshape;
+mod resize;
+mod sample;
 mod scatter;
 mod slice;
+mod spectral;
+mod transposed;
 mod windows;
 
 use crate::builder::{Builder, Value};
@@ -32,16 +41,24 @@ type Row = (&'static str, &'static str, Operator);
 const FAMILIES: &[&[Row]] = &[
     activations::OPERATORS,
     arithmetic::OPERATORS,
+    attention::OPERATORS,
+    bits::OPERATORS,
     constants::OPERATORS,
     gather::OPERATORS,
     join::OPERATORS,
+    losses::OPERATORS,
     normalise::OPERATORS,
     pad::OPERATORS,
     products::OPERATORS,
+    quantised::OPERATORS,
     reduce::OPERATORS,
     reshape::OPERATORS,
+    resize::OPERATORS,
+    sample::OPERATORS,
     scatter::OPERATORS,
     slice::OPERATORS,
+    spectral::OPERATORS,
+    transposed::OPERATORS,
     windows::OPERATORS,
 ];
 

@@ -31,8 +31,8 @@ fn labels(term: &str, batch: usize) -> Vec<Label> {
 }
 
 /// The product of factors, each with its term, summed to the `output` term. With `stretches`, any
-/// axis of size 1 broadcasts, and not only those of the batch.
-fn contract(
+/// axis of size 1 broadcasts, and not only those of the batch. Each factor is read many times, and so should be cheap.
+pub fn contract(
     builder: &mut Builder,
     factors: &[(&Tensor, &str)],
     output: &str,
@@ -81,7 +81,7 @@ fn contract(
 
     let mut product = Vec::new();
     for (&(factor, _), term) in factors.iter().zip(terms) {
-        let (mut factor, mut at) = (builder.view(factor), Vec::new());
+        let (mut factor, mut at) = (factor.clone(), Vec::new());
         for (axis, label) in term.iter().enumerate() {
             let index = index_of(label).expect("every label is known");
             if is_stretched(label, factor.size(axis)) {
@@ -102,11 +102,15 @@ fn contract(
 }
 
 fn matmul(builder: &mut Builder, node: &Node<'_>) -> Outputs {
-    let a = node.numbers(0)?;
-    let b = node.like(1, a)?;
+    let a = builder.view(node.numbers(0)?);
+    let b = builder.view(node.like(1, &a)?);
+    one(matrix_product(builder, &a, &b)?)
+}
+
+pub fn matrix_product(builder: &mut Builder, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let [(left, rows), (right, columns)] = [(a, ("...ik", "i")), (b, ("...kj", "j"))]
         .map(|(x, matrix)| if x.rank() == 1 { ("k", "") } else { matrix });
-    one(contract(builder, &[(a, left), (b, right)], &format!("...{rows}{columns}"), false)?)
+    contract(builder, &[(a, left), (b, right)], &format!("...{rows}{columns}"), false)
 }
 
 fn gemm(builder: &mut Builder, node: &Node<'_>) -> Outputs {
@@ -122,7 +126,8 @@ fn gemm(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         "it scales integers by a fraction, or too far"
     );
     let scaled = |x: &Expr, scale: f64| if scale == 1.0 { x.clone() } else { scale * x };
-    let product = contract(builder, &[(a, left), (node.like(1, a)?, right)], "ij", false)?
+    let factors = [a, node.like(1, a)?].map(|factor| builder.view(factor));
+    let product = contract(builder, &[(&factors[0], left), (&factors[1], right)], "ij", false)?
         .map(|x| scaled(&x, alpha));
     let Some(bias) = node.optional_like(2, a)?.filter(|_| beta != 0.0) else { return one(product) };
     let bias = builder.fitted(bias, &product.shape())?;
@@ -148,5 +153,6 @@ fn einsum(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     );
     let lone = ('A'..='z').filter(|&letter| inputs.matches(letter).count() == 1);
     let output = output.map_or_else(|| "...".chars().chain(lone).collect(), str::to_owned);
-    one(contract(builder, &factors.into_iter().zip(terms).collect::<Vec<_>>(), &output, true)?)
+    let factors: Vec<_> = factors.into_iter().map(|factor| builder.view(factor)).collect();
+    one(contract(builder, &factors.iter().zip(terms).collect::<Vec<_>>(), &output, true)?)
 }

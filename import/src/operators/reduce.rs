@@ -16,8 +16,10 @@ pub const OPERATORS: &[Row] = &[
         reduce,
     ),
     ("GlobalAveragePool GlobalMaxPool", "", global_pool),
+    ("GlobalLpPool", "p:int", global_pool),
+    ("TopK", "axis:int largest:int sorted:int", top),
     ("ArgMax ArgMin", "axis:int keepdims:int select_last_index:int", search),
-    ("CumSum", "exclusive:int reverse:int", running_sum),
+    ("CumSum CumProd", "exclusive:int reverse:int", running),
 ];
 
 /// `fold` of the elements along some axes, which stay with size 1 if they are `kept`.
@@ -80,10 +82,52 @@ fn reduce(_: &mut Builder, node: &Node<'_>) -> Outputs {
 }
 
 fn global_pool(_: &mut Builder, node: &Node<'_>) -> Outputs {
-    let (x, name) =
-        (node.floats(0)?, if node.operator() == "GlobalMaxPool" { "Max" } else { "Mean" });
+    let x = node.floats(0)?;
     require_rank(x, 2..)?;
-    one(folded(x, &(2..x.rank()).collect::<Vec<_>>(), true, |x, over| fold(name, x, over)))
+    one(folded(x, &(2..x.rank()).collect::<Vec<_>>(), true, |x, over| match node.operator() {
+        "GlobalMaxPool" => fold("Max", x, over),
+        "GlobalLpPool" => norm(node, x, over),
+        _ => fold("Mean", x, over),
+    }))
+}
+
+/// The norm whose power is the attribute `p`.
+pub fn norm(node: &Node<'_>, x: Expr, over: &[Index]) -> Expr {
+    match node.integer("p", 2) as f64 {
+        1.0 => fold("L1", x, over),
+        2.0 => fold("L2", x, over),
+        p => x
+            .cast(x.element.widened())
+            .call("abs")
+            .with("powf", p)
+            .sum(over)
+            .with("powf", 1.0 / p)
+            .cast(x.element),
+    }
+}
+
+fn top(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let x = node.numbers(0)?;
+    let along = axis(node.integer("axis", -1), x.rank())?;
+    let [count] = &node.required_sizes(1, "count")?[..] else { fail!("it needs one count") };
+    require!(!count.reaches(x.size(along) + 1), "it wants more elements than there are");
+    let (x, mut axes) = (builder.stored_along(x, &[along]), indices(&x.shape()));
+    let mut key = x.at(&positions(&axes));
+    // Both reverse the order exactly, and keep that of equal elements.
+    if node.integer("largest", 1) == 0 {
+        key = if key.element.is_float() { -key } else { !key };
+    }
+    let kept = Index::new(count);
+    let over = std::mem::replace(&mut axes[along], kept.clone());
+    let ids = builder.derive(
+        "ids",
+        &Tensor::new(axes, Expr::new(Kind::Top { over, kept }, [key], Element::I64)),
+    );
+    let values = Tensor::from_fn(&ids.shape(), |mut at| {
+        at[along] = ids.at(&at);
+        x.at(&at)
+    });
+    Ok(vec![builder.view(&values).into(), ids.into()])
 }
 
 fn reversed(builder: &mut Builder, x: &Tensor, along: usize) -> Tensor {
@@ -104,7 +148,9 @@ fn search(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     })
 }
 
-fn running_sum(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+fn running(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let (form, identity) =
+        if node.operator() == "CumSum" { ("cumsum", 0.0) } else { ("cumprod", 1.0) };
     let mut x = node.numbers(0)?.clone();
     let Some(&[number]) = node.constants(1, "axis")?.as_deref() else { fail!("it needs one axis") };
     let along = axis(number, x.rank())?;
@@ -117,8 +163,8 @@ fn running_sum(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         let earlier = builder
             .stored_along(&x, &[along])
             .along(along, x.size(along), |index| Affine::from(-1).plus(1, index).into());
-        x = earlier.map(|term| term.with("pad", 0.0));
+        x = earlier.map(|term| term.with("pad", identity));
     }
-    let sums = scanned(builder, &x, "cumsum", along);
-    one(if node.is_set("reverse") { reversed(builder, &sums, along) } else { sums })
+    let totals = scanned(builder, &x, form, along);
+    one(if node.is_set("reverse") { reversed(builder, &totals, along) } else { totals })
 }

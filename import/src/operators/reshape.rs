@@ -138,16 +138,13 @@ fn squeeze(builder: &mut Builder, node: &Node<'_>) -> Outputs {
 }
 
 fn unsqueeze(_: &mut Builder, node: &Node<'_>) -> Outputs {
-    let (mut x, Some(numbers)) = (node.input(0)?.clone(), node.constants(1, "axes")?) else {
+    let (x, Some(numbers)) = (node.input(0)?.clone(), node.constants(1, "axes")?) else {
         fail!("its axes are missing")
     };
     require!(numbers.len() <= MOST_LISTED, "it adds {} axes", numbers.len());
     let mut axes = distinct_axes(&numbers, x.rank() + numbers.len())?;
     axes.sort_unstable();
-    for axis in axes {
-        x.axes.splice(axis..axis, indices([&1.into()]));
-    }
-    one(x)
+    one(axes.into_iter().fold(x, |x, axis| x.unsqueezed(axis)))
 }
 
 fn transpose(_: &mut Builder, node: &Node<'_>) -> Outputs {

@@ -7,14 +7,16 @@ use crate::formula::{Expr, positions};
 use crate::node::Node;
 
 pub const OPERATORS: &[Row] = &[
-    ("ScatterElements", "axis:int reduction=none|add|mul", scatter),
-    ("ScatterND", "reduction=none|add|mul", scatter),
+    ("ScatterElements", "axis:int reduction=none|add|mul|max|min", scatter),
+    ("ScatterND", "reduction=none|add|mul|max|min", scatter),
 ];
 
 fn scatter(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (operator, data) = match node.text("reduction") {
         "add" => ("+=", node.numbers(0)?),
         "mul" => ("*=", node.numbers(0)?),
+        "max" => ("max=", node.numbers(0)?),
+        "min" => ("min=", node.numbers(0)?),
         _ => ("=", node.input(0)?),
     };
     let mut ids = Ids::of(builder, node)?;

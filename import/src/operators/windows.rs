@@ -1,12 +1,13 @@
 //! Convolution and pooling.
 
 use super::normalise::per_channel;
+use super::reduce::norm;
 use super::reshape::reshaped;
 use super::{Outputs, Row, one, require_rank};
 use crate::builder::Builder;
-use crate::element::{Element, Number};
+use crate::element::Element;
 use crate::error::{Result, fail, require};
-use crate::formula::{Affine, Expr, Index, Tensor, indices, positions};
+use crate::formula::{Affine, Expr, Index, Operand, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::{Size, shown};
 
@@ -21,11 +22,24 @@ macro_rules! window_and {
     };
 }
 
+pub(super) use window_and;
+
 pub const OPERATORS: &[Row] = &[
     ("Conv", window_and!("group:int"), convolve),
     ("MaxPool", window_and!("ceil_mode:int storage_order=0|1"), max_pool),
     ("AveragePool", window_and!("ceil_mode:int count_include_pad:int"), average_pool),
+    ("LpPool", window_and!("ceil_mode:int p:int"), norm_pool),
 ];
+
+/// An attribute with so many entries, none under `least`, which is also their default.
+pub fn listed(node: &Node<'_>, name: &str, length: usize, least: i64) -> Result<Vec<i64>> {
+    let list = node.integers(name).map_or(vec![least; length], <[i64]>::to_vec);
+    require!(
+        list.len() == length && list.iter().all(|&entry| entry >= least),
+        "its {name} are {list:?}"
+    );
+    Ok(list)
+}
 
 /// How a window slides along one axis.
 struct Slide {
@@ -50,14 +64,9 @@ impl Window {
     fn new(builder: &mut Builder, node: &Node<'_>, x: &Tensor, kernel: &[Size]) -> Result<Self> {
         let count = kernel.len();
         require_rank(x, count + 2..=count + 2)?;
-        let list = |name: &str, length: usize, least: i64| {
-            let list = node.integers(name).map_or(vec![least; length], <[i64]>::to_vec);
-            require!(
-                list.len() == length && list.iter().all(|&entry| entry >= least),
-                "its {name} are {list:?}"
-            );
-            Ok(list)
-        };
+        let list = |name: &str, length: usize, least: i64| listed(node, name, length, least);
+        // Under `auto_pad`, no window overruns.
+        let rounds_up = node.is_set("ceil_mode") && matches!(node.text("auto_pad"), "" | "NOTSET");
         let (strides, dilations, pads) =
             (list("strides", count, 1)?, list("dilations", count, 1)?, list("pads", 2 * count, 0)?);
         require!(
@@ -79,12 +88,12 @@ impl Window {
             let places = match node.text("auto_pad").starts_with("SAME") {
                 true => size.steps_of(stride),
                 // The last window may overrun, but not start in the far padding.
-                false if node.is_set("ceil_mode") => {
+                false if rounds_up => {
                     (room.steps_of(stride) + 1).at_most((size + &pads[0]).steps_of(stride))
                 }
                 false => room.over(stride) + 1,
             };
-            let overruns = node.is_set("ceil_mode") && !room.reaches((&places - 1) * stride);
+            let overruns = rounds_up && !room.reaches((&places - 1) * stride);
             let (place, tap) = (Index::new(&places), Index::new(&kernel[n]));
             let position = Affine::from(-&pads[0]).plus(stride, &place).plus(dilations[n], &tap);
             let is_whole = stride == 1 && kernel[n].is(1) && pads.iter().all(|pad| pad.is(0));
@@ -125,7 +134,7 @@ impl Window {
         )
     }
 
-    fn read(&self, leading: &[Expr], fill: Number) -> Expr {
+    fn read(&self, leading: &[Expr], fill: impl Operand) -> Expr {
         let at: Vec<_> = leading
             .iter()
             .cloned()
@@ -133,7 +142,7 @@ impl Window {
             .collect();
         let read = self.input.at(&at);
         let is_padded = self.slides.iter().any(|slide| slide.leaves) && !self.input.is_empty();
-        if is_padded { read.with("pad", Expr::number(fill, read.element)) } else { read }
+        if is_padded { read.with("pad", fill) } else { read }
     }
 }
 
@@ -147,9 +156,30 @@ impl Slide {
 }
 
 fn convolve(builder: &mut Builder, node: &Node<'_>) -> Outputs {
-    let (x, groups) = (node.floats(0)?, node.integer("group", 1));
+    let x = node.floats(0)?;
     let weights = builder.view(node.like(1, x)?);
-    require_rank(&weights, 3..)?;
+    let y = convolved(builder, node, x, &weights, &x.body.like(0.0), |x| x)?;
+    biased(builder, node, y)
+}
+
+/// Adds input 2 to each channel, if there is one.
+pub fn biased(builder: &mut Builder, node: &Node<'_>, y: Tensor) -> Outputs {
+    let Some(_) = node.optional_like(2, &y)? else { return one(y) };
+    let bias = per_channel(builder, node, 2, &y)?;
+    one(builder.zip(&[&y, &bias], |x| &x[0] + &x[1])?)
+}
+
+/// `x` is padded with `fill`, and `decoded` turns each of its elements into a factor.
+pub fn convolved(
+    builder: &mut Builder,
+    node: &Node<'_>,
+    x: &Tensor,
+    weights: &Tensor,
+    fill: &Expr,
+    decoded: impl FnOnce(Expr) -> Expr,
+) -> Result<Tensor> {
+    let groups = node.integer("group", 1);
+    require_rank(weights, 3..)?;
     require_rank(x, 3..)?;
     require!(groups > 0, "it has {groups} groups");
     let kernel = &weights.shape()[2..];
@@ -166,7 +196,7 @@ fn convolve(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         shown(&weights.shape())
     );
     let x = builder.resized(x, 1, &(weights.size(1) * groups))?;
-    let weights = builder.resized(&weights, 0, &(weights.size(0).over(groups) * groups))?;
+    let weights = builder.resized(weights, 0, &(weights.size(0).over(groups) * groups))?;
     let window = Window::new(builder, node, &x, kernel)?;
 
     let [image, group, filter, channel] =
@@ -175,22 +205,20 @@ fn convolve(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let weight =
         weights
             .at(&[vec![of_group(&filter), (&channel).into()], positions(&window.taps())].concat());
-    let term = window.read(&[(&image).into(), of_group(&channel)], Number::Float(0.0)) * weight;
+    let term = decoded(window.read(&[(&image).into(), of_group(&channel)], fill)) * weight;
     let grouped =
         window.output(&[image, group, filter], term.sum(&[vec![channel], window.taps()].concat()));
     let mut shape = grouped.shape();
     shape.splice(1..3, [weights.size(0).clone()]);
-    let y = reshaped(builder, &grouped, &shape)?;
-    let Some(_) = node.optional_like(2, &y)? else { return one(y) };
-    let bias = per_channel(builder, node, 2, &y)?;
-    one(builder.zip(&[&y, &bias], |x| &x[0] + &x[1])?)
+    reshaped(builder, &grouped, &shape)
 }
 
 fn max_pool(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let x = node.numbers(0)?;
     let window = Window::for_pool(builder, node, x)?;
     let leading = indices(&x.shape()[..2]);
-    let term = window.read(&positions(&leading), x.element().extremes()[0]);
+    let term =
+        window.read(&positions(&leading), Expr::number(x.element().extremes()[0], x.element()));
     let greatest = window.output(&leading, term.reduce("max", &window.taps()));
     if node.outputs().get(1).is_none_or(String::is_empty) {
         return one(greatest);
@@ -225,6 +253,13 @@ fn max_pool(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     Ok(vec![greatest.into(), window.output(&leading, Expr::from(image) + first).into()])
 }
 
+fn norm_pool(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let x = node.floats(0)?;
+    let window = Window::for_pool(builder, node, x)?;
+    let leading = indices(&x.shape()[..2]);
+    one(window.output(&leading, norm(node, window.read(&positions(&leading), 0.0), &window.taps())))
+}
+
 fn average_pool(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let x = node.floats(0)?;
     let (window, wide) = (Window::for_pool(builder, node, x)?, x.element().widened());
@@ -245,8 +280,7 @@ fn average_pool(builder: &mut Builder, node: &Node<'_>) -> Outputs {
             _ => a * b,
         }
     });
-    let total =
-        window.read(&positions(&leading), Number::Float(0.0)).cast(wide).sum(&window.taps());
+    let total = window.read(&positions(&leading), 0.0).cast(wide).sum(&window.taps());
     one(window
         .output(&leading, (total / count.expect("there is a slide").cast(wide)).cast(x.element())))
 }

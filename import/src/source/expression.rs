@@ -13,6 +13,7 @@ enum Level {
     Or,
     And,
     Comparison,
+    Bits,
     Sum,
     /// A product that sums, and so must not run on into another.
     Contraction,
@@ -122,6 +123,12 @@ impl Printer<'_> {
                 self.name_of(along).to_owned(),
                 self.text(&arguments[0], alone).0
             )),
+            Kind::Top { over, kept } => {
+                let (outer, name) = (self.scope.len(), self.bind(over));
+                let body = self.text(&arguments[0], alone).0;
+                self.scope.truncate(outer);
+                atom(format!("argtop[{name} -> {}]({body})", self.name_of(kept)))
+            }
             Kind::Cat(along, parts) => {
                 self.scope.retain(|index| index != along);
                 parts.iter().for_each(|part| self.bind_as(part, along));
@@ -146,8 +153,22 @@ impl Printer<'_> {
             "&&" => (Level::And, [Level::And, Level::Comparison], LOOSE),
             "+" | "-" => (Level::Sum, [Level::Sum, Level::Contraction], LOOSE),
             "*" | "/" | "%" => (Level::Product, [Level::Product, Level::Prefix], TIGHT),
+            "&" | "|" | "^" | "<<" | ">>" => (Level::Bits, [Level::Product; 2], LOOSE),
             _ => (Level::Comparison, [Level::Sum; 2], LOOSE),
         };
+        // The sides of a shift have a type each. A literal states its type after `^`, lest it be taken for a power.
+        let place = Place { is_typed: place.is_typed && !matches!(operator, "<<" | ">>"), ..place };
+        if let ("^", Some(number)) = (operator, right.literal()) {
+            return (
+                format!(
+                    "{}{joint}^ ({} as {})",
+                    within(self.text(left, place), least[0]),
+                    literal(number, right.element, false),
+                    right.element
+                ),
+                level,
+            );
+        }
         let mut first = within(self.text(left, place), least[0]);
         // The language refuses to divide one integer literal by another.
         if operator == "/" && !left.element.is_float() && !has_type(left) {

@@ -1,6 +1,6 @@
 //! Prints the method `forward`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Module;
 use super::blocks::{self, Block};
@@ -17,9 +17,19 @@ fn tuple(before: &str, items: &[String], after: &str, indent: usize) -> String {
     }
 }
 
+/// Only a block can make an `Error`, so this runs one that then fails, and names the cause.
+fn failing_if(condition: &str, block: &str) -> String {
+    [
+        wrapped(&format!("if {condition} {{"), INDENT),
+        wrapped(&format!("try_tensor!({block})?;"), INDENT + 4),
+        wrapped("}", INDENT),
+    ]
+    .concat()
+}
+
 impl Module<'_> {
     pub(super) fn forward(&self) -> String {
-        let checks = self.checks();
+        let (mut checks, checked) = self.checks();
         let blocks = blocks::cut(self.program);
         let body: Vec<_> = blocks
             .iter()
@@ -35,7 +45,7 @@ impl Module<'_> {
         let read: BTreeSet<_> = statements
             .flat_map(|statement| statement.reads())
             .chain(measured)
-            .chain(checks.iter().map(|check| check.0))
+            .chain(checked)
             .collect();
         let parameters = self.inputs().map(|input| {
             format!(
@@ -61,7 +71,9 @@ impl Module<'_> {
                 INDENT,
             ),
         };
-        let checks: String = checks.into_iter().map(|check| check.1).collect();
+        for divisor in self.sizes.divisors.take() {
+            checks += &failing_if(&format!("{divisor} == 0"), &format!("[] = 1 / {{{divisor}}}"));
+        }
         let preamble = Some(measures + &checks).filter(|text| !text.is_empty());
         let body = preamble.into_iter().chain(body).collect::<Vec<_>>().join("\n");
         let returned = tuple(") -> Result<", &types, ", Error> {", 4);
@@ -77,18 +89,26 @@ impl Module<'_> {
         self.program.variables[input].shape.iter().map(|size| size.symbol())
     }
 
-    /// For each input that repeats a run-time size, a view that fails unless they agree.
-    fn checks(&self) -> Vec<(usize, String)> {
-        let mut seen = BTreeSet::new();
-        let repeating = self.inputs().filter(|&input| {
-            self.symbols_of(input).flatten().filter(|&symbol| !seen.insert(symbol)).count() > 0
-        });
-        let checks = repeating.map(|input| {
-            let mut printer = Printer::new(self);
-            let lines = [printer.check(input)];
-            (input, invocation(&wrapped("try_view! {", INDENT), &printer, &lines, ""))
-        });
-        checks.collect()
+    /// For each axis that repeats a run-time size, a check that they agree, and the inputs that it reads.
+    fn checks(&self) -> (String, Vec<usize>) {
+        let (mut first, mut text, mut read) = (BTreeMap::new(), String::new(), Vec::new());
+        for input in self.inputs() {
+            for (axis, symbol) in self
+                .symbols_of(input)
+                .enumerate()
+                .filter_map(|(axis, symbol)| Some((axis, symbol?)))
+            {
+                let pair = [*first.entry(symbol).or_insert((input, axis)), (input, axis)];
+                if pair[0] != pair[1] {
+                    let [a, b] = pair.map(|(input, axis)| {
+                        format!("{}.shape()[{axis}]", self.names.variables[input])
+                    });
+                    text += &failing_if(&format!("{a} != {b}"), &Printer::new(self).mismatch(pair));
+                    read.extend(pair.map(|own| own.0));
+                }
+            }
+        }
+        (text, read)
     }
 
     /// Binds each run-time size that has been used, and gives the inputs that they come from.

@@ -24,8 +24,15 @@ struct Module<'a> {
 
 pub fn module(program: &Program) -> String {
     let names = &Names::new(program);
-    let module =
-        Module { program, names, sizes: Sizes { names: &names.sizes, used: RefCell::default() } };
+    let module = Module {
+        program,
+        names,
+        sizes: Sizes {
+            names: &names.sizes,
+            used: RefCell::default(),
+            divisors: RefCell::default(),
+        },
+    };
     let (mut fields, mut loads, mut moves) = (String::new(), String::new(), String::new());
     for (variable, key, _) in program.weights() {
         let name = &names.variables[variable];
@@ -71,7 +78,6 @@ fn imports(code: &str) -> String {
         "dims!",
         "f16",
         "try_tensor!",
-        "try_view!",
     ];
     let imports: Vec<_> = all
         .into_iter()

@@ -44,6 +44,8 @@ pub fn sign_after(earlier: &str, is_negative: bool) -> &'static str {
 pub struct Sizes<'a> {
     pub names: &'a [String],
     pub used: RefCell<BTreeSet<usize>>,
+    /// Those that may be 0, each after any that it needs itself.
+    pub divisors: RefCell<Vec<String>>,
 }
 
 impl Sizes<'_> {
@@ -74,11 +76,13 @@ impl Sizes<'_> {
             }
             Factor::Least(_) => format!("i64::min({arguments})"),
             Factor::Greatest(_) => format!("i64::max({arguments})"),
-            Factor::Quotient(sides) if sides[1].constant().is_some_and(|divisor| divisor > 0) => {
+            Factor::Quotient(sides) => {
+                let (divisor, mut known) = (self.rust(&sides[1]), self.divisors.borrow_mut());
+                if !sides[1].reaches(1) && !known.contains(&divisor) {
+                    known.push(divisor);
+                }
                 format!("i64::div_euclid({arguments})")
             }
-            // A divisor of 0 comes from an empty tensor.
-            Factor::Quotient(_) => format!("i64::checked_div_euclid({arguments}).unwrap_or(0)"),
             Factor::Remainder(_) => format!("i64::rem_euclid({arguments})"),
             Factor::Overflow => unreachable!("translation refuses it"),
         }

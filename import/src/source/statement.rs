@@ -48,12 +48,17 @@ impl<'a> Printer<'a> {
             .then(|| format!("<{}>", entries.collect::<Vec<_>>().join(&format!(",{LOOSE}"))))
     }
 
-    /// `[i, j] = input[i, j]`, in which the header states each size, and so checks it.
-    pub fn check(&mut self, input: usize) -> String {
-        self.bound.clear();
-        let axes = crate::formula::indices(&self.module.program.variables[input].shape);
-        let names: Vec<_> = axes.iter().map(|axis| self.bind(axis)).collect();
-        format!("[{0}] = {1}[{0}]", names.join(", "), self.module.names.variables[input])
+    /// A block that reads these axes of two inputs with one index, and so fails unless they agree.
+    pub fn mismatch(&self, pair: [(usize, usize); 2]) -> String {
+        let variables = &self.module.program.variables;
+        let index = self.new_name(&variables[pair[0].0].shape[pair[0].1]);
+        let [a, b] = pair.map(|(input, axis)| {
+            let at: Vec<_> = (0..variables[input].shape.len())
+                .map(|own| if own == axis { &index } else { "{0}" })
+                .collect();
+            format!("{}[{}] as f32", self.module.names.variables[input], at.join(", "))
+        });
+        format!("[{index}] ={LOOSE}{a}{LOOSE}+ {b}")
     }
 
     /// The `let` of a variable, and its write if it has one.

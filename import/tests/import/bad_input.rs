@@ -1,6 +1,8 @@
 //! Models that are unsupported, damaged or at odds with themselves.
 
-use crate::proto::{Node, Tensor};
+use prost::Message;
+
+use crate::proto::{Model, Node, OperatorSet, Tensor};
 use crate::snapshots::{attention, convolution};
 use crate::support::{F32, Folder, I64, counting, encoded, graph, input, integers, node};
 
@@ -11,20 +13,20 @@ fn of_x(constants: &[Tensor], nodes: &[Node]) -> Folder {
 #[test]
 fn one_error_lists_all_that_is_unsupported() {
     let nodes = [
-        node("a", "LSTM", &["x"]),
+        node("a", "Det", &["x"]),
         node("b", "Pad", &["a", "n"]).text("mode", "mirror"),
         node("c", "Relu", &["b"]).int("slope", 1).int("gain", 1),
         node("d", "Cast", &["c"]).int("to", 8),
-        Node { domain: "com.example".into(), ..node("e", "Relu", &["x"]) },
+        Node { domain: "com.example".into(), ..node("e", "Tanh", &["x"]) },
+        node("e2", "Det", &["x"]),
         node("f", "Reshape", &["x", "n"]),
         node("g", "Softmax", &["x"]).text("axis", "last"),
     ];
     of_x(&[], &nodes).assert_refused(&[
-        "8 faults",
-        "`LSTM` in node `make a`: the operator is not supported",
+        "7 faults",
+        "`Det` in 2 nodes, from node `make a`: the operator is not supported\n",
         "`make b`: attribute `mode` = `mirror`",
-        "`make c`: attribute `slope`",
-        "`make c`: attribute `gain`",
+        "`make c`: attribute `slope` is not supported; attribute `gain`",
         "`make d`: attribute `to` = `8`",
         "`make e`: operators of the domain `com.example`",
         "`make f`: its sizes must be integer constants",
@@ -36,8 +38,40 @@ fn one_error_lists_all_that_is_unsupported() {
 #[test]
 fn a_truncated_file_is_refused() {
     let bytes = encoded(attention(), 18);
-    (0..bytes.len())
-        .for_each(|length| Folder::of_bytes(&bytes[..length]).assert_refused(&["truncated"]));
+    let graph_end = Model { graph: Some(attention()), opset_import: Vec::new() }.encoded_len();
+    for length in 0..bytes.len() {
+        Folder::of_bytes(&bytes[..length]).assert_refused(&[if length == graph_end {
+            "no opset"
+        } else {
+            "truncated"
+        }]);
+    }
+}
+
+#[test]
+fn a_model_of_another_domain_is_not_called_truncated() {
+    let opset_import = vec![OperatorSet { domain: "ai.onnx.ml".into(), version: 3 }];
+    let error = Folder::of_bytes(&Model { graph: Some(attention()), opset_import }.encode_to_vec())
+        .import()
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("its domains are [`ai.onnx.ml`]") && !error.contains("truncated"),
+        "{error}"
+    );
+}
+
+/// The specification says so; onnxruntime rounds up.
+#[test]
+fn valid_padding_has_no_window_that_overruns() {
+    let pool = node("y", "MaxPool", &["x"])
+        .ints("kernel_shape", &[2])
+        .ints("strides", &[2])
+        .text("auto_pad", "VALID")
+        .int("ceil_mode", 1);
+    let mut graph = graph(&[input("x", F32, &["1", "1", "5"])], &[], &[pool]);
+    graph.output = vec![input("y", F32, &["1", "1", "3"])];
+    Folder::of(graph).assert_refused(&["another shape than its [1, 1, 2]"]);
 }
 
 #[test]
