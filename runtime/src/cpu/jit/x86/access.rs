@@ -111,6 +111,16 @@ impl Assembler {
             let load = Instruction::with2(self.widening(short.element), to, self.resolve(address));
             self.masked(load, mask, true);
             return Some(());
+        } else if !statement.is_tail && short.step == 1 {
+            // Four lanes, beside values of 64 bits. A widening load would read eight.
+            let load = if short.bytes() == 1 {
+                Code::VEX_Vmovss_xmm_m32
+            } else {
+                Code::VEX_Vmovsd_xmm_m64
+            };
+            emit!(self, load, low(to), self.resolve(address));
+            emit!(self, self.widening(short.element), to, low(to));
+            return Some(());
         }
         self.locate(SPARE, address);
         let at = |_: &mut Self, lane: usize| {
