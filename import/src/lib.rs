@@ -7,7 +7,7 @@
 mod builder;
 mod element;
 mod error;
-mod faults;
+
 mod formula;
 mod node;
 mod onnx;

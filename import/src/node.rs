@@ -133,7 +133,7 @@ impl<'g> Node<'g> {
         Ok(Some(constants))
     }
 
-    fn attribute(&self, name: &str) -> Option<&proto::Attribute> {
+    fn attribute(&self, name: &str) -> Option<&'g proto::Attribute> {
         self.proto.attribute.iter().find(|attribute| attribute.name == name)
     }
 
@@ -166,6 +166,22 @@ impl<'g> Node<'g> {
         self.attribute(name)
             .and_then(|attribute| std::str::from_utf8(&attribute.s).ok())
             .unwrap_or("")
+    }
+
+    pub fn texts(&self, name: &str) -> Option<Vec<&str>> {
+        Some(
+            self.attribute(name)?
+                .strings
+                .iter()
+                .map(|text| std::str::from_utf8(text).unwrap_or(""))
+                .collect(),
+        )
+    }
+
+    pub fn graph(&self, name: &str) -> Result<&'g proto::Graph> {
+        self.attribute(name)
+            .and_then(|attribute| attribute.g.as_ref())
+            .ok_or_else(|| Error::new(format_args!("attribute `{name}` is missing")))
     }
 
     /// The attribute `value`, in any of its forms, as a constant.

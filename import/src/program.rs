@@ -1,9 +1,10 @@
 //! A translated model: statements over variables, which still have the graph's names.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use crate::element::Element;
-use crate::formula::{Expr, Index, Kind, Source};
+use crate::formula::{Expr, Index};
 use crate::onnx::Data;
 use crate::size::Size;
 
@@ -11,9 +12,18 @@ use crate::size::Size;
 pub struct Program {
     /// The names of the inputs' run-time sizes; empty for those that have none.
     pub symbols: Vec<String>,
-    /// Each after all that it reads.
+    /// Each after all that it reads, but for the writes of a loop.
     pub variables: Vec<Variable>,
     pub outputs: Vec<usize>,
+    pub loops: Vec<Loop>,
+}
+
+/// Those of its variables that are not in its body are states. They are defined before it starts, and
+/// written at the end of each step.
+pub struct Loop {
+    pub step: Index,
+    pub variables: Range<usize>,
+    pub body: Range<usize>,
 }
 
 pub struct Variable {
@@ -55,10 +65,7 @@ impl Statement {
     }
 
     pub fn reads(&self) -> impl Iterator<Item = usize> {
-        self.parts().filter_map(|part| match part.kind {
-            Kind::Read(Source::Variable(variable)) => Some(variable),
-            _ => None,
-        })
+        self.parts().filter_map(Expr::variable)
     }
 }
 
@@ -69,6 +76,10 @@ impl Program {
         } else {
             None
         }
+    }
+
+    pub fn loop_of(&self, variable: usize) -> Option<&Loop> {
+        self.loops.iter().find(|own| own.variables.contains(&variable))
     }
 
     /// Each weight, with its key in the safetensors file.
@@ -90,16 +101,16 @@ impl Program {
 
     /// Drops the statements and the weights that no output needs.
     pub fn prune(&mut self) {
-        let mut is_needed = vec![false; self.variables.len()];
-        self.outputs.iter().for_each(|&output| is_needed[output] = true);
-        for (number, variable) in self.variables.iter_mut().enumerate().rev() {
-            match &variable.origin {
-                Origin::Input => {}
-                _ if !is_needed[number] => variable.origin = Origin::Unused,
-                Origin::Statement(statement) => {
-                    statement.reads().for_each(|read| is_needed[read] = true)
-                }
-                _ => {}
+        let (mut is_needed, mut waiting) =
+            (vec![false; self.variables.len()], self.outputs.clone());
+        while let Some(variable) = waiting.pop() {
+            if !std::mem::replace(&mut is_needed[variable], true) {
+                waiting.extend(self.statement(variable).into_iter().flat_map(Statement::reads));
+            }
+        }
+        for (variable, is_needed) in self.variables.iter_mut().zip(is_needed) {
+            if !is_needed && !matches!(variable.origin, Origin::Input) {
+                variable.origin = Origin::Unused;
             }
         }
     }

@@ -13,7 +13,7 @@ ELEMENTS = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
 SHAPING = {
     *("axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "shape", "K"),
     *("roi", "scales", "sizes", "size", "dft_length", "frame_step", "frame_length"),
-    *("start", "limit", "delta", "training_mode"),
+    *("start", "limit", "delta", "training_mode", "depth", "M"),
 }
 
 

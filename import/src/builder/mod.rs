@@ -1,5 +1,6 @@
 //! Builds a program, by turning formulas into statements.
 
+mod loops;
 mod shapes;
 mod signature;
 
@@ -8,6 +9,7 @@ use std::rc::Rc;
 
 use indicial_ir::limits::RANK;
 
+pub use self::loops::Step;
 use crate::element::Element;
 use crate::error::{Result, require};
 use crate::formula::{Expr, Index, Source, Tensor, indices, positions, whole_axes};
@@ -37,6 +39,7 @@ pub struct Builder {
     equalities: HashMap<usize, Size>,
     /// Whether a statement since `require_sound_statements` is beyond the language's limits.
     has_unsound_statement: bool,
+    is_looping: bool,
 }
 
 /// Whether no size in it has overflowed, nor would the bytes of its fixed axes.
@@ -61,6 +64,7 @@ impl Builder {
             name: "".into(),
             equalities,
             has_unsound_statement: false,
+            is_looping: false,
         }
     }
 
@@ -148,9 +152,13 @@ impl Builder {
         Tensor { name: whole.name.clone(), ..Tensor::new(tensor.axes.clone(), whole.at(&at)) }
     }
 
+    fn stem(&self) -> &str {
+        self.name.trim_end_matches("_output_0")
+    }
+
     /// Stores a step of the node at hand, under a name for its part in it.
     pub fn derive(&mut self, part: &str, tensor: &Tensor) -> Tensor {
-        let name = format!("{}_{part}", self.name.trim_end_matches("_output_0"));
+        let name = format!("{}_{part}", self.stem());
         self.store(&Tensor { name: Some(name.into()), ..tensor.clone() }, &[])
     }
 

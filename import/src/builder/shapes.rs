@@ -1,7 +1,7 @@
 //! Makes shapes agree, and learns from that which run-time sizes are equal.
 
 use super::Builder;
-use crate::error::{Result, fail};
+use crate::error::{Result, fail, require};
 use crate::formula::{Affine, Expr, Tensor};
 use crate::size::{Factor, Size, shown};
 
@@ -65,6 +65,19 @@ impl Builder {
         } else {
             checked
         })
+    }
+
+    /// A view of the tensor, which must have this shape.
+    pub fn with_shape(&mut self, tensor: &Tensor, shape: &[&Size]) -> Result<Tensor> {
+        require!(
+            tensor.rank() == shape.len(),
+            "an input of shape {} has the wrong rank",
+            shown(&tensor.shape())
+        );
+        shape
+            .iter()
+            .enumerate()
+            .try_fold(self.view(tensor), |tensor, (axis, size)| self.resized(&tensor, axis, size))
     }
 
     /// The shape to which ONNX broadcasts these. A run-time size never stretches.

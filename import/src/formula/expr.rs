@@ -212,6 +212,16 @@ impl Expr {
         std::iter::once(self).chain(self.arguments.iter().flat_map(Self::parts)).collect()
     }
 
+    /// Those that it reads.
+    pub fn variables(&self) -> impl Iterator<Item = usize> {
+        self.parts().into_iter().filter_map(Self::variable)
+    }
+
+    /// That of which it is a read.
+    pub fn variable(&self) -> Option<usize> {
+        if let Kind::Read(Source::Variable(variable)) = self.kind { Some(variable) } else { None }
+    }
+
     /// The index that it keeps, if it is a scan, a `cat` or a `top`.
     pub fn along(&self) -> Option<&Index> {
         match &self.kind {

@@ -128,6 +128,18 @@ impl Tensor {
         self.along(axis, size, |index| Affine::from(start).plus(step, index).into())
     }
 
+    /// What is at one position of its first axis.
+    pub fn picked(&self, position: &Expr) -> Self {
+        Self::from_fn(&self.shape()[1..], |at| self.at(&[vec![position.clone()], at].concat()))
+    }
+
+    pub fn with_axis_moved(&self, from: usize, to: usize) -> Self {
+        let mut moved = self.clone();
+        let axis = moved.axes.remove(from);
+        moved.axes.insert(to, axis);
+        moved
+    }
+
     /// With a new axis of size 1.
     pub fn unsqueezed(&self, axis: usize) -> Self {
         let mut longer = self.clone();

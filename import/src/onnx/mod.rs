@@ -5,6 +5,7 @@ pub mod proto;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -14,8 +15,8 @@ use crate::error::{Error, Result, fail, quoted, require};
 
 const FIRST_OPSET: i64 = 11;
 /// These are the same in earlier opsets.
-const UNCHANGED: [&str; 7] =
-    ["And", "ConvInteger", "MatMulInteger", "Not", "Or", "QLinearConv", "Xor"];
+const UNCHANGED: [&str; 8] =
+    ["And", "ConvInteger", "MatMulInteger", "Not", "Or", "QLinearConv", "Shrink", "Xor"];
 
 pub struct Graph {
     /// Of the file, beside which any external data lies.
@@ -77,6 +78,38 @@ pub fn read(path: &Path) -> Result<Graph> {
 }
 
 impl proto::Node {
+    pub fn graphs(&self) -> impl Iterator<Item = &proto::Graph> {
+        self.attribute.iter().filter_map(|attribute| attribute.g.as_ref())
+    }
+
+    /// Itself, and the nodes of its graphs at any depth.
+    pub fn with_inner(&self) -> Vec<&Self> {
+        std::iter::once(self)
+            .chain(self.graphs().flat_map(|graph| &graph.node).flat_map(Self::with_inner))
+            .collect()
+    }
+
+    /// Its inputs, and what its graphs read that they have not defined by then.
+    fn reads(&self) -> Vec<&String> {
+        let mut reads: Vec<_> = self.input.iter().filter(|input| !input.is_empty()).collect();
+        for graph in self.graphs() {
+            let mut own: BTreeSet<_> = graph
+                .input
+                .iter()
+                .map(|input| &input.name)
+                .chain(graph.initializer.iter().map(|tensor| &tensor.name))
+                .collect();
+            for node in &graph.node {
+                reads.extend(node.reads().into_iter().filter(|name| !own.contains(name)));
+                own.extend(&node.output);
+            }
+            reads.extend(
+                graph.output.iter().map(|output| &output.name).filter(|name| !own.contains(name)),
+            );
+        }
+        reads
+    }
+
     /// As an error names it.
     pub fn label(&self) -> String {
         match self.output.first().filter(|_| self.name.is_empty()) {
@@ -87,6 +120,10 @@ impl proto::Node {
 }
 
 impl Graph {
+    pub fn read_all(&self, initializers: &[proto::Tensor]) -> Vec<Result<Rc<Data>>> {
+        initializers.iter().map(|tensor| Data::read(tensor, &self.path).map(Rc::new)).collect()
+    }
+
     /// For each value, the node that gives it, if one does.
     fn producers(&self) -> Result<HashMap<&str, Option<usize>>> {
         let given = self
@@ -123,7 +160,7 @@ impl Graph {
         let (mut readers, mut waits) =
             (vec![Vec::new(); self.nodes.len()], vec![0; self.nodes.len()]);
         for (n, node) in self.nodes.iter().enumerate() {
-            for input in node.input.iter().filter(|input| !input.is_empty()) {
+            for input in node.reads() {
                 let Some(producer) = producers.get(input.as_str()) else {
                     fail!("{} reads {}, which nothing gives", node.label(), quoted(input));
                 };
@@ -143,8 +180,8 @@ impl Graph {
         // Going back along what never became ready ends up on a cycle.
         let awaited = |&n: &usize| {
             self.nodes[n]
-                .input
-                .iter()
+                .reads()
+                .into_iter()
                 .filter_map(|input| *producers.get(input.as_str())?)
                 .find(|&other| waits[other] > 0)
         };

@@ -15,6 +15,8 @@ pub const OPERATORS: &[Row] = &[
     ("Selu", "alpha:float gamma:float", composite),
     ("HardSigmoid", "alpha:float beta:float", composite),
     ("Shrink", "bias:float lambd:float", composite),
+    ("GeGLU", "approximate=none|tanh", gated),
+    ("SwiGLU", "alpha:float", gated),
     ("PRelu", "", parametric),
     ("Clip", "", clip),
 ];
@@ -23,6 +25,14 @@ fn gelu(_: &mut Builder, node: &Node<'_>) -> Outputs {
     one(node
         .floats(0)?
         .map(|x| x.call(if node.text("approximate") == "tanh" { "gelu_tanh" } else { "gelu" })))
+}
+
+fn gated(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let gate =
+        if node.operator() == "GeGLU" { gelu(builder, node) } else { composite(builder, node) }?
+            .remove(0)
+            .tensor;
+    one(builder.zip(&[&gate, node.like(1, &gate)?], |x| &x[0] * &x[1])?)
 }
 
 fn leaky(x: &Expr, slope: &Expr) -> Expr {
@@ -49,7 +59,7 @@ fn composite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
                 node.float("gamma", 1.050_701) * exponential(x, alpha(1.673_263_2), x.clone())
             }
             "ThresholdedRelu" => x.or_else(x.operate(">", alpha(1.0)), 0.0),
-            "Swish" => x * (alpha(1.0) * x).call("sigmoid"),
+            "Swish" | "SwiGLU" => x * (alpha(1.0) * x).call("sigmoid"),
             // `Shrink`.
             _ => {
                 let (bias, edge) = (node.float("bias", 0.0), node.float("lambd", 0.5));

@@ -1,6 +1,6 @@
 //! Tensors that are made from attributes and shapes, and operators that change nothing.
 
-use super::{Outputs, Row, one, scalar};
+use super::{Outputs, Row, axis, one, require_rank, scalar};
 use crate::builder::Builder;
 use crate::element::{Element, Number};
 use crate::error::{Result, fail, require};
@@ -20,6 +20,8 @@ pub const OPERATORS: &[Row] = &[
         one(Tensor::new(Vec::new(), Expr::size(Size::product(&node.input(0)?.shape()))))
     }),
     ("Range", "stash_type:int", range),
+    ("EyeLike", "dtype:int k:int", diagonal),
+    ("OneHot", "axis:int", one_hot),
     ("Identity", "", |_, node| Ok(vec![node.value(0)?.clone()])),
     ("Dropout", "seed:int ratio:float", dropout),
 ];
@@ -62,7 +64,14 @@ fn range(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         (Some(start), Some(end), Number::Float(step)) => {
             Size::from(((end.float() - start.float()) / step).ceil() as i64)
         }
-        (_, _, Number::Float(_)) => fail!("its float bounds must be constants"),
+        (_, _, Number::Float(_)) => {
+            let count =
+                Tensor::new(Vec::new(), ((end - &start) / &step).call("ceil").cast(Element::I64));
+            let Some(count) = count.entries().and_then(|mut count| count.pop()) else {
+                fail!("its bounds must be constants or come from shapes")
+            };
+            count
+        }
         (_, _, Number::Integer(step)) => {
             let bound =
                 |n: usize| -> Result<Size> { Ok(node.required_sizes(n, "bounds")?.remove(0)) };
@@ -78,6 +87,41 @@ fn range(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         } else {
             start + scaled
         }
+    }))
+}
+
+fn diagonal(_: &mut Builder, node: &Node<'_>) -> Outputs {
+    let like = node.input(0)?;
+    require_rank(like, 2..=2)?;
+    let element = if node.has("dtype") {
+        Element::from_onnx(node.integer("dtype", 0))?
+    } else {
+        like.element()
+    };
+    one(Tensor::from_fn(&like.shape(), |at| {
+        (&at[1] - &at[0]).operate("==", Expr::size(node.integer("k", 0))).cast(element)
+    }))
+}
+
+fn one_hot(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let ids = builder.view(&node.numbers(0)?.map(|id| id.cast(Element::I64)));
+    let depth = node.numbers(1)?.map(|depth| depth.cast(Element::I64)).entries();
+    let Some([depth]) = depth.as_deref() else {
+        fail!("its depth must be a constant or come from a shape")
+    };
+    let (values, along) = (
+        builder.with_shape(node.input(2)?, &[&2.into()])?,
+        axis(node.integer("axis", -1), ids.rank() + 1)?,
+    );
+    let mut shape = ids.shape();
+    shape.insert(along, depth.clone());
+    one(Tensor::from_fn(&shape, |mut at| {
+        let class = at.remove(along);
+        let is_hot = ids
+            .at(&at)
+            .operate("==", &class)
+            .operate("||", ids.at(&at).operate("==", class - Expr::size(depth)));
+        values.at(&[Expr::size(1)]).or_else(is_hot, values.at(&[Expr::size(0)]))
     }))
 }
 

@@ -1,5 +1,6 @@
 //! The losses of a classifier.
 
+use super::normalise::log_shares;
 use super::reduce::folded;
 use super::{Row, one, require_rank};
 use crate::builder::Builder;
@@ -15,7 +16,7 @@ pub const OPERATORS: &[Row] = &[
         one(loss(builder, node, scores(node)?)?)
     }),
     ("SoftmaxCrossEntropyLoss", ATTRIBUTES, |builder, node| {
-        let logarithms = log_shares(builder, scores(node)?)?;
+        let logarithms = log_shares(builder, scores(node)?, 1)?;
         Ok(vec![loss(builder, node, &logarithms)?.into(), logarithms.into()])
     }),
 ];
@@ -24,21 +25,6 @@ fn scores<'n>(node: &'n Node<'_>) -> Result<&'n Tensor> {
     require_rank(node.floats(0)?, 2..)?;
     require!(!node.floats(0)?.is_empty(), "it has no scores");
     node.floats(0)
-}
-
-/// A `log_softmax` that leaves the best class out of the sum, and so keeps the digits of a loss near 0.
-fn log_shares(builder: &mut Builder, scores: &Tensor) -> Result<Tensor> {
-    let x = builder.view(scores).map(|x| x.cast(x.element.widened()));
-    let [best, most] = ["argmax", "max"]
-        .map(|name| builder.derive(name, &folded(&x, &[1], true, |x, over| x.reduce(name, over))));
-    let below = builder.zip(&[&x, &most], |x| &x[0] - &x[1])?;
-    let others = Tensor::from_fn(&x.shape(), |at| {
-        below.at(&at).call("exp").or_else(best.broadcast_at(&at).operate("!=", &at[1]), 0.0)
-    });
-    let excess =
-        builder.derive("excess", &folded(&others, &[1], true, |x, over| x.sum(over).call("ln_1p")));
-    let logarithms = builder.zip(&[&below, &excess], |x| (&x[0] - &x[1]).cast(scores.element()))?;
-    Ok(builder.store(&logarithms, &[1]))
 }
 
 fn loss(builder: &mut Builder, node: &Node<'_>, logarithms: &Tensor) -> Result<Tensor> {

@@ -13,6 +13,7 @@ mod normalise;
 mod pad;
 mod products;
 mod quantised;
+mod recurrent;
 mod reduce;
 mod reshape;
 mod resize;
@@ -38,7 +39,20 @@ pub type Operator = fn(&mut Builder, &Node<'_>) -> Outputs;
 /// An attribute is `name:kind`, with a kind from `KINDS`, or else `name=value|value`.
 type Row = (&'static str, &'static str, Operator);
 
+/// `translate` takes these itself, since their graphs have nodes.
+const CONTROL: &[Row] = &[
+    ("If", "else_branch:graph then_branch:graph", |_, _| unreachable!()),
+    ("Loop", "body:graph", |_, _| unreachable!()),
+    (
+        "Scan",
+        "body:graph num_scan_inputs:int scan_input_axes:ints scan_input_directions:ints \
+      scan_output_axes:ints scan_output_directions:ints",
+        |_, _| unreachable!(),
+    ),
+];
+
 const FAMILIES: &[&[Row]] = &[
+    CONTROL,
     activations::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,
@@ -51,6 +65,7 @@ const FAMILIES: &[&[Row]] = &[
     pad::OPERATORS,
     products::OPERATORS,
     quantised::OPERATORS,
+    recurrent::OPERATORS,
     reduce::OPERATORS,
     reshape::OPERATORS,
     resize::OPERATORS,
@@ -63,7 +78,8 @@ const FAMILIES: &[&[Row]] = &[
 ];
 
 /// By their numbers in ONNX.
-const KINDS: [&str; 8] = ["", "float", "int", "string", "tensor", "graph", "floats", "ints"];
+const KINDS: [&str; 9] =
+    ["", "float", "int", "string", "tensor", "graph", "floats", "ints", "strings"];
 
 /// The node's operator, or all that is unsupported about it.
 pub fn find(node: &proto::Node) -> std::result::Result<Operator, Vec<String>> {
@@ -111,7 +127,7 @@ fn one(tensor: Tensor) -> Outputs {
 }
 
 /// An axis that may count from the end.
-fn axis(number: i64, rank: usize) -> Result<usize> {
+pub fn axis(number: i64, rank: usize) -> Result<usize> {
     match usize::try_from(if number < 0 { number + rank as i64 } else { number }) {
         Ok(axis) if axis < rank => Ok(axis),
         _ => fail!("there is no axis {number} among {rank}"),
@@ -147,7 +163,7 @@ fn map_widened(
 }
 
 /// The element of a tensor that has only one.
-fn scalar(builder: &mut Builder, tensor: &Tensor) -> Result<Expr> {
+pub fn scalar(builder: &mut Builder, tensor: &Tensor) -> Result<Expr> {
     require!(
         tensor.shape().iter().all(|size| size.is(1)),
         "an input of shape {} should be a scalar",

@@ -25,24 +25,40 @@ fn softmax(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (x, is_old) = (node.floats(0)?, node.opset() < 13);
     let along = axis(node.integer("axis", if is_old { 1 } else { -1 }), x.rank())?;
     let apply = |builder: &mut Builder, x: &Tensor, along: usize| match node.operator() {
-        "Softmax" => scanned(builder, x, "softmax", along),
-        "LogSoftmax" => scanned(builder, x, "log_softmax", along),
+        "Softmax" => Ok(scanned(builder, x, "softmax", along)),
+        "LogSoftmax" => log_shares(builder, x, along),
         _ => {
             let best = builder.view(&folded(x, &[along], true, |x, over| x.reduce("argmax", over)));
-            Tensor::from_fn(&x.shape(), |at| {
+            Ok(Tensor::from_fn(&x.shape(), |at| {
                 best.broadcast_at(&at).operate("==", &at[along]).cast(x.element())
-            })
+            }))
         }
     };
     if x.is_empty() {
         return one(x.clone());
     } else if !is_old || along + 1 == x.rank() {
-        return one(apply(builder, x, along));
+        return one(apply(builder, x, along)?);
     }
     // Before opset 13, it runs over all the later axes too.
     let rows = flattened(builder, x, along)?;
-    let rows = apply(builder, &rows, 1);
+    let rows = apply(builder, &rows, 1)?;
     one(reshaped(builder, &rows, &x.shape())?)
+}
+
+/// A `log_softmax` that leaves the best class out of the sum, and so keeps the digits of a result near 0.
+pub fn log_shares(builder: &mut Builder, scores: &Tensor, along: usize) -> Result<Tensor> {
+    let x = builder.view(scores).map(|x| x.cast(x.element.widened()));
+    let [best, most] = ["argmax", "max"].map(|name| {
+        builder.derive(name, &folded(&x, &[along], true, |x, over| x.reduce(name, over)))
+    });
+    let below = builder.zip(&[&x, &most], |x| &x[0] - &x[1])?;
+    let others = Tensor::from_fn(&x.shape(), |at| {
+        below.at(&at).call("exp").or_else(best.broadcast_at(&at).operate("!=", &at[along]), 0.0)
+    });
+    let excess = builder
+        .derive("excess", &folded(&others, &[along], true, |x, over| x.sum(over).call("ln_1p")));
+    let logarithms = builder.zip(&[&below, &excess], |x| (&x[0] - &x[1]).cast(scores.element()))?;
+    Ok(builder.store(&logarithms, &[along]))
 }
 
 /// The tensor at mean 0 and variance 1 along some axes, in a wide type; its mean; and its scale.

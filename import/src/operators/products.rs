@@ -116,7 +116,13 @@ pub fn matrix_product(builder: &mut Builder, a: &Tensor, b: &Tensor) -> Result<T
 fn gemm(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let a = node.numbers(0)?;
     let (left, right) = (
-        if node.is_set("transA") { "ki" } else { "ik" },
+        if node.is_set("transA") {
+            "...ki"
+        } else if a.rank() == 1 {
+            "k"
+        } else {
+            "...ik"
+        },
         if node.is_set("transB") { "jk" } else { "kj" },
     );
     let [alpha, beta] = ["alpha", "beta"].map(|name| node.float(name, 1.0));
@@ -127,8 +133,13 @@ fn gemm(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     );
     let scaled = |x: &Expr, scale: f64| if scale == 1.0 { x.clone() } else { scale * x };
     let factors = [a, node.like(1, a)?].map(|factor| builder.view(factor));
-    let product = contract(builder, &[(&factors[0], left), (&factors[1], right)], "ij", false)?
-        .map(|x| scaled(&x, alpha));
+    let product = contract(
+        builder,
+        &[(&factors[0], left), (&factors[1], right)],
+        if a.rank() == 1 { "j" } else { "...ij" },
+        false,
+    )?
+    .map(|x| scaled(&x, alpha));
     let Some(bias) = node.optional_like(2, a)?.filter(|_| beta != 0.0) else { return one(product) };
     let bias = builder.fitted(bias, &product.shape())?;
     one(builder.zip(&[&product, &bias], |x| &x[0] + scaled(&x[1], beta))?)

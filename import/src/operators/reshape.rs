@@ -18,7 +18,7 @@ pub const OPERATORS: &[Row] = &[
     ("Expand", "", expand),
     ("Tile", "", tile),
     ("DepthToSpace", "blocksize:int mode=DCR|CRD", blocks),
-    ("SpaceToDepth", "blocksize:int", blocks),
+    ("SpaceToDepth", "blocksize:int mode=DCR|CRD", blocks),
 ];
 
 /// Bounds the work on a list of axes, whose rank is checked only afterwards.
@@ -189,9 +189,9 @@ fn blocks(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let area = &b * &b;
     let (fewer, shorter, narrower) = (&c.over(&area), &h.over(&b), &w.over(&b));
     let (apart, order, whole) = match (node.operator(), node.text("mode")) {
-        ("SpaceToDepth", _) => (
+        ("SpaceToDepth", mode) => (
             [n, c, shorter, &b, narrower, &b],
-            [0, 3, 5, 1, 2, 4],
+            if mode == "CRD" { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] },
             [n, &(c * &area), shorter, narrower].map(Size::from),
         ),
         (_, "CRD") => (

@@ -53,7 +53,13 @@ pub fn cut(program: &Program) -> Vec<Block> {
             let earlier = live.iter().copied().filter(|&n| last_reader[n] > rest[count - 1].0);
             results(count).into_iter().chain(earlier).map(elements).sum::<f64>()
         };
-        let counts = (if most == rest.len() { most } else { FEWEST.min(most) }..=most).rev();
+        // A loop is never cut.
+        let past_loop = |count: usize| {
+            let end = program.loop_of(rest[count - 1].0).map_or(0, |own| own.variables.end);
+            count.max(rest.partition_point(|entry| entry.0 < end))
+        };
+        let counts =
+            (if most == rest.len() { most } else { FEWEST.min(most) }..=most).rev().map(past_loop);
         let count = counts.min_by(|&a, &b| cost(a).total_cmp(&cost(b))).expect("there is a count");
         let (results, finished) = (
             results(count),

@@ -138,8 +138,7 @@ impl Module<'_> {
     fn block(&self, Block { statements, results, finished }: &Block, is_last: bool) -> String {
         let (mut printer, results) = (Printer::new(self), self.names_of(results));
         let own = || statements.iter().filter_map(|&n| Some((n, self.program.statement(n)?)));
-        let lines: Vec<_> =
-            own().flat_map(|(n, statement)| printer.statement(n, statement)).collect();
+        let lines = printer.statements(&own().collect::<Vec<_>>());
         let mut text = invocation(
             &tuple("let ", &results, " = try_tensor! {", INDENT),
             &printer,
@@ -161,7 +160,11 @@ impl Module<'_> {
 }
 
 fn invocation(opening: &str, printer: &Printer<'_>, lines: &[String], results: &str) -> String {
-    let lines: String =
-        printer.header().iter().chain(lines).map(|line| wrapped(line, INDENT + 4)).collect();
+    let lines: String = printer
+        .header()
+        .iter()
+        .chain(lines)
+        .map(|line| wrapped(line.trim_start(), INDENT + 4 + line.len() - line.trim_start().len()))
+        .collect();
     format!("{opening}{lines}{results}{}", wrapped("}?;", INDENT))
 }

@@ -16,6 +16,8 @@ pub struct Printer<'a> {
     stated: BTreeSet<usize>,
     /// The indices of the statement at hand, each with its number in `sizes`.
     bound: Vec<(Index, usize)>,
+    /// That of the loop at hand, which all its statements have.
+    step: Option<(Index, usize)>,
     /// Those that take their size from an axis.
     sized: Vec<Index>,
     /// Those whose lengths can be named at this point.
@@ -29,6 +31,7 @@ impl<'a> Printer<'a> {
             sizes: Vec::new(),
             stated: BTreeSet::new(),
             bound: Vec::new(),
+            step: None,
             sized: Vec::new(),
             scope: Vec::new(),
         }
@@ -61,8 +64,43 @@ impl<'a> Printer<'a> {
         format!("[{index}] ={LOOSE}{a}{LOOSE}+ {b}")
     }
 
-    /// The `let` of a variable, and its write if it has one.
-    pub fn statement(&mut self, variable: usize, statement: &Statement) -> Vec<String> {
+    /// The lines of some variables, among which any loop is whole.
+    pub fn statements(&mut self, all: &[(usize, &Statement)]) -> Vec<String> {
+        let (program, mut lines) = (self.module.program, Vec::new());
+        let start = |variable: usize| program.loop_of(variable).map(|own| own.variables.start);
+        for run in all.chunk_by(|a, b| start(a.0) == start(b.0)) {
+            let Some(own) = program.loop_of(run[0].0) else {
+                lines.extend(self.in_turn(run));
+                continue;
+            };
+            let (body, states): (Vec<_>, Vec<_>) =
+                run.iter().partition(|entry| own.body.contains(&entry.0));
+            lines.extend(
+                states.iter().map(|&(variable, statement)| self.definition(variable, statement)),
+            );
+            self.open(&[]);
+            lines.push(format!("for {} in .. {{", self.bind(&own.step)));
+            self.step = self.bound.pop();
+            let mut inner = self.in_turn(&body);
+            inner.extend(states.iter().filter_map(|(_, statement)| self.write(statement)));
+            lines.extend(
+                inner.into_iter().map(|line| format!("    {line}")).chain(["}".to_owned()]),
+            );
+            self.step = None;
+        }
+        lines
+    }
+
+    fn in_turn(&mut self, all: &[(usize, &Statement)]) -> Vec<String> {
+        all.iter()
+            .flat_map(|&(variable, statement)| {
+                [Some(self.definition(variable, statement)), self.write(statement)]
+            })
+            .flatten()
+            .collect()
+    }
+
+    fn definition(&mut self, variable: usize, statement: &Statement) -> String {
         self.open(&[&statement.body]);
         let axes = statement.axes.iter().map(|axis| {
             let names: Vec<_> = axis.iter().map(|index| self.bind(index)).collect();
@@ -71,23 +109,23 @@ impl<'a> Printer<'a> {
         let (axes, name) =
             (axes.collect::<Vec<_>>().join(", "), &self.module.names.variables[variable]);
         let qualifier = if statement.write.is_some() { "mut " } else { "" };
-        let mut lines =
-            vec![format!("let {qualifier}{name}[{axes}] ={LOOSE}{};", self.root(&statement.body))];
-        if let Some(write) = &statement.write {
-            self.open(&[&write.target, &write.value]);
-            write
-                .indices
-                .iter()
-                .filter(|index| !index.size().is(1))
-                .for_each(|index| drop(self.bind(index)));
-            lines.push(format!(
-                "{} {}{LOOSE}{};",
-                self.root(&write.target),
-                write.operator,
-                self.root(&write.value)
-            ));
-        }
-        lines
+        format!("let {qualifier}{name}[{axes}] ={LOOSE}{};", self.root(&statement.body))
+    }
+
+    fn write(&mut self, statement: &Statement) -> Option<String> {
+        let write = statement.write.as_ref()?;
+        self.open(&[&write.target, &write.value]);
+        write
+            .indices
+            .iter()
+            .filter(|index| !index.size().is(1))
+            .for_each(|index| drop(self.bind(index)));
+        Some(format!(
+            "{} {}{LOOSE}{};",
+            self.root(&write.target),
+            write.operator,
+            self.root(&write.value)
+        ))
     }
 
     /// Finds the indices that stand alone on an axis of their own size, and are in no window.
@@ -120,7 +158,8 @@ impl<'a> Printer<'a> {
             }
         }
         alone.retain(|index| !windowed.contains(index));
-        (self.sized, self.bound, self.scope) = (alone, Vec::new(), Vec::new());
+        (self.sized, self.bound, self.scope) =
+            (alone, self.step.iter().cloned().collect(), Vec::new());
     }
 
     /// Gives an index a name that no other in this statement has.

@@ -1,11 +1,15 @@
 //! Takes a graph's nodes in turn, and gathers every fault among them.
 
+mod control;
+mod faults;
+
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use self::faults::Faults;
 use crate::builder::{Builder, Value};
 use crate::error::{Result, fail, quoted, require};
-use crate::faults::Faults;
+
 use crate::formula::Tensor;
 use crate::node::Node;
 use crate::onnx::{Data, Graph, proto};
@@ -27,10 +31,7 @@ struct Translation<'g> {
 }
 
 pub fn translate(graph: &Graph) -> Result<Program> {
-    let read = |tensor: &proto::Tensor| {
-        Data::read(tensor, &graph.path).map(Rc::new).map_err(|error| error.to_string())
-    };
-    let initializers: Vec<_> = graph.initializers.iter().map(read).collect();
+    let initializers = graph.read_all(&graph.initializers);
     // What the nodes show about the inputs' sizes changes their types, and so needs another pass.
     let mut equalities = HashMap::new();
     loop {
@@ -50,13 +51,15 @@ pub fn translate(graph: &Graph) -> Result<Program> {
 
 impl<'g> Translation<'g> {
     fn new(graph: &'g Graph, equalities: HashMap<usize, Size>) -> Self {
-        let reading =
-            graph.nodes.iter().filter(|node| !matches!(&node.op_type[..], "Shape" | "Size"));
+        let all: Vec<_> = graph.nodes.iter().flat_map(proto::Node::with_inner).collect();
+        let reading = all.iter().filter(|node| !matches!(&node.op_type[..], "Shape" | "Size"));
+        let results = all
+            .iter()
+            .flat_map(|node| node.graphs())
+            .flat_map(|inner| &inner.output)
+            .chain(&graph.outputs);
         let mut uses = HashMap::new();
-        for name in reading
-            .flat_map(|node| &node.input)
-            .chain(graph.outputs.iter().map(|output| &output.name))
-        {
+        for name in reading.flat_map(|node| &node.input).chain(results.map(|output| &output.name)) {
             *uses.entry(name.as_str()).or_default() += 1;
         }
         Self {
@@ -68,7 +71,7 @@ impl<'g> Translation<'g> {
         }
     }
 
-    fn run(&mut self, initializers: &[std::result::Result<Rc<Data>, String>]) {
+    fn run(&mut self, initializers: &[Result<Rc<Data>>]) {
         let graph = self.graph;
         for input in &graph.inputs {
             let outcome = self
@@ -77,7 +80,21 @@ impl<'g> Translation<'g> {
                 .map(|tensor| drop(self.values.insert(&input.name, tensor.into())));
             self.note(outcome, || format!("input {}", quoted(&input.name)));
         }
-        for (proto::Tensor { name, .. }, data) in graph.initializers.iter().zip(initializers) {
+        self.run_nodes(&graph.initializers, initializers, &graph.nodes);
+        for output in &graph.outputs {
+            let Some(value) = self.values.get(output.name.as_str()) else { continue };
+            let outcome = self.builder.output(output, &value.tensor);
+            self.note(outcome, || format!("output {}", quoted(&output.name)));
+        }
+    }
+
+    fn run_nodes(
+        &mut self,
+        initializers: &'g [proto::Tensor],
+        data: &[Result<Rc<Data>>],
+        nodes: &'g [proto::Node],
+    ) {
+        for (proto::Tensor { name, .. }, data) in initializers.iter().zip(data) {
             match data {
                 Ok(data) => {
                     let outcome = self
@@ -87,22 +104,17 @@ impl<'g> Translation<'g> {
                     self.note(outcome, || format!("initializer {}", quoted(name)));
                 }
                 Err(fault) => {
-                    self.faults.add(format!("initializer {}", quoted(name)), fault.clone())
+                    self.faults.add(format!("initializer {}", quoted(name)), fault.to_string())
                 }
             }
         }
-        for node in &graph.nodes {
+        for node in nodes {
             let outcome = operators::find(node).and_then(|operator| {
                 self.node(node, operator).map_err(|error| vec![error.to_string()])
             });
             if let Err(causes) = outcome {
                 self.faults.add_node(node, causes);
             }
-        }
-        for output in &graph.outputs {
-            let Some(value) = self.values.get(output.name.as_str()) else { continue };
-            let outcome = self.builder.output(output, &value.tensor);
-            self.note(outcome, || format!("output {}", quoted(&output.name)));
         }
     }
 
@@ -120,7 +132,7 @@ impl<'g> Translation<'g> {
         let Some(inputs) = inputs.collect() else { return Ok(()) };
         self.builder.name = proto.output.first().map_or("", String::as_str).into();
         let node = Node::new(proto, inputs, self.graph);
-        let results = operator(&mut self.builder, &node)?;
+        let results = self.control(&node).unwrap_or_else(|| operator(&mut self.builder, &node))?;
         require!(!node.has_unasked_inputs(), "it has too many inputs");
         for (n, name) in proto.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
             let Some(Value { tensor, data }) = results.get(n).cloned() else {
