@@ -142,7 +142,18 @@ impl Size {
             [([Factor::Greatest(sides)], 1)] => sides.iter().all(|side| self.reaches(side)),
             _ => false,
         };
-        by_parts || (self - other).is_natural()
+        by_parts || (self - other).is_natural_without_a_least()
+    }
+
+    /// Subtracting either side of a `min` in its place can only lessen a sum. So a slice and the rest make up their axis.
+    fn is_natural_without_a_least(&self) -> bool {
+        self.is_natural()
+            || self.terms().any(|term| match term {
+                ([least @ Factor::Least(sides)], by @ ..0) => {
+                    sides.iter().any(|side| (self + (side - least.clone()) * by).is_natural())
+                }
+                _ => false,
+            })
     }
 
     pub fn at_most(&self, other: impl Into<Self>) -> Self {

@@ -20,8 +20,13 @@ impl Fraction {
         let common = (1..=denominator.min(PARTS)).rev().find(|own| {
             denominator % own == 0 && numerator.terms().all(|term| term.1 % own == 0)
         })?;
-        (numerator.is_sound() && denominator < 1 << 24)
-            .then(|| Self { numerator: numerator.over(common), denominator: denominator / common })
+        let (numerator, denominator) = (numerator.over(common), denominator / common);
+        let is_small = numerator
+            .terms()
+            .map(|term| term.1)
+            .chain([denominator])
+            .all(|own| own.unsigned_abs() < 1 << f32::MANTISSA_DIGITS);
+        (numerator.is_sound() && is_small).then_some(Self { numerator, denominator })
     }
 
     /// Whether a float holds it exactly.

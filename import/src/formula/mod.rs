@@ -17,6 +17,9 @@ pub use self::expr::{Expr, Kind, Operand, Source, Table};
 use crate::element::Element;
 use crate::size::Size;
 
+/// A function that the module defines for itself, where it is used.
+pub const ROUND_TO_EVEN: &str = "round_to_even!";
+
 #[derive(Clone)]
 pub struct Tensor {
     pub axes: Vec<Index>,

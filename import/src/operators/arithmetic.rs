@@ -4,7 +4,7 @@ use super::{Outputs, Row, map_widened, one};
 use crate::builder::Builder;
 use crate::element::Element;
 use crate::error::require;
-use crate::formula::Expr;
+use crate::formula::{Expr, ROUND_TO_EVEN};
 use crate::node::Node;
 
 pub const OPERATORS: &[Row] = &[
@@ -58,12 +58,6 @@ fn function(_: &mut Builder, node: &Node<'_>) -> Outputs {
     one(node.floats(0)?.map(|x| x.call(name)))
 }
 
-/// ONNX takes a half to the even neighbour.
-pub fn rounded_to_even(x: &Expr) -> Expr {
-    (2.0 * (x / 2.0).call("round"))
-        .or_else((x - x.call("floor")).operate("==", 0.5), x.call("round"))
-}
-
 fn composite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     map_widened(builder, node, |x| {
         // Past 1e9 a square could overflow, and 1 is lost beside it.
@@ -72,7 +66,7 @@ fn composite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
                 .or_else(size.operate("<", 1e9), size.call("ln") + std::f64::consts::LN_2)
         };
         match node.operator() {
-            "Round" => rounded_to_even(x),
+            "Round" => x.call(ROUND_TO_EVEN),
             "Asinh" => {
                 x.call("sign")
                     * or_large(

@@ -1,6 +1,5 @@
 //! Rounding to integers with a scale and a zero point, and products of such integers.
 
-use super::arithmetic::rounded_to_even;
 use super::normalise::along_axis;
 use super::products::matrix_product;
 use super::reduce::folded;
@@ -9,7 +8,7 @@ use super::{Outputs, Row, axis, one, require_rank, scalar};
 use crate::builder::Builder;
 use crate::element::Element::{self, F32, I8, I16, I32, U8, U16};
 use crate::error::{Result, require};
-use crate::formula::{Expr, Tensor};
+use crate::formula::{Expr, ROUND_TO_EVEN, Tensor};
 use crate::node::Node;
 
 pub const OPERATORS: &[Row] = &[
@@ -57,9 +56,10 @@ fn centred(code: &Expr, zero: &Expr) -> Expr {
 
 /// The codes nearest to some `steps` from the zero point, in its type.
 fn encoded(builder: &mut Builder, steps: &Tensor, zero: &Tensor) -> Result<Tensor> {
-    let steps = builder.derive("steps", &steps.map(|steps| steps.cast(F32)));
     // A cast saturates.
-    builder.zip(&[&steps, zero], |x| (rounded_to_even(&x[0]) + x[1].cast(F32)).cast(zero.element()))
+    builder.zip(&[steps, zero], |x| {
+        (x[0].cast(F32).call(ROUND_TO_EVEN) + x[1].cast(F32)).cast(zero.element())
+    })
 }
 
 /// A scale or a zero point for all of `x`, for each place on an axis or for each block, shaped to broadcast.
@@ -122,7 +122,7 @@ fn quantise_by_range(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let scale = builder.derive("scale", &Tensor::new(Vec::new(), scale));
     let zero = builder.derive(
         "zero",
-        &Tensor::new(Vec::new(), rounded_to_even(&(-least / &scale.body)).cast(U8)),
+        &Tensor::new(Vec::new(), (-least / &scale.body).call(ROUND_TO_EVEN).cast(U8)),
     );
     let codes = encoded(builder, &x.map(|x| x / &scale.body), &zero)?;
     Ok([codes, scale, zero].map(Into::into).into())

@@ -1,12 +1,11 @@
 //! Sampling an image at the coordinates in a grid.
 
-use super::arithmetic::rounded_to_even;
 use super::interpolate::{Kernel, neighbour};
 use super::{Outputs, Row, one, require_rank};
 use crate::builder::Builder;
 use crate::element::Element;
 use crate::error::require;
-use crate::formula::{Expr, Index, Tensor, indices, positions};
+use crate::formula::{Expr, Index, ROUND_TO_EVEN, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::Size;
 
@@ -73,7 +72,7 @@ fn sample(builder: &mut Builder, node: &Node<'_>) -> Outputs {
             "position",
             match kernel {
                 Some(_) => neighbour(&coordinate, &tap),
-                None => rounded_to_even(&coordinate).cast(Element::I64),
+                None => coordinate.call(ROUND_TO_EVEN).cast(Element::I64),
             },
         );
         if let Some(kernel) = kernel {

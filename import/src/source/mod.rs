@@ -14,7 +14,16 @@ use std::collections::BTreeSet;
 use self::names::Names;
 use self::scalars::Sizes;
 use self::wrap::{LOOSE, listed, wrapped};
+use crate::formula::ROUND_TO_EVEN;
 use crate::program::{Origin, Program};
+
+const ROUNDING: &str = "\
+formula! {
+    /// ONNX takes a half to the even neighbour.
+    fn round_to_even(x) { if x - floor(x) == 0.5 { 2 * round(x / 2) } else { round(x) } }
+}
+
+";
 
 struct Module<'a> {
     program: &'a Program,
@@ -42,7 +51,8 @@ pub fn module(program: &Program) -> String {
         moves += &wrapped(&format!("{name}:{LOOSE}self.{name}.try_to_device(device)?,"), 12);
     }
     let opened = if loads.is_empty() { "" } else { "let weights = " };
-    let (dims, forward) = (module.dims(), module.forward());
+    let forward = module.forward();
+    let dims = module.dims() + if forward.contains(ROUND_TO_EVEN) { ROUNDING } else { "" };
     let items = format!(
         include_str!("module.txt"),
         dims = dims,
@@ -77,6 +87,7 @@ fn imports(code: &str) -> String {
         "bf16",
         "dims!",
         "f16",
+        "formula!",
         "try_tensor!",
     ];
     let imports: Vec<_> = all

@@ -14,7 +14,7 @@ const RESERVED: &str = "\
     final fn for gen grad if impl in let loop macro match mod move mut override priv pub ref \
     return self static struct super trait true try type typeof unsafe unsized use virtual where \
     while yield \
-    bf16 bool device drop f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 usize \
+    bf16 bool device drop f16 f32 f64 i8 i16 i32 i64 round_to_even u8 u16 u32 u64 usize \
     AsRef Clone Copy Cpu D Debug Default Device Dyn E Eq Err Error Fixed INF Model None Ok \
     Option PI PartialEq Path Result Self Send Sized Some Sync Tensor Weights";
 

@@ -69,7 +69,8 @@ impl<'a> Printer<'a> {
         let (program, mut lines) = (self.module.program, Vec::new());
         let start = |variable: usize| program.loop_of(variable).map(|own| own.variables.start);
         for run in all.chunk_by(|a, b| start(a.0) == start(b.0)) {
-            let Some(own) = program.loop_of(run[0].0) else {
+            let is_written = run.iter().any(|(_, statement)| statement.write.is_some());
+            let Some(own) = program.loop_of(run[0].0).filter(|_| is_written) else {
                 lines.extend(self.in_turn(run));
                 continue;
             };

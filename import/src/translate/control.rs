@@ -3,7 +3,7 @@
 use super::Translation;
 use crate::builder::{Step, Value};
 use crate::element::Element;
-use crate::error::{Result, fail, require};
+use crate::error::{Error, Result, fail, require};
 use crate::formula::{Affine, Expr, Index, Tensor};
 use crate::node::Node;
 use crate::onnx::proto;
@@ -40,12 +40,14 @@ impl<'g> Translation<'g> {
             inputs.len()
         );
         let name = self.builder.name.clone();
-        // Another graph may have used the same names.
-        graph
-            .node
+        let given = graph
+            .input
             .iter()
-            .flat_map(|node| &node.output)
-            .for_each(|output| drop(self.values.remove(output.as_str())));
+            .map(|input| &input.name)
+            .chain(graph.initializer.iter().map(|tensor| &tensor.name));
+        let own = given.chain(graph.node.iter().flat_map(|node| &node.output));
+        let hidden: Vec<_> =
+            own.map(|name| (name.as_str(), self.values.remove(name.as_str()))).collect();
         self.values.extend(
             graph
                 .input
@@ -59,8 +61,9 @@ impl<'g> Translation<'g> {
             .output
             .iter()
             .map(|output| Some(self.values.get(output.name.as_str())?.tensor.clone()));
-        let Some(outputs) = outputs.collect() else { fail!("its graph has a fault") };
-        Ok(outputs)
+        let outputs: Option<_> = outputs.collect();
+        self.values.extend(hidden.into_iter().filter_map(|(name, outer)| Some((name, outer?))));
+        outputs.ok_or_else(|| Error::new("its graph has a fault"))
     }
 
     /// Unless the condition is known, both branches run, and so must give the same shapes.

@@ -166,9 +166,11 @@ fn names_never_become_code() {
         .forward(&Tensor::ones([1, 2]), &Tensor::zeros([1, 2]), &Tensor::zeros([4, 1]))
         .unwrap();
     assert_eq!(y.to_vec(), [1.0, 11.0, 0.0, 0.0, 1.0, 11.0]);
-    assert!(
-        model
-            .forward(&Tensor::ones([1, 2]), &Tensor::zeros([1, 2]), &Tensor::zeros([4, 2]))
-            .is_err()
+    let error = model
+        .forward(&Tensor::ones([1, 2]), &Tensor::zeros([1, 2]), &Tensor::zeros([4, 2]))
+        .unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "index `m` is 1 in `fn_2` (axis 0 of [1, 2]) but 2 in `value` (axis 1 of [4, 2])"
     );
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 #[rustfmt::skip]
-use indicial::{Cpu, Device, Dyn, Error, Fixed, Tensor, Weights, dims, try_tensor, try_view};
+use indicial::{Cpu, Device, Dyn, Error, Fixed, Tensor, Weights, dims, try_tensor};
 
 dims! {
     pub Model2;
@@ -59,12 +59,9 @@ impl<D: Device> Model<D> {
         i: &Tensor<(PanicX, Fixed<2>), f32, D>,
         value: &Tensor<(Self2, Model2), f32, D>,
     ) -> Result<Tensor<(Dyn, Fixed<2>), f32, D>, Error> {
-        let [model, _] = fn_2.shape().map(|size| size as i64);
-        let [self_3, _] = value.shape().map(|size| size as i64);
-        try_view! {
-            <s: Self2 = {self_3}, m: Model2 = {model}>
-            [s, m] = value[s, m]
-        }?;
+        if fn_2.shape()[0] != value.shape()[1] {
+            try_tensor!([m] = fn_2[m, {0}] as f32 + value[{0}, m] as f32)?;
+        }
 
         let drop_2 = try_tensor! {
             let len[j] = self.panic_x[j] + self.metadata[j] + self.metadata_2[j] + self.device_2[j];

@@ -121,6 +121,9 @@ impl Short {
     }
 }
 
+/// A dot product, and the instructions that give its factors.
+type SummedDot = (Dot, [usize; 2]);
+
 /// For a row that is at most one vector long: how many elements from its slot each lane is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Picks {
@@ -329,7 +332,7 @@ impl Microkernel {
     }
 
     /// If it sums only dot products, each added to the ones before: those, in order.
-    pub fn summed_dots(&self) -> Option<SmallVec<[(Dot, [usize; 2]); 4]>> {
+    pub fn summed_dots(&self) -> Option<SmallVec<[SummedDot; 4]>> {
         let (mut all, mut link) = (SmallVec::new(), &self.instructions[self.results[0]]);
         while let Operation::Apply(Primitive::Dot(dot) | Primitive::DotAdd(dot)) = link.operation {
             all.insert(0, (dot, [link.arguments[0], link.arguments[1]]));
