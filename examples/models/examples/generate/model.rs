@@ -54,7 +54,7 @@ pub struct Model<D: Device> {
 }
 
 enum Decoder<D: Device> {
-    Gpt2(Gpt2<D>, gpt2::Cache<D>),
+    Gpt2(Box<Gpt2<D>>, gpt2::Cache<D>),
     Llama(Box<Llama<D>>, llama::Cache<D>),
 }
 
@@ -110,7 +110,7 @@ impl Folder {
     pub fn load<D: Device>(&self, format: Format, device: &D) -> Result<Model<D>> {
         let (weights, text) = (Weights::open(self.weights())?, Vec::new());
         if !self.is_llama {
-            let (model, end) = (Gpt2::load(&weights, device)?, gpt2::END_OF_TEXT);
+            let (model, end) = (Box::new(Gpt2::load(&weights, device)?), gpt2::END_OF_TEXT);
             let (cache, context) = (model.cache()?, gpt2::CONTEXT);
             return Ok(Model {
                 decoder: Decoder::Gpt2(model, cache),
