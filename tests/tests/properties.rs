@@ -73,6 +73,13 @@ fn quantised_products_agree() {
     check_shrunk(compare_quantised, 20_000, 75_000..75_600, |seed| [0, 3, 5, 8][seed as usize % 4]);
 }
 
+/// The first has a shift that differs by row, beside interleaved words. The second picks words that overlap.
+#[test]
+fn rare_quantised_products_agree() {
+    check_shrunk(compare_quantised, 20_000, 302_410..302_411, |_| 5);
+    check_shrunk(compare_quantised, 20_000, 334_389..334_390, |_| 3);
+}
+
 #[test]
 fn ranges_and_loops_agree() {
     check_shrunk(compare_control, 500, 80_000..82_000, |seed| seed as u32 % 2 * (seed as u32 % 17));

@@ -226,7 +226,11 @@ impl Builder<'_, '_> {
             let Some(buffer) = own.access.buffer.filter(|_| is_regular) else { continue };
             let buffer = &self.lowering.program.buffers[buffer];
             let neighbour = leaders.iter().rev().take(RECENT_LEADERS).find_map(|&leader| {
-                let bytes = own.access.distance(&self.slots[leader].access, buffer)?;
+                // Words may start at any byte, but neighbours pick their lanes from the same vectors.
+                let bytes = own
+                    .access
+                    .distance(&self.slots[leader].access, buffer)
+                    .filter(|bytes| bytes % buffer.element.bytes() as i64 == 0)?;
                 (bytes.abs() < if self.request.jam.is_some() { NEAR_IN_PRODUCT } else { NEAR })
                     .then_some(Neighbour { slot, leader, bytes })
             });

@@ -81,9 +81,12 @@ pub fn values_in_turns<'a, 'm, A: Copy>(
         vec![Vec::with_capacity(microkernel.instructions.len()); turns];
     let (mut moves, mut tables) = (Vec::<bool>::new(), Vec::<([usize; 4], Value<'a, A>)>::new());
     for (at, instruction) in microkernel.instructions.iter().enumerate() {
+        let slot = match instruction.operation {
+            Operation::Count(slot) => Some(slot),
+            other => other.slot(),
+        };
         moves.push(
-            instruction.operation.slot().is_some_and(&is_moved)
-                || instruction.arguments.iter().any(|&own| moves[own]),
+            slot.is_some_and(&is_moved) || instruction.arguments.iter().any(|&own| moves[own]),
         );
         for turn in 0..turns {
             let arguments: SmallVec<[_; 3]> =

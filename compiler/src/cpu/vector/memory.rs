@@ -130,6 +130,7 @@ impl<A: Place> Section<A> {
         ty: ComputeType,
     ) -> Parts<'a, A> {
         let (unit, width) = (ty.real().bytes(), self.vector_bytes / ty.real().bytes());
+        assert!(bytes.is_multiple_of(unit), "a neighbour is a whole number of lanes away");
         let part = |n: usize| {
             let picks = picks.of_part(n, ty.parts());
             let places = picks.offsets().iter().map(|&own| bytes / unit + usize::from(own));
