@@ -84,9 +84,8 @@ fn masked(builder: &mut Builder, node: &Node<'_>, scores: &Tensor, past: &Size) 
     }
     let mut place = Expr::from(Affine::from(past).plus(1, &axes[3]));
     if node.optional(6).is_some() {
-        require_rank(node.integral(6)?, 1..=1)?;
-        let filled = builder.resized(node.integral(6)?, 0, scores.size(0))?;
-        let filled = builder.view(&filled).at(&[batch]).cast(Element::I64);
+        let filled = builder.with_shape(node.integral(6)?, &[scores.size(0)])?;
+        let filled = filled.at(&[batch]).cast(Element::I64);
         is_seen.push(key.operate("<", &filled));
         place = query + filled - Expr::size(scores.size(3));
     }

@@ -28,17 +28,13 @@ fn scores<'n>(node: &'n Node<'_>) -> Result<&'n Tensor> {
 }
 
 fn loss(builder: &mut Builder, node: &Node<'_>, logarithms: &Tensor) -> Result<Tensor> {
-    let (mut shape, mut labels) =
+    let (mut shape, labels) =
         (logarithms.shape(), node.integral(1)?.map(|label| label.cast(Element::I64)));
     let classes = shape.remove(1);
-    require_rank(&labels, shape.len()..=shape.len())?;
-    for (axis, size) in shape.iter().enumerate() {
-        labels = builder.resized(&labels, axis, size)?;
-    }
-    let (labels, logarithms) = (builder.view(&labels), builder.stored_along(logarithms, &[1]));
+    let labels = builder.with_shape(&labels, &shape.iter().collect::<Vec<_>>())?;
+    let logarithms = builder.stored_along(logarithms, &[1]);
     let by_class = node.optional_like(2, &logarithms)?.map(|weights| {
-        require_rank(weights, 1..=1)?;
-        builder.resized(weights, 0, &classes).map(|weights| builder.stored_along(&weights, &[0]))
+        builder.with_shape(weights, &[&classes]).map(|weights| builder.stored_along(&weights, &[0]))
     });
     let by_class = by_class.transpose()?;
     // An ignored label may be no class at all, and so must not be looked up.

@@ -47,7 +47,7 @@ fn softmax(builder: &mut Builder, node: &Node<'_>) -> Outputs {
 
 /// A `log_softmax` that leaves the best class out of the sum, and so keeps the digits of a result near 0.
 pub fn log_shares(builder: &mut Builder, scores: &Tensor, along: usize) -> Result<Tensor> {
-    let x = builder.view(scores).map(|x| x.cast(x.element.widened()));
+    let x = widened(builder, scores);
     let [best, most] = ["argmax", "max"].map(|name| {
         builder.derive(name, &folded(&x, &[along], true, |x, over| x.reduce(name, over)))
     });
@@ -68,11 +68,16 @@ fn standardised(
     x: &Tensor,
     along: &[usize],
 ) -> Result<[Tensor; 3]> {
-    let x = widened(builder, x);
-    let mean = builder.derive("mean", &folded(&x, along, true, |x, over| x.reduce("mean", over)));
-    let centred = builder.zip(&[&x, &mean], |x| &x[0] - &x[1])?;
+    let [centred, mean] = centred(builder, x, along)?;
     let [standard, scale] = at_unit_power(builder, node, &centred, along)?;
     Ok([standard, mean, scale])
+}
+
+/// The tensor at mean 0 along some axes, in a wide type, and its mean.
+fn centred(builder: &mut Builder, x: &Tensor, along: &[usize]) -> Result<[Tensor; 2]> {
+    let x = widened(builder, x);
+    let mean = builder.derive("mean", &folded(&x, along, true, |x, over| x.reduce("mean", over)));
+    Ok([builder.zip(&[&x, &mean], |x| &x[0] - &x[1])?, mean])
 }
 
 /// The tensor with a mean square of 1 along some axes, and its scale.
@@ -166,10 +171,10 @@ fn group(builder: &mut Builder, node: &Node<'_>) -> Outputs {
 }
 
 fn mean_and_variance(builder: &mut Builder, node: &Node<'_>) -> Outputs {
-    let (x, element) = (widened(builder, node.floats(0)?), node.floats(0)?.element());
+    let x = node.floats(0)?;
+    let element = x.element();
     let along = distinct_axes(node.integers("axes").unwrap_or(&[0, 2, 3]), x.rank())?;
-    let mean = builder.derive("mean", &folded(&x, &along, true, |x, over| x.reduce("mean", over)));
-    let centred = builder.zip(&[&x, &mean], |x| &x[0] - &x[1])?;
+    let [centred, _] = centred(builder, x, &along)?;
     let spread = builder.derive(
         "spread",
         &folded(&centred, &along, true, |x, over| {
