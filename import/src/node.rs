@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use crate::builder::Value;
-use crate::element::{Element, Number};
+use crate::element::{Element, Number, Onnx};
 use crate::error::{Error, Result, fail, require};
 use crate::formula::Tensor;
 use crate::onnx::{Data, Graph, proto};

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
+use crate::element::Onnx;
 use crate::error::{Error, Result};
 use crate::onnx::Data;
 use crate::program::Program;

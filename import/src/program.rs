@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use indicial_ir::Function;
+
 use crate::element::Element;
 use crate::formula::{Expr, Index};
 use crate::onnx::Data;
@@ -53,7 +55,8 @@ pub struct Write {
     pub indices: Vec<Index>,
     /// A read of the statement's own variable.
     pub target: Expr,
-    pub operator: &'static str,
+    /// Of a compound write.
+    pub operator: Option<Function>,
     pub value: Expr,
 }
 

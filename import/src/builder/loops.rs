@@ -79,7 +79,7 @@ impl Builder {
             let indices = indices(&value.shape());
             let write = Write {
                 target: tensor.at(&[outer, positions(&indices)].concat()),
-                operator: "=",
+                operator: None,
                 value: value.at(&positions(&indices)),
                 indices,
             };

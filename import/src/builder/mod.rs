@@ -7,6 +7,7 @@ mod signature;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use indicial_ir::Function;
 use indicial_ir::limits::RANK;
 
 pub use self::loops::Step;
@@ -197,7 +198,7 @@ impl Builder {
         base: &Tensor,
         indices: &[Index],
         at: &[Expr],
-        operator: &'static str,
+        operator: Option<Function>,
         value: Expr,
     ) -> Tensor {
         let (variable, whole) = self.define_whole(base, None);

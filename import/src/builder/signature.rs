@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Builder, Value};
-use crate::element::{Element, Number};
+use crate::element::{Element, Number, Onnx};
 use crate::error::{Result, fail, require};
 use crate::formula::{Expr, Kind, MOST_ENTRIES, Source, Tensor};
 use crate::onnx::{Data, proto};

@@ -1,9 +1,14 @@
 //! Works out small integer tensors while importing. This is how shape arithmetic is resolved, for
 //! every operator alike.
 
+use super::Form;
 use super::{Expr, Index, Kind, Source, Table, Tensor, positions};
-use crate::element::{Element, Number};
+use crate::element::{Element, Number, Onnx};
 use crate::size::{Factor, Size};
+use indicial_ir::Function::{
+    Abs, Add, And, Div, Eq, Ge, Gt, Le, Lt, Max, Min, Mul, Ne, Neg, Not, Or, Relu, Rem, Square, Sub,
+};
+use indicial_ir::{Function, Reducer};
 
 /// Enough for the pads of a tensor of the greatest rank.
 pub const MOST_ENTRIES: usize = 32;
@@ -94,8 +99,8 @@ impl Expr {
                 Some(self.arguments[0].fraction(scope)?.truncated())
             }
             Kind::Cast => arguments()?.pop(),
-            Kind::Operator("!") if self.element != Element::Bool => Some(-arguments()?.pop()? - 1),
-            Kind::Operator(name) | Kind::Call(name) => apply(name, &arguments()?),
+            Kind::Apply(Not) if self.element != Element::Bool => Some(-arguments()?.pop()? - 1),
+            Kind::Apply(function) => apply(*function, &arguments()?),
             Kind::If => match &arguments()?[..] {
                 [test, yes, no] if test.constant().is_some() => {
                     Some(if test.is(0) { no } else { yes }.clone())
@@ -104,7 +109,7 @@ impl Expr {
                 _ => None,
             },
             // Nested reducers could take very long.
-            Kind::Reduce(reducer, over)
+            Kind::Reduce(Form::Reducer(reducer), over)
                 if self
                     .parts()
                     .iter()
@@ -112,14 +117,17 @@ impl Expr {
                     .count()
                     == 1 =>
             {
-                let name = [("sum", "+"), ("prod", "*"), ("all", "*"), ("any", "max")]
-                    .iter()
-                    .find(|pair| pair.0 == *reducer)
-                    .map_or(*reducer, |pair| pair.1);
+                let function = match reducer {
+                    Reducer::Sum => Add,
+                    Reducer::Prod | Reducer::All => Mul,
+                    Reducer::Max | Reducer::Any => Max,
+                    Reducer::Min => Min,
+                    _ => return None,
+                };
                 let terms = tuples(scope, over)?
                     .into_iter()
                     .map(|scope| self.arguments[0].evaluate(&scope));
-                terms.reduce(|total, term| apply(name, &[total?, term?]))?
+                terms.reduce(|total, term| apply(function, &[total?, term?]))?
             }
             Kind::Cat(along, parts) => {
                 let mut within = value_of(along)?;
@@ -138,41 +146,41 @@ impl Expr {
 }
 
 /// A truth is 0 or 1.
-fn apply(name: &str, arguments: &[Size]) -> Option<Size> {
+fn apply(function: Function, arguments: &[Size]) -> Option<Size> {
     let not = |truth: Size| Size::from(1) - truth;
     // A comparison becomes a difference, which could overflow at run time.
     let is_vast = |size: &Size| size.terms().any(|(_, by)| by.unsigned_abs() >= 1 << 62);
-    if ["<", ">", "<=", ">=", "==", "!="].contains(&name)
+    if function.is_test()
         && arguments.iter().any(is_vast)
         && arguments.iter().any(|size| size.constant().is_none())
     {
         return None;
     }
-    Some(match (name, arguments) {
-        ("-", [a]) => -a,
-        ("!", [a]) => not(a.clone()),
-        ("abs", [a]) => a.at_least(-a),
-        ("relu", [a]) => a.at_least(0),
-        ("square", [a]) => a * a,
-        ("+", [a, b]) => a + b,
-        ("-", [a, b]) => a - b,
-        ("*" | "&&", [a, b]) => a * b,
-        ("/", [a, b]) => match (a.constant(), b.constant()) {
+    Some(match (function, arguments) {
+        (Neg, [a]) => -a,
+        (Not, [a]) => not(a.clone()),
+        (Abs, [a]) => a.at_least(-a),
+        (Relu, [a]) => a.at_least(0),
+        (Square, [a]) => a * a,
+        (Add, [a, b]) => a + b,
+        (Sub, [a, b]) => a - b,
+        (Mul | And, [a, b]) => a * b,
+        (Div, [a, b]) => match (a.constant(), b.constant()) {
             (Some(a), Some(b)) => a.checked_div(b)?.into(),
             // Towards zero.
             _ if b.is_natural() && !b.is(0) => a.at_least(0).over(b) - (-a).at_least(0).over(b),
             _ => return None,
         },
-        ("%", [a, b]) if a.constant().is_none() && a.is_natural() && b.constant() > Some(0) => {
+        (Rem, [a, b]) if a.constant().is_none() && a.is_natural() && b.constant() > Some(0) => {
             Factor::Remainder([a.clone(), b.clone()].into()).into()
         }
-        ("%", [a, b]) => a - b * apply("/", arguments)?,
-        ("min", [a, b]) => a.at_most(b),
-        ("max" | "||", [a, b]) => a.at_least(b),
-        ("<", [a, b]) | (">", [b, a]) => a.one_if_below(b),
-        (">=", [a, b]) | ("<=", [b, a]) => not(a.one_if_below(b)),
-        ("!=", [a, b]) => a.one_if_below(b) + b.one_if_below(a),
-        ("==", _) => not(apply("!=", arguments)?),
+        (Rem, [a, b]) => a - b * apply(Div, arguments)?,
+        (Min, [a, b]) => a.at_most(b),
+        (Max | Or, [a, b]) => a.at_least(b),
+        (Lt, [a, b]) | (Gt, [b, a]) => a.one_if_below(b),
+        (Ge, [a, b]) | (Le, [b, a]) => not(a.one_if_below(b)),
+        (Ne, [a, b]) => a.one_if_below(b) + b.one_if_below(a),
+        (Eq, _) => not(apply(Ne, arguments)?),
         _ => return None,
     })
 }

@@ -1,10 +1,14 @@
 //! The right side of a statement.
 
+use indicial_ir::Function::{And, Ge, Lt, Ne};
+use indicial_ir::{Distribution, Edge, Function, Reducer};
+
+use super::{Definition, Form};
 use std::ops::{Add, Div, Mul, Neg, Not, Rem, Sub};
 use std::rc::Rc;
 
 use super::{Affine, Index};
-use crate::element::{Element, Number};
+use crate::element::{Element, Number, Onnx};
 use crate::size::Size;
 
 #[derive(Clone)]
@@ -20,13 +24,19 @@ pub enum Kind {
     Affine(Affine),
     /// The arguments are the positions.
     Read(Source),
-    Operator(&'static str),
-    Call(&'static str),
+    Apply(Function),
+    Defined(Definition),
+    /// Of a read, and the value outside its tensor.
+    Pad,
+    /// Of a position.
+    Edge(Edge),
+    /// Of its arguments.
+    Random(Distribution),
     Cast,
     If,
-    Reduce(&'static str, Vec<Index>),
+    Reduce(Form, Vec<Index>),
     /// A form that keeps its index, such as `softmax`. It is stored at once, as `Cat` is.
-    Scan(&'static str, Index),
+    Scan(Form, Index),
     /// The positions of the greatest. It is stored at once too.
     Top {
         over: Index,
@@ -138,28 +148,45 @@ impl Expr {
         }
     }
 
-    pub fn call(&self, function: &'static str) -> Self {
-        let element = if function.starts_with("is_") { Element::Bool } else { self.element };
-        Self::new(Kind::Call(function), [self.clone()], element)
+    fn apply(function: Function, arguments: Vec<Self>) -> Self {
+        let taken = arguments[0].element;
+        debug_assert!(function.class().contains(taken) && function.arity() == arguments.len());
+        Self::new(
+            Kind::Apply(function),
+            arguments,
+            if function.is_test() { Element::Bool } else { taken },
+        )
     }
 
-    /// `function(self, other)`.
-    pub fn with(&self, function: &'static str, other: impl Operand) -> Self {
-        Self::new(Kind::Call(function), [self.clone(), other.beside(self)], self.element)
+    pub fn call(&self, function: Function) -> Self {
+        Self::apply(function, vec![self.clone()])
     }
 
-    pub fn operate(&self, operator: &'static str, other: impl Operand) -> Self {
-        let element = if "+ - * / % & | ^ << >>".split(' ').any(|own| own == operator) {
-            self.element
-        } else {
-            Element::Bool
-        };
-        Self::new(Kind::Operator(operator), [self.clone(), other.beside(self)], element)
+    /// `function(self, other)`, or `self function other`.
+    pub fn with(&self, function: Function, other: impl Operand) -> Self {
+        Self::apply(function, vec![self.clone(), other.beside(self)])
+    }
+
+    /// A formula of the module's own, on itself and on any `others`.
+    pub fn through(&self, definition: Definition, others: &[Self]) -> Self {
+        Self::new(
+            Kind::Defined(definition),
+            [std::slice::from_ref(self), others].concat(),
+            self.element,
+        )
+    }
+
+    pub fn padded(&self, fill: impl Operand) -> Self {
+        Self::new(Kind::Pad, [self.clone(), fill.beside(self)], self.element)
+    }
+
+    pub fn at_edge(&self, edge: Edge) -> Self {
+        Self::new(Kind::Edge(edge), [self.clone()], self.element)
     }
 
     /// Whether it is a position on an axis of this size.
     pub fn is_within(&self, size: &Size) -> Self {
-        self.operate(">=", 0.0).operate("&&", self.operate("<", Self::size(size)))
+        self.with(Ge, 0.0).with(And, self.with(Lt, Self::size(size)))
     }
 
     /// `self` where `test` holds, and else `other`.
@@ -177,7 +204,7 @@ impl Expr {
             Some(number) if element == Element::Bool => {
                 Self::number(Number::Integer((number.float() != 0.0).into()), element)
             }
-            _ if element == Element::Bool => self.operate("!=", 0.0),
+            _ if element == Element::Bool => self.with(Ne, 0.0),
             Some(number @ Number::Integer(0..=127)) => {
                 Self { element, ..self.clone() }.like(number.float())
             }
@@ -186,13 +213,13 @@ impl Expr {
     }
 
     /// Its value over indices that are known to be empty is the caller's to give.
-    pub fn reduce(&self, reducer: &'static str, over: &[Index]) -> Self {
+    pub fn reduce(&self, reducer: Reducer, over: &[Index]) -> Self {
         let over: Vec<_> = over.iter().filter(|index| !index.size().is(1)).cloned().collect();
-        match (reducer.starts_with("arg"), over.is_empty()) {
+        match (reducer.is_search(), over.is_empty()) {
             (true, true) => Self::size(0),
             (false, true) => self.clone(),
             (is_search, _) => Self::new(
-                Kind::Reduce(reducer, over),
+                Kind::Reduce(Form::Reducer(reducer), over),
                 [self.clone()],
                 if is_search { Element::I64 } else { self.element },
             ),
@@ -203,7 +230,7 @@ impl Expr {
         if over.iter().any(|index| index.size().is(0)) {
             self.like(0.0)
         } else {
-            self.reduce("sum", over)
+            self.reduce(Reducer::Sum, over)
         }
     }
 
@@ -267,12 +294,12 @@ impl Expr {
 }
 
 macro_rules! operators {
-    ($expr:ty: $($trait:ident $method:ident $symbol:literal),*) => {
+    ($expr:ty: $($trait:ident $method:ident),*) => {
         $(impl<O: Operand> $trait<O> for $expr {
             type Output = Expr;
 
             fn $method(self, other: O) -> Expr {
-                self.operate($symbol, other)
+                self.with(Function::$trait, other)
             }
         }
 
@@ -280,7 +307,7 @@ macro_rules! operators {
             type Output = Expr;
 
             fn $method(self, other: $expr) -> Expr {
-                other.like(self).operate($symbol, other)
+                other.like(self).with(Function::$trait, other)
             }
         })*
 
@@ -288,7 +315,7 @@ macro_rules! operators {
             type Output = Expr;
 
             fn neg(self) -> Expr {
-                Expr::new(Kind::Operator("-"), [self.clone()], self.element)
+                self.call(Function::Neg)
             }
         }
 
@@ -296,11 +323,11 @@ macro_rules! operators {
             type Output = Expr;
 
             fn not(self) -> Expr {
-                Expr::new(Kind::Operator("!"), [self.clone()], self.element)
+                self.call(Function::Not)
             }
         }
     };
 }
 
-operators!(Expr: Add add "+", Sub sub "-", Mul mul "*", Div div "/", Rem rem "%");
-operators!(&Expr: Add add "+", Sub sub "-", Mul mul "*", Div div "/", Rem rem "%");
+operators!(Expr: Add add, Sub sub, Mul mul, Div div, Rem rem);
+operators!(&Expr: Add add, Sub sub, Mul mul, Div div, Rem rem);

@@ -3,8 +3,9 @@
 
 use super::evaluate::Scope;
 use super::{Expr, Kind};
-use crate::element::Element;
+use crate::element::{Element, Onnx};
 use crate::size::Size;
+use indicial_ir::Function::{Add, Ceil, Div, Floor, Max, Min, Mul, Neg, Sub};
 
 /// A float constant is a whole number of these parts of 1.
 const PARTS: i64 = 16;
@@ -49,7 +50,7 @@ impl Expr {
         if !matches!(self.element, Element::F32 | Element::F64) {
             return None;
         }
-        let name = match &self.kind {
+        let function = match &self.kind {
             Kind::Number(number) => {
                 let parts = Some(number.float() * PARTS as f64)
                     .filter(|parts| parts.fract() == 0.0 && parts.abs() < 1e15)?;
@@ -59,7 +60,7 @@ impl Expr {
                 return self.arguments[0].fraction(scope);
             }
             Kind::Cast => return Fraction::new(self.arguments[0].evaluate(scope)?, 1),
-            Kind::Operator(name) | Kind::Call(name) => *name,
+            Kind::Apply(function) => *function,
             _ => return None,
         };
         let arguments = self
@@ -67,10 +68,10 @@ impl Expr {
             .iter()
             .map(|argument| argument.fraction(scope))
             .collect::<Option<Vec<_>>>()?;
-        match (name, &arguments[..]) {
-            ("-", [a]) => Fraction::new(-&a.numerator, a.denominator),
-            ("floor", [a]) => Fraction::new(a.numerator.over(a.denominator), 1),
-            ("ceil", [a]) => Fraction::new(a.numerator.steps_of(a.denominator), 1),
+        match (function, &arguments[..]) {
+            (Neg, [a]) => Fraction::new(-&a.numerator, a.denominator),
+            (Floor, [a]) => Fraction::new(a.numerator.over(a.denominator), 1),
+            (Ceil, [a]) => Fraction::new(a.numerator.steps_of(a.denominator), 1),
             (_, [a, b]) => {
                 let (left, right, both) = (
                     &a.numerator * b.denominator,
@@ -78,13 +79,13 @@ impl Expr {
                     a.denominator * b.denominator,
                 );
                 let exact = [a, b].iter().filter(|own| own.is_exact()).count();
-                match (name, exact) {
-                    ("min", _) => Fraction::new(left.at_most(right), both),
-                    ("max", _) => Fraction::new(left.at_least(right), both),
-                    ("+", 1..) => Fraction::new(left + right, both),
-                    ("-", 1..) => Fraction::new(left - right, both),
-                    ("*", 2) => Fraction::new(&a.numerator * &b.numerator, both),
-                    ("/", 2) => Fraction::new(left, right.constant()?),
+                match (function, exact) {
+                    (Min, _) => Fraction::new(left.at_most(right), both),
+                    (Max, _) => Fraction::new(left.at_least(right), both),
+                    (Add, 1..) => Fraction::new(left + right, both),
+                    (Sub, 1..) => Fraction::new(left - right, both),
+                    (Mul, 2) => Fraction::new(&a.numerator * &b.numerator, both),
+                    (Div, 2) => Fraction::new(left, right.constant()?),
                     _ => None,
                 }
             }

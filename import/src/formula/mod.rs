@@ -5,20 +5,21 @@
 //! tensors.
 
 mod affine;
+mod definitions;
 mod evaluate;
 mod expr;
+mod form;
 mod fraction;
 
 use std::rc::Rc;
 
 pub use self::affine::{Affine, Index};
+pub use self::definitions::Definition;
 pub use self::evaluate::MOST_ENTRIES;
 pub use self::expr::{Expr, Kind, Operand, Source, Table};
+pub use self::form::Form;
 use crate::element::Element;
 use crate::size::Size;
-
-/// A function that the module defines for itself, where it is used.
-pub const ROUND_TO_EVEN: &str = "round_to_even!";
 
 #[derive(Clone)]
 pub struct Tensor {

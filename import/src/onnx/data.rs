@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 use prost::bytes::Bytes;
 
 use super::proto;
-use crate::element::{Element, Number};
+use crate::element::{Element, Number, Onnx};
 use crate::error::{Error, Result, fail, quoted, require};
 
 const EXTERNAL: i32 = 1;

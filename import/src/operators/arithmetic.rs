@@ -2,10 +2,15 @@
 
 use super::{Outputs, Row, map_widened, one};
 use crate::builder::Builder;
-use crate::element::Element;
+use crate::element::{Element, Onnx};
 use crate::error::require;
-use crate::formula::{Expr, ROUND_TO_EVEN};
+use crate::formula::{Definition, Expr};
 use crate::node::Node;
+use indicial_ir::Function;
+use indicial_ir::Function::{
+    Abs, Add, And, Div, Eq, ExpM1, Ge, Gt, IsNan, Le, Ln, Ln1p, Lt, Max, Min, Mul, Ne, Or, Pow,
+    Recip, Sign, Sqrt, Square, Sub,
+};
 
 pub const OPERATORS: &[Row] = &[
     ("Abs Neg Sign", "", signs),
@@ -14,7 +19,8 @@ pub const OPERATORS: &[Row] = &[
         "",
         function,
     ),
-    ("Round Asinh Acosh Atanh", "", composite),
+    ("Round", "", |_, node| one(node.floats(0)?.map(|x| x.through(Definition::RoundToEven, &[])))),
+    ("Asinh Acosh Atanh", "", composite),
     ("IsInf", "detect_negative:int detect_positive:int", is_infinite),
     ("Add Sub Mul Div Equal Less LessOrEqual Greater GreaterOrEqual And Or Xor", "", binary),
     ("Mod", "fmod=0|1", modulo),
@@ -32,28 +38,21 @@ fn is_bool(element: Element) -> bool {
 
 fn signs(_: &mut Builder, node: &Node<'_>) -> Outputs {
     one(match node.operator() {
-        "Abs" => node.numbers(0)?.map(|x| x.call("abs")),
-        "Sign" => node.numbers(0)?.map(|x| x.call("sign")),
+        "Abs" => node.numbers(0)?.map(|x| x.call(Abs)),
+        "Sign" => node.numbers(0)?.map(|x| x.call(Sign)),
         _ => node.typed(0, "signed", Element::is_signed)?.map(|x| -x),
     })
 }
 
 fn function(_: &mut Builder, node: &Node<'_>) -> Outputs {
-    // Those that ONNX spells as the language does, but for the capital.
-    const ALIKE: [&str; 14] = [
-        "exp", "sqrt", "erf", "floor", "ceil", "sin", "cos", "tan", "asin", "acos", "atan", "sinh",
-        "cosh", "tanh",
-    ];
     let name = match node.operator() {
-        "Log" => "ln",
-        "Log1p" => "ln_1p",
-        "Expm1" => "exp_m1",
-        "Reciprocal" => "recip",
-        "IsNaN" => "is_nan",
-        other => ALIKE
-            .into_iter()
-            .find(|name| name.eq_ignore_ascii_case(other))
-            .expect("it is in the row"),
+        "Log" => Ln,
+        "Log1p" => Ln1p,
+        "Expm1" => ExpM1,
+        "Reciprocal" => Recip,
+        "IsNaN" => IsNan,
+        // ONNX spells the rest as the language does, but for the capital.
+        other => Function::named(&other.to_ascii_lowercase()).expect("it is in the row"),
     };
     one(node.floats(0)?.map(|x| x.call(name)))
 }
@@ -62,21 +61,16 @@ fn composite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     map_widened(builder, node, |x| {
         // Past 1e9 a square could overflow, and 1 is lost beside it.
         let or_large = |near: Expr, size: &Expr| {
-            near.call("ln_1p")
-                .or_else(size.operate("<", 1e9), size.call("ln") + std::f64::consts::LN_2)
+            near.call(Ln1p).or_else(size.with(Lt, 1e9), size.call(Ln) + std::f64::consts::LN_2)
         };
         match node.operator() {
-            "Round" => x.call(ROUND_TO_EVEN),
             "Asinh" => {
-                x.call("sign")
-                    * or_large(
-                        x.call("abs") + x * x / (1.0 + (1.0 + x * x).call("sqrt")),
-                        &x.call("abs"),
-                    )
+                x.call(Sign)
+                    * or_large(x.call(Abs) + x * x / (1.0 + (1.0 + x * x).call(Sqrt)), &x.call(Abs))
             }
-            "Acosh" => or_large(x - 1.0 + (x - 1.0).call("sqrt") * (x + 1.0).call("sqrt"), x),
+            "Acosh" => or_large(x - 1.0 + (x - 1.0).call(Sqrt) * (x + 1.0).call(Sqrt), x),
             // `Atanh`.
-            _ => 0.5 * (x.call("ln_1p") - (-x).call("ln_1p")),
+            _ => 0.5 * (x.call(Ln1p) - (-x).call(Ln1p)),
         }
     })
 }
@@ -84,9 +78,9 @@ fn composite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
 fn is_infinite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let detects = ["detect_negative", "detect_positive"].map(|name| node.integer(name, 1) != 0);
     one(builder.view(node.floats(0)?).map(|x| match detects {
-        [true, true] => x.call("abs").operate("==", f64::INFINITY),
-        [true, false] => x.operate("==", f64::NEG_INFINITY),
-        [false, true] => x.operate("==", f64::INFINITY),
+        [true, true] => x.call(Abs).with(Eq, f64::INFINITY),
+        [true, false] => x.with(Eq, f64::NEG_INFINITY),
+        [false, true] => x.with(Eq, f64::INFINITY),
         [false, false] => x.like(0.0).cast(Element::Bool),
     }))
 }
@@ -94,21 +88,21 @@ fn is_infinite(builder: &mut Builder, node: &Node<'_>) -> Outputs {
 fn binary(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let logical = || node.typed(0, "`bool`", is_bool);
     let (operator, a) = match node.operator() {
-        "Add" => ("+", node.numbers(0)),
-        "Sub" => ("-", node.numbers(0)),
-        "Mul" => ("*", node.numbers(0)),
-        "Div" => ("/", node.numbers(0)),
-        "Less" => ("<", node.numbers(0)),
-        "LessOrEqual" => ("<=", node.numbers(0)),
-        "Greater" => (">", node.numbers(0)),
-        "GreaterOrEqual" => (">=", node.numbers(0)),
-        "And" => ("&&", logical()),
-        "Or" => ("||", logical()),
-        "Xor" => ("!=", logical()),
-        _ => ("==", node.input(0)),
+        "Add" => (Add, node.numbers(0)),
+        "Sub" => (Sub, node.numbers(0)),
+        "Mul" => (Mul, node.numbers(0)),
+        "Div" => (Div, node.numbers(0)),
+        "Less" => (Lt, node.numbers(0)),
+        "LessOrEqual" => (Le, node.numbers(0)),
+        "Greater" => (Gt, node.numbers(0)),
+        "GreaterOrEqual" => (Ge, node.numbers(0)),
+        "And" => (And, logical()),
+        "Or" => (Or, logical()),
+        "Xor" => (Ne, logical()),
+        _ => (Eq, node.input(0)),
     };
     let a = a?;
-    one(builder.zip(&[a, node.like(1, a)?], |x| x[0].operate(operator, &x[1]))?)
+    one(builder.zip(&[a, node.like(1, a)?], |x| x[0].with(operator, &x[1]))?)
 }
 
 fn modulo(builder: &mut Builder, node: &Node<'_>) -> Outputs {
@@ -120,8 +114,8 @@ fn modulo(builder: &mut Builder, node: &Node<'_>) -> Outputs {
             return rest;
         }
         // The result has the sign of the divisor.
-        let is_opposite = rest.operate("<", 0.0).operate("!=", divisor.operate("<", 0.0));
-        (&rest + divisor).or_else(rest.operate("!=", 0.0).operate("&&", is_opposite), &rest)
+        let is_opposite = rest.with(Lt, 0.0).with(Ne, divisor.with(Lt, 0.0));
+        (&rest + divisor).or_else(rest.with(Ne, 0.0).with(And, is_opposite), &rest)
     })?)
 }
 
@@ -132,8 +126,8 @@ fn power(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let is_fractional = exponent.element().is_float() && !element.is_float();
     let within = if is_fractional { Element::F64 } else { element.widened() };
     one(builder.zip(&[base, exponent], |x| match x[1].literal() {
-        Some(exponent) if exponent.float() == 2.0 => x[0].call("square"),
-        _ => x[0].cast(within).with("pow", x[1].cast(within)).cast(element),
+        Some(exponent) if exponent.float() == 2.0 => x[0].call(Square),
+        _ => x[0].cast(within).with(Pow, x[1].cast(within)).cast(element),
     })?)
 }
 
@@ -145,8 +139,8 @@ fn variadic(builder: &mut Builder, node: &Node<'_>) -> Outputs {
             total = builder.view(&total);
         }
         total = builder.zip(&[&total, next], |x| match node.operator() {
-            "Min" => x[0].with("min", &x[1]),
-            "Max" => x[0].with("max", &x[1]),
+            "Min" => x[0].with(Min, &x[1]),
+            "Max" => x[0].with(Max, &x[1]),
             _ => &x[0] + &x[1],
         })?;
     }

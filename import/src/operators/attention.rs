@@ -1,14 +1,17 @@
 //! Attention, and the rotation of its queries and keys.
 
+use indicial_ir::Composite;
+use indicial_ir::Function::{And, Le, Lt, Rsqrt, Tanh};
+
 use super::join::concatenated;
 use super::products::contract;
 use super::reduce::scanned;
 use super::reshape::reshaped;
 use super::{Outputs, Row, one, require_rank};
 use crate::builder::Builder;
-use crate::element::Element;
+use crate::element::{Element, Onnx};
 use crate::error::{Result, require};
-use crate::formula::{Affine, Expr, Tensor, indices, positions};
+use crate::formula::{Affine, Expr, Form, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::Size;
 
@@ -55,7 +58,7 @@ fn mask(builder: &mut Builder, given: &Tensor, shape: &[Size]) -> Result<Tensor>
     let longer = builder
         .stored_along(given, &[last])
         .along(last, keys, |key| Affine::from(0).plus(1, key).into());
-    builder.fitted(&longer.map(|own| own.with("pad", hidden)), shape)
+    builder.fitted(&longer.map(|own| own.padded(hidden)), shape)
 }
 
 /// The scores, by batch, group, head, query and key, with `-INF` for what a query cannot see.
@@ -86,20 +89,20 @@ fn masked(builder: &mut Builder, node: &Node<'_>, scores: &Tensor, past: &Size) 
     if node.optional(6).is_some() {
         let filled = builder.with_shape(node.integral(6)?, &[scores.size(0)])?;
         let filled = filled.at(&[batch]).cast(Element::I64);
-        is_seen.push(key.operate("<", &filled));
+        is_seen.push(key.with(Lt, &filled));
         place = query + filled - Expr::size(scores.size(3));
     }
     if node.is_set("is_causal") {
-        is_seen.push(key.operate("<=", &place));
+        is_seen.push(key.with(Le, &place));
     }
     for (name, distance) in
         [("left_window_size", &place - &key), ("right_window_size", &key - &place)]
     {
         if let most @ 0.. = node.integer(name, -1) {
-            is_seen.push(distance.operate("<=", Expr::size(most)));
+            is_seen.push(distance.with(Le, Expr::size(most)));
         }
     }
-    if let Some(is_seen) = is_seen.into_iter().reduce(|a, b| a.operate("&&", b)) {
+    if let Some(is_seen) = is_seen.into_iter().reduce(|a, b| a.with(And, b)) {
         score = score.or_else(is_seen, f64::NEG_INFINITY);
     }
     Ok(Tensor::new(axes, score))
@@ -129,15 +132,15 @@ fn attend(builder: &mut Builder, node: &Node<'_>) -> Outputs {
             if node.has("scale") {
                 dot * node.float("scale", 1.0)
             } else {
-                dot * Expr::size(queries.size(3)).cast(wide).call("rsqrt")
+                dot * Expr::size(queries.size(3)).cast(wide).call(Rsqrt)
             }
         },
     );
     let cap = node.float("softcap", 0.0);
     let capped =
-        if cap > 0.0 { raw.map(|score| cap * (score / cap).call("tanh")) } else { raw.clone() };
+        if cap > 0.0 { raw.map(|score| cap * (score / cap).call(Tanh)) } else { raw.clone() };
     let biased = masked(builder, node, &capped, &past)?;
-    let shares = scanned(builder, &biased, "softmax", 4);
+    let shares = scanned(builder, &biased, Form::Composite(Composite::Softmax), 4, &[]);
     let heard = contract(builder, &[(&shares, "bghqk"), (&wide_values, "bgkd")], "bghqd", false)?;
 
     let mut ungrouped = |x: &Tensor| {

@@ -1,8 +1,10 @@
 //! Operators on the bits of integers.
 
+use indicial_ir::Function::{BitAnd, BitOr, BitXor, Lt, Shl, Shr};
+
 use super::{Outputs, Row, one};
 use crate::builder::Builder;
-use crate::element::Element;
+use crate::element::{Element, Onnx};
 use crate::error::require;
 use crate::node::Node;
 
@@ -14,12 +16,12 @@ pub const OPERATORS: &[Row] = &[
 
 fn binary(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let operator = match node.operator() {
-        "BitwiseAnd" => "&",
-        "BitwiseOr" => "|",
-        _ => "^",
+        "BitwiseAnd" => BitAnd,
+        "BitwiseOr" => BitOr,
+        _ => BitXor,
     };
     let a = node.integral(0)?;
-    one(builder.zip(&[a, node.like(1, a)?], |x| x[0].operate(operator, &x[1]))?)
+    one(builder.zip(&[a, node.like(1, a)?], |x| x[0].with(operator, &x[1]))?)
 }
 
 /// The language takes an amount modulo the width, where ONNX shifts every bit out.
@@ -30,15 +32,15 @@ fn shift(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (is_left, width) = (node.text("direction") == "LEFT", 8 * x.element().bytes() as i128);
     one(builder.zip(&[&x, &amount], |parts| {
         let (x, amount) = (&parts[0], &parts[1]);
-        let shifted = x.operate(if is_left { "<<" } else { ">>" }, amount);
+        let shifted = x.with(if is_left { Shl } else { Shr }, amount);
         let emptied = if is_left || !x.element.is_signed() {
             x.like(0.0)
         } else {
-            x.operate(">>", (width - 1) as f64)
+            x.with(Shr, (width - 1) as f64)
         };
         match amount.literal() {
             Some(amount) if (0..width).contains(&amount.integer()) => shifted,
-            _ => shifted.or_else(amount.cast(Element::U64).operate("<", width as f64), emptied),
+            _ => shifted.or_else(amount.cast(Element::U64).with(Lt, width as f64), emptied),
         }
     })?)
 }

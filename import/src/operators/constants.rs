@@ -2,11 +2,12 @@
 
 use super::{Outputs, Row, axis, one, require_rank, scalar};
 use crate::builder::Builder;
-use crate::element::{Element, Number};
+use crate::element::{Element, Number, Onnx};
 use crate::error::{Result, fail, require};
 use crate::formula::{Expr, Tensor};
 use crate::node::Node;
 use crate::size::Size;
+use indicial_ir::Function::{Ceil, Eq, Or};
 
 pub const OPERATORS: &[Row] = &[
     (
@@ -66,7 +67,7 @@ fn range(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         }
         (_, _, Number::Float(_)) => {
             let count =
-                Tensor::new(Vec::new(), ((end - &start) / &step).call("ceil").cast(Element::I64));
+                Tensor::new(Vec::new(), ((end - &start) / &step).call(Ceil).cast(Element::I64));
             let Some(count) = count.entries().and_then(|mut count| count.pop()) else {
                 fail!("its bounds must be constants or come from shapes")
             };
@@ -99,7 +100,7 @@ fn diagonal(_: &mut Builder, node: &Node<'_>) -> Outputs {
         like.element()
     };
     one(Tensor::from_fn(&like.shape(), |at| {
-        (&at[1] - &at[0]).operate("==", Expr::size(node.integer("k", 0))).cast(element)
+        (&at[1] - &at[0]).with(Eq, Expr::size(node.integer("k", 0))).cast(element)
     }))
 }
 
@@ -117,10 +118,8 @@ fn one_hot(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     shape.insert(along, depth.clone());
     one(Tensor::from_fn(&shape, |mut at| {
         let class = at.remove(along);
-        let is_hot = ids
-            .at(&at)
-            .operate("==", &class)
-            .operate("||", ids.at(&at).operate("==", class - Expr::size(depth)));
+        let is_hot =
+            ids.at(&at).with(Eq, &class).with(Or, ids.at(&at).with(Eq, class - Expr::size(depth)));
         values.at(&[Expr::size(1)]).or_else(is_hot, values.at(&[Expr::size(0)]))
     }))
 }

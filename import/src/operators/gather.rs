@@ -1,5 +1,7 @@
 //! Reads at positions that another tensor holds.
 
+use indicial_ir::Function::Lt;
+
 use super::{Outputs, Row, axis, one, require_rank};
 use crate::builder::Builder;
 use crate::element::Element;
@@ -64,7 +66,7 @@ impl Ids {
         {
             Some(id) => Expr::size(id.one_if_below(0) * size + id),
             None if self.extremes.is_some_and(|(least, _)| least >= 0) => id,
-            None => (&id + Expr::size(size)).or_else(id.operate("<", 0.0), &id),
+            None => (&id + Expr::size(size)).or_else(id.with(Lt, 0.0), &id),
         }
     }
 

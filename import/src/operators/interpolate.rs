@@ -1,5 +1,7 @@
 //! The weights with which the neighbours of a coordinate give the value there.
 
+use indicial_ir::Function::{Floor, Le, Lt, Max, Square};
+
 use crate::element::Element;
 use crate::formula::{Affine, Expr, Index};
 
@@ -17,15 +19,15 @@ impl Kernel {
     }
 
     pub fn weight(self, distance: &Expr) -> Expr {
-        let Self::Cubic(a) = self else { return (1.0 - distance).with("max", 0.0) };
-        let near = ((a + 2.0) * distance - (a + 3.0)) * distance.call("square") + 1.0;
-        let far = a * (distance - 1.0) * (distance - 2.0).call("square");
-        near.or_else(distance.operate("<=", 1.0), far.or_else(distance.operate("<", 2.0), 0.0))
+        let Self::Cubic(a) = self else { return (1.0 - distance).with(Max, 0.0) };
+        let near = ((a + 2.0) * distance - (a + 3.0)) * distance.call(Square) + 1.0;
+        let far = a * (distance - 1.0) * (distance - 2.0).call(Square);
+        near.or_else(distance.with(Le, 1.0), far.or_else(distance.with(Lt, 2.0), 0.0))
     }
 }
 
 /// The position that `tap` stands for, of which half are beyond the coordinate.
 pub fn neighbour(coordinate: &Expr, tap: &Index) -> Expr {
-    coordinate.call("floor").cast(Element::I64)
+    coordinate.call(Floor).cast(Element::I64)
         + Expr::from(Affine::from(-tap.size().over(2) + 1).plus(1, tap))
 }

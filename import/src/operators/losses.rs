@@ -1,5 +1,7 @@
 //! The losses of a classifier.
 
+use indicial_ir::Function::Ne;
+
 use super::normalise::log_shares;
 use super::reduce::folded;
 use super::{Row, one, require_rank};
@@ -16,7 +18,7 @@ pub const OPERATORS: &[Row] = &[
         one(loss(builder, node, scores(node)?)?)
     }),
     ("SoftmaxCrossEntropyLoss", ATTRIBUTES, |builder, node| {
-        let logarithms = log_shares(builder, scores(node)?, 1)?;
+        let logarithms = log_shares(builder, scores(node)?, 1);
         Ok(vec![loss(builder, node, &logarithms)?.into(), logarithms.into()])
     }),
 ];
@@ -45,7 +47,7 @@ fn loss(builder: &mut Builder, node: &Node<'_>, logarithms: &Tensor) -> Result<T
             if let Some(weights) = &by_class {
                 term = term * weights.at(std::slice::from_ref(&label));
             }
-            let is_counted = label.operate("!=", Expr::size(node.integer("ignore_index", 0)));
+            let is_counted = label.with(Ne, Expr::size(node.integer("ignore_index", 0)));
             if node.has("ignore_index") { term.or_else(is_counted, 0.0) } else { term }
         })
     };

@@ -6,8 +6,10 @@ use super::{Outputs, Row, axis, distinct_axes, one, require_rank};
 use crate::builder::Builder;
 use crate::element::Element;
 use crate::error::{Result, require};
-use crate::formula::{Affine, Index, Tensor, indices, positions};
+use crate::formula::{Affine, Definition, Form, Index, Tensor, indices, positions};
 use crate::node::Node;
+use indicial_ir::Function::{Add, Eq, Mul, Ne, Powf, Rsqrt, Sqrt, Square};
+use indicial_ir::{Composite, Reducer};
 
 pub const OPERATORS: &[Row] = &[
     ("Softmax LogSoftmax Hardmax", "axis:int", softmax),
@@ -25,40 +27,61 @@ fn softmax(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (x, is_old) = (node.floats(0)?, node.opset() < 13);
     let along = axis(node.integer("axis", if is_old { 1 } else { -1 }), x.rank())?;
     let apply = |builder: &mut Builder, x: &Tensor, along: usize| match node.operator() {
-        "Softmax" => Ok(scanned(builder, x, "softmax", along)),
+        "Softmax" => scanned(builder, x, Form::Composite(Composite::Softmax), along, &[]),
         "LogSoftmax" => log_shares(builder, x, along),
         _ => {
-            let best = builder.view(&folded(x, &[along], true, |x, over| x.reduce("argmax", over)));
-            Ok(Tensor::from_fn(&x.shape(), |at| {
-                best.broadcast_at(&at).operate("==", &at[along]).cast(x.element())
-            }))
+            let best =
+                builder.view(&folded(x, &[along], true, |x, over| x.reduce(Reducer::Argmax, over)));
+            Tensor::from_fn(&x.shape(), |at| {
+                best.broadcast_at(&at).with(Eq, &at[along]).cast(x.element())
+            })
         }
     };
     if x.is_empty() {
         return one(x.clone());
     } else if !is_old || along + 1 == x.rank() {
-        return one(apply(builder, x, along)?);
+        return one(apply(builder, x, along));
     }
     // Before opset 13, it runs over all the later axes too.
     let rows = flattened(builder, x, along)?;
-    let rows = apply(builder, &rows, 1)?;
+    let rows = apply(builder, &rows, 1);
     one(reshaped(builder, &rows, &x.shape())?)
 }
 
-/// A `log_softmax` that leaves the best class out of the sum, and so keeps the digits of a result near 0.
-pub fn log_shares(builder: &mut Builder, scores: &Tensor, along: usize) -> Result<Tensor> {
-    let x = widened(builder, scores);
-    let [best, most] = ["argmax", "max"].map(|name| {
-        builder.derive(name, &folded(&x, &[along], true, |x, over| x.reduce(name, over)))
-    });
-    let below = builder.zip(&[&x, &most], |x| &x[0] - &x[1])?;
-    let others = Tensor::from_fn(&x.shape(), |at| {
-        below.at(&at).call("exp").or_else(best.broadcast_at(&at).operate("!=", &at[along]), 0.0)
-    });
-    let excess = builder
-        .derive("excess", &folded(&others, &[along], true, |x, over| x.sum(over).call("ln_1p")));
-    let logarithms = builder.zip(&[&below, &excess], |x| (&x[0] - &x[1]).cast(scores.element()))?;
-    Ok(builder.store(&logarithms, &[along]))
+pub fn log_shares(builder: &mut Builder, scores: &Tensor, along: usize) -> Tensor {
+    let x = scores.map(|x| x.cast(x.element.widened()));
+    scanned(builder, &x, Form::Defined(Definition::LogShares), along, &[])
+        .map(|x| x.cast(scores.element()))
+}
+
+/// A layer norm along one axis, with a gain and a bias, or an RMS norm with a gain.
+pub fn normalised(
+    builder: &mut Builder,
+    definition: Definition,
+    x: &Tensor,
+    along: usize,
+    parameters: &[Option<&Tensor>],
+    epsilon: f64,
+) -> Result<Tensor> {
+    let wide = x.map(|x| x.cast(x.element.widened()));
+    let number = |value: f64| Tensor::new(Vec::new(), wide.body.like(value));
+    let mut others = Vec::new();
+    for (given, default) in parameters.iter().zip([1.0, 0.0]) {
+        let given =
+            given.map_or_else(|| Ok(number(default)), |given| builder.fitted(given, &x.shape()))?;
+        others.push(given.map(|own| own.cast(wide.element())));
+    }
+    others.push(number(epsilon));
+    if x.is_empty() {
+        return Ok(wide);
+    }
+    Ok(scanned(
+        builder,
+        &wide,
+        Form::Defined(definition),
+        along,
+        &others.iter().collect::<Vec<_>>(),
+    ))
 }
 
 /// The tensor at mean 0 and variance 1 along some axes, in a wide type; its mean; and its scale.
@@ -76,7 +99,8 @@ fn standardised(
 /// The tensor at mean 0 along some axes, in a wide type, and its mean.
 fn centred(builder: &mut Builder, x: &Tensor, along: &[usize]) -> Result<[Tensor; 2]> {
     let x = widened(builder, x);
-    let mean = builder.derive("mean", &folded(&x, along, true, |x, over| x.reduce("mean", over)));
+    let mean =
+        builder.derive("mean", &folded(&x, along, true, |x, over| x.reduce(Reducer::Mean, over)));
     Ok([builder.zip(&[&x, &mean], |x| &x[0] - &x[1])?, mean])
 }
 
@@ -91,7 +115,7 @@ fn at_unit_power(
     let scale = builder.derive(
         "scale",
         &folded(x, along, true, |x, over| {
-            (x.call("square").reduce("mean", over) + epsilon).call("rsqrt")
+            (x.call(Square).reduce(Reducer::Mean, over) + epsilon).call(Rsqrt)
         }),
     );
     Ok([builder.zip(&[x, &scale], |x| &x[0] * &x[1])?, scale])
@@ -110,11 +134,10 @@ fn affine(
     element: Element,
 ) -> Result<Tensor> {
     let mut y = x.clone();
-    for (operator, operand) in [("*", Some(gain)), ("+", bias)] {
+    for (operator, operand) in [(Mul, Some(gain)), (Add, bias)] {
         if let Some(operand) = operand {
             let operand = builder.fitted(operand, &x.shape())?;
-            y = builder
-                .zip(&[&y, &operand], |x| x[0].operate(operator, x[1].cast(x[0].element)))?;
+            y = builder.zip(&[&y, &operand], |x| x[0].with(operator, x[1].cast(x[0].element)))?;
         }
     }
     Ok(y.map(|y| y.cast(element)))
@@ -123,6 +146,18 @@ fn affine(
 fn layer(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let x = node.floats(0)?;
     let along: Vec<_> = (axis(node.integer("axis", -1), x.rank())?..x.rank()).collect();
+    if let ([along], [_]) = (&along[..], node.outputs()) {
+        let parameters = [Some(node.like(1, x)?), node.optional_like(2, x)?];
+        let y = normalised(
+            builder,
+            Definition::LayerNorm,
+            x,
+            *along,
+            &parameters,
+            node.float("epsilon", 1e-5),
+        )?;
+        return one(y.map(|y| y.cast(x.element())));
+    }
     let [standard, mean, scale] = standardised(builder, node, x, &along)?;
     let y = affine(builder, &standard, node.like(1, x)?, node.optional_like(2, x)?, x.element())?;
     Ok([y, mean.map(|x| x.cast(Element::F32)), scale.map(|x| x.cast(Element::F32))]
@@ -148,6 +183,17 @@ pub fn along_axis(builder: &mut Builder, list: &Tensor, x: &Tensor, axis: usize)
 fn root_mean_square(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (x, gain) = (widened(builder, node.floats(0)?), node.floats(1)?);
     let along: Vec<_> = (axis(node.integer("axis", -1), x.rank())?..x.rank()).collect();
+    if let [along] = along[..] {
+        let y = normalised(
+            builder,
+            Definition::RmsNorm,
+            &x,
+            along,
+            &[Some(gain)],
+            node.float("epsilon", 1e-5),
+        )?;
+        return one(y.map(|y| y.cast(gain.element())));
+    }
     let [standard, _] = at_unit_power(builder, node, &x, &along)?;
     one(affine(builder, &standard, gain, None, gain.element())?)
 }
@@ -178,7 +224,7 @@ fn mean_and_variance(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let spread = builder.derive(
         "spread",
         &folded(&centred, &along, true, |x, over| {
-            x.call("square").reduce("mean", over).call("sqrt")
+            x.call(Square).reduce(Reducer::Mean, over).call(Sqrt)
         }),
     );
     one(builder.zip(&[&centred, &spread], |x| {
@@ -191,7 +237,7 @@ fn unit_length(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let along = axis(node.integer("axis", -1), x.rank())?;
     let length =
         builder.derive("length", &folded(&x, &[along], true, |x, over| norm(node, x, over)));
-    one(builder.zip(&[&x, &length], |x| (&x[0] / &x[1]).or_else(x[1].operate("!=", 0.0), 0.0))?)
+    one(builder.zip(&[&x, &length], |x| (&x[0] / &x[1]).or_else(x[1].with(Ne, 0.0), 0.0))?)
 }
 
 fn local_response(builder: &mut Builder, node: &Node<'_>) -> Outputs {
@@ -203,9 +249,9 @@ fn local_response(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (mut at, wide) = (positions(&axes), x.element().widened());
     let own = x.at(&at).cast(wide);
     at[1] = Affine::from(-((size - 1) / 2)).plus(1, &axes[1]).plus(1, &near).into();
-    let power = x.at(&at).with("pad", 0.0).cast(wide).call("square").sum(&[near]);
+    let power = x.at(&at).padded(0.0).cast(wide).call(Square).sum(&[near]);
     let base = node.float("bias", 1.0) + node.float("alpha", 1e-4) / size as f64 * power;
-    one(Tensor::new(axes, (own / base.with("powf", node.float("beta", 0.75))).cast(x.element())))
+    one(Tensor::new(axes, (own / base.with(Powf, node.float("beta", 0.75))).cast(x.element())))
 }
 
 fn instance(builder: &mut Builder, node: &Node<'_>) -> Outputs {
@@ -222,7 +268,7 @@ fn batch(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     require_rank(x, 2..)?;
     let wide = x.map(|x| x.cast(x.element.widened()));
     let [gain, bias, mean, variance] = [1, 2, 3, 4].map(|n| per_channel(builder, node, n, &wide));
-    let gain = builder.zip(&[&gain?, &variance?], |x| &x[0] * (&x[1] + epsilon).call("rsqrt"))?;
+    let gain = builder.zip(&[&gain?, &variance?], |x| &x[0] * (&x[1] + epsilon).call(Rsqrt))?;
     let (gain, centred) =
         (builder.derive("gain", &gain), builder.zip(&[&wide, &mean?], |x| &x[0] - &x[1])?);
     one(affine(builder, &centred, &gain, Some(&bias?), x.element())?)

@@ -1,5 +1,7 @@
 //! Padding, with a value or from the edges.
 
+use indicial_ir::Edge;
+
 use super::{Outputs, Row, distinct_axes, one, scalar};
 use crate::builder::Builder;
 use crate::error::require;
@@ -16,7 +18,7 @@ fn pad(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         x.rank(),
     )?;
     require!(pads.len() == 2 * axes.len(), "it has {} pads for {} axes", pads.len(), axes.len());
-    let edge = [("reflect", "reflect"), ("edge", "clamp"), ("wrap", "wrap")]
+    let edge = [("reflect", Edge::Reflect), ("edge", Edge::Clamp), ("wrap", Edge::Wrap)]
         .into_iter()
         .find(|pair| pair.0 == node.text("mode"));
 
@@ -59,7 +61,7 @@ fn pad(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let mut at = positions(&axes);
     for (axis, shift) in shifts {
         let position = Expr::from(Affine::from(shift).plus(1, &axes[axis]));
-        at[axis] = edge.map_or_else(|| position.clone(), |(_, form)| position.call(form));
+        at[axis] = edge.map_or_else(|| position.clone(), |(_, form)| position.at_edge(form));
     }
-    one(Tensor::new(axes, if edge.is_some() { x.at(&at) } else { x.at(&at).with("pad", fill) }))
+    one(Tensor::new(axes, if edge.is_some() { x.at(&at) } else { x.at(&at).padded(fill) }))
 }

@@ -2,6 +2,7 @@
 
 use super::{Outputs, Row, one, require_rank};
 use crate::builder::Builder;
+use crate::element::Onnx;
 use crate::error::{Result, fail, quoted, require};
 use crate::formula::{Expr, Index, Tensor};
 use crate::node::Node;

@@ -1,5 +1,8 @@
 //! Rounding to integers with a scale and a zero point, and products of such integers.
 
+use indicial_ir::Function::{Max, Min, Ne};
+use indicial_ir::Reducer;
+
 use super::normalise::along_axis;
 use super::products::matrix_product;
 use super::reduce::folded;
@@ -7,8 +10,9 @@ use super::windows::{convolved, window_and};
 use super::{Outputs, Row, axis, one, require_rank, scalar};
 use crate::builder::Builder;
 use crate::element::Element::{self, F32, I8, I16, I32, U8, U16};
+use crate::element::Onnx;
 use crate::error::{Result, require};
-use crate::formula::{Expr, ROUND_TO_EVEN, Tensor};
+use crate::formula::{Definition, Expr, Tensor};
 use crate::node::Node;
 
 pub const OPERATORS: &[Row] = &[
@@ -58,7 +62,7 @@ fn centred(code: &Expr, zero: &Expr) -> Expr {
 fn encoded(builder: &mut Builder, steps: &Tensor, zero: &Tensor) -> Result<Tensor> {
     // A cast saturates.
     builder.zip(&[steps, zero], |x| {
-        (x[0].cast(F32).call(ROUND_TO_EVEN) + x[1].cast(F32)).cast(zero.element())
+        (x[0].cast(F32).through(Definition::RoundToEven, &[]) + x[1].cast(F32)).cast(zero.element())
     })
 }
 
@@ -113,16 +117,22 @@ fn quantise_by_range(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let x = builder.view(node.typed(0, "`f32`", |element| element == F32)?);
     require!(!x.is_empty(), "an empty tensor has no range");
     let all: Vec<_> = (0..x.rank()).collect();
-    let [least, most] = ["min", "max"].map(|end| {
+    let [least, most] = [(Reducer::Min, Min), (Reducer::Max, Max)].map(|(end, function)| {
         builder
-            .derive(end, &folded(&x, &all, false, |x, over| x.reduce(end, over).with(end, 0.0)))
+            .derive(
+                end.name(),
+                &folded(&x, &all, false, |x, over| x.reduce(end, over).with(function, 0.0)),
+            )
             .body
     });
-    let scale = ((&most - &least) / 255.0).or_else(most.operate("!=", &least), 1.0);
+    let scale = ((&most - &least) / 255.0).or_else(most.with(Ne, &least), 1.0);
     let scale = builder.derive("scale", &Tensor::new(Vec::new(), scale));
     let zero = builder.derive(
         "zero",
-        &Tensor::new(Vec::new(), (-least / &scale.body).call(ROUND_TO_EVEN).cast(U8)),
+        &Tensor::new(
+            Vec::new(),
+            (-least / &scale.body).through(Definition::RoundToEven, &[]).cast(U8),
+        ),
     );
     let codes = encoded(builder, &x.map(|x| x / &scale.body), &zero)?;
     Ok([codes, scale, zero].map(Into::into).into())

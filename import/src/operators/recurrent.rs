@@ -1,5 +1,8 @@
 //! Recurrent layers. The input's part of every gate is one product, ahead of the loop.
 
+use indicial_ir::Function;
+use indicial_ir::Function::{Lt, Max, Min, Relu, Sigmoid, Tanh};
+
 use super::join::concatenated;
 use super::products::contract;
 use super::{Outputs, Row, require_rank};
@@ -30,7 +33,7 @@ pub const OPERATORS: &[Row] = &[
 struct Cell<'a> {
     node: &'a Node<'a>,
     width: Size,
-    functions: &'a [&'static str],
+    functions: &'a [Function],
     /// By sample and gate, with its bias.
     input: Tensor,
     /// By gate and feature.
@@ -73,7 +76,7 @@ impl Cell<'_> {
 
     fn activated(&self, function: usize, sum: Expr) -> Expr {
         let most = self.node.float("clip", 0.0);
-        (if self.node.has("clip") { sum.with("max", -most).with("min", most) } else { sum })
+        (if self.node.has("clip") { sum.with(Max, -most).with(Min, most) } else { sum })
             .call(self.functions[function])
     }
 }
@@ -121,13 +124,13 @@ fn with_memory(builder: &mut Builder, cell: &Cell<'_>, states: &[Tensor]) -> Res
     Ok(vec![builder.zip(&[&output, &memory], |x| &x[0] * x[1].call(cell.functions[2]))?, memory])
 }
 
-/// The language's names for the functions of each direction in turn.
-fn functions(node: &Node<'_>, defaults: &[&str], directions: usize) -> Result<Vec<&'static str>> {
+/// The functions of each direction in turn.
+fn functions(node: &Node<'_>, defaults: &[&str], directions: usize) -> Result<Vec<Function>> {
     let names = node.texts("activations").unwrap_or_else(|| defaults.repeat(directions));
     require!(names.len() >= defaults.len() * directions, "it has too few activations");
-    let known = |name: &&str| match ["relu", "sigmoid", "tanh"]
+    let known = |name: &&str| match [Relu, Sigmoid, Tanh]
         .into_iter()
-        .find(|own| own.eq_ignore_ascii_case(name))
+        .find(|own| own.name().eq_ignore_ascii_case(name))
     {
         Some(own) => Ok(own),
         None => fail!("the activation {} is not supported", quoted(name)),
@@ -211,9 +214,8 @@ fn layer(
             let mut kept = next[0].clone();
             // Past a sample's end its states stay, and its output is 0.
             if let Some(lengths) = &lengths {
-                let is_within = lengths
-                    .map(|length| time.operate("<", length.cast(Element::I64)))
-                    .unsqueezed(1);
+                let is_within =
+                    lengths.map(|length| time.with(Lt, length.cast(Element::I64))).unsqueezed(1);
                 for (value, other) in next.iter_mut().zip(states).chain([(&mut kept, &zeros)]) {
                     *value = builder
                         .zip(&[&is_within, value, other], |x| x[1].or_else(x[0].clone(), &x[2]))?;

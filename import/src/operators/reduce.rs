@@ -1,10 +1,13 @@
 //! Folds and running sums along axes.
 
+use indicial_ir::Function::{Abs, Ln, Powf, Sqrt, Square};
+use indicial_ir::{Composite, Reducer, Scan};
+
 use super::{Outputs, Row, axis, distinct_axes, one, require_rank};
 use crate::builder::Builder;
-use crate::element::Element;
+use crate::element::{Element, Onnx};
 use crate::error::{fail, require};
-use crate::formula::{Affine, Expr, Index, Kind, Tensor, indices, positions};
+use crate::formula::{Affine, Expr, Form, Index, Kind, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::Size;
 
@@ -38,11 +41,18 @@ pub fn folded(
     Tensor::new(axes.collect(), fold(x.at(&positions(&all)), &over))
 }
 
-/// A form of the language that keeps its index, which must be stored.
-pub fn scanned(builder: &mut Builder, x: &Tensor, name: &'static str, along: usize) -> Tensor {
+/// A form that keeps its index, and so must be stored. Its `others` arguments are fitted to `x`.
+pub fn scanned(
+    builder: &mut Builder,
+    x: &Tensor,
+    form: Form,
+    along: usize,
+    others: &[&Tensor],
+) -> Tensor {
     let axes = indices(&x.shape());
-    let body =
-        Expr::new(Kind::Scan(name, axes[along].clone()), [x.at(&positions(&axes))], x.element());
+    let arguments: Vec<_> =
+        [&[x], others].concat().iter().map(|own| own.broadcast_at(&positions(&axes))).collect();
+    let body = Expr::new(Kind::Scan(form, axes[along].clone()), arguments, x.element());
     builder.store(&Tensor::new(axes, body), &[])
 }
 
@@ -56,17 +66,24 @@ fn fold(name: &str, x: Expr, over: &[Index]) -> Expr {
         "Min" if count.is(0) => greatest,
         "Prod" if count.is(0) => x.like(1.0),
         "Mean" if count.is(0) => x.like(f64::NAN),
-        "Max" => x.reduce(if element == Element::Bool { "any" } else { "max" }, over),
-        "Min" => x.reduce(if element == Element::Bool { "all" } else { "min" }, over),
-        "Prod" => x.reduce("prod", over),
-        "Mean" => real.reduce("mean", over).cast(element),
-        "LogSumExp" => real.reduce("logsumexp", over).cast(element),
-        "LogSum" => real.sum(over).call("ln").cast(element),
-        "SumSquare" => x.call("square").sum(over),
-        "L1" => x.call("abs").sum(over),
-        "L2" => {
-            real.cast(real.element.widened()).call("square").sum(over).call("sqrt").cast(element)
+        "Max" => x.reduce(if element == Element::Bool { Reducer::Any } else { Reducer::Max }, over),
+        "Min" => x.reduce(if element == Element::Bool { Reducer::All } else { Reducer::Min }, over),
+        "Prod" => x.reduce(Reducer::Prod, over),
+        "Mean" => real.reduce(Reducer::Mean, over).cast(element),
+        "LogSumExp" => {
+            let over: Vec<_> = over.iter().filter(|index| !index.size().is(1)).cloned().collect();
+            let (is_alone, within) = (over.is_empty(), real.element);
+            if is_alone {
+                x
+            } else {
+                Expr::new(Kind::Reduce(Form::Composite(Composite::LogSumExp), over), [real], within)
+                    .cast(element)
+            }
         }
+        "LogSum" => real.sum(over).call(Ln).cast(element),
+        "SumSquare" => x.call(Square).sum(over),
+        "L1" => x.call(Abs).sum(over),
+        "L2" => real.cast(real.element.widened()).call(Square).sum(over).call(Sqrt).cast(element),
         _ => x.sum(over),
     }
 }
@@ -98,10 +115,10 @@ pub fn norm(node: &Node<'_>, x: Expr, over: &[Index]) -> Expr {
         2.0 => fold("L2", x, over),
         p => x
             .cast(x.element.widened())
-            .call("abs")
-            .with("powf", p)
+            .call(Abs)
+            .with(Powf, p)
             .sum(over)
-            .with("powf", 1.0 / p)
+            .with(Powf, 1.0 / p)
             .cast(x.element),
     }
 }
@@ -135,8 +152,10 @@ fn reversed(builder: &mut Builder, x: &Tensor, along: usize) -> Tensor {
 }
 
 fn search(builder: &mut Builder, node: &Node<'_>) -> Outputs {
-    let (x, reducer) =
-        (node.numbers(0)?, if node.operator() == "ArgMax" { "argmax" } else { "argmin" });
+    let (x, reducer) = (
+        node.numbers(0)?,
+        if node.operator() == "ArgMax" { Reducer::Argmax } else { Reducer::Argmin },
+    );
     let (along, is_kept) =
         (axis(node.integer("axis", 0), x.rank())?, node.integer("keepdims", 1) != 0);
     require!(!x.size(along).is(0), "it searches an empty axis");
@@ -150,7 +169,7 @@ fn search(builder: &mut Builder, node: &Node<'_>) -> Outputs {
 
 fn running(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (form, identity) =
-        if node.operator() == "CumSum" { ("cumsum", 0.0) } else { ("cumprod", 1.0) };
+        if node.operator() == "CumSum" { (Scan::Cumsum, 0.0) } else { (Scan::Cumprod, 1.0) };
     let mut x = node.numbers(0)?.clone();
     let Some(&[number]) = node.constants(1, "axis")?.as_deref() else { fail!("it needs one axis") };
     let along = axis(number, x.rank())?;
@@ -163,8 +182,8 @@ fn running(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         let earlier = builder
             .stored_along(&x, &[along])
             .along(along, x.size(along), |index| Affine::from(-1).plus(1, index).into());
-        x = earlier.map(|term| term.with("pad", identity));
+        x = earlier.map(|term| term.padded(identity));
     }
-    let totals = scanned(builder, &x, form, along);
+    let totals = scanned(builder, &x, Form::Scan(form), along, &[]);
     one(if node.is_set("reverse") { reversed(builder, &totals, along) } else { totals })
 }

@@ -1,5 +1,8 @@
 //! Resizing, one axis after another.
 
+use indicial_ir::Edge;
+use indicial_ir::Function::{Abs, And, Ceil, Floor, Ge, Gt, Le, Min};
+
 use super::interpolate::{Kernel, neighbour};
 use super::reduce::folded;
 use super::{Outputs, Row, distinct_axes, one};
@@ -104,7 +107,7 @@ impl Stretch {
         let or_if_alone = |many: Expr, alone: Expr| match self.to.constant() {
             Some(..=1) => alone,
             Some(_) => many,
-            None => many.or_else(to.operate(">", 1.0), alone),
+            None => many.or_else(to.with(Gt, 1.0), alone),
         };
         Tensor::from_fn(std::slice::from_ref(&self.to), |at| {
             let place = at[0].cast(real);
@@ -146,9 +149,9 @@ impl Stretch {
         let position = builder
             .derive("position", &Tensor::new(axes.clone(), neighbour(&coordinate, &axes[1])))
             .body;
-        let mut distance = (position.cast(real) - coordinate).call("abs");
+        let mut distance = (position.cast(real) - coordinate).call(Abs);
         if is_widened {
-            distance = distance * self.scale(real).with("min", 1.0);
+            distance = distance * self.scale(real).with(Min, 1.0);
         }
         let mut weight =
             kernel.weight(&builder.derive("distance", &Tensor::new(axes.clone(), distance)).body);
@@ -167,10 +170,10 @@ impl Stretch {
 
 fn nearest(coordinate: Expr, mode: &str) -> Expr {
     let whole = match mode {
-        "floor" => coordinate.call("floor"),
-        "ceil" => coordinate.call("ceil"),
-        "round_prefer_ceil" => (coordinate + 0.5).call("floor"),
-        _ => (coordinate - 0.5).call("ceil"),
+        "floor" => coordinate.call(Floor),
+        "ceil" => coordinate.call(Ceil),
+        "round_prefer_ceil" => (coordinate + 0.5).call(Floor),
+        _ => (coordinate - 0.5).call(Ceil),
     };
     whole.cast(Element::I64)
 }
@@ -200,20 +203,20 @@ fn resize(builder: &mut Builder, node: &Node<'_>) -> Outputs {
             let [position, weight] = stretch.taps(builder, node, kernel, &coordinates)?;
             let tap = Index::new(weight.size(1));
             let own = [place, (&tap).into()];
-            at[*axis] = position.at(&own).call("clamp");
+            at[*axis] = position.at(&own).at_edge(Edge::Clamp);
             (x.at(&at).cast(real) * weight.at(&own)).sum(&[tap])
         } else {
             let position = builder.derive(
                 "position",
                 &coordinates.map(|own| nearest(own, node.text("nearest_mode"))),
             );
-            at[*axis] = position.at(&[place]).call("clamp");
+            at[*axis] = position.at(&[place]).at_edge(Edge::Clamp);
             x.at(&at)
         };
         if stretch.crop.is_some() {
             let is_inside = coordinate
-                .operate(">=", 0.0)
-                .operate("&&", coordinate.operate("<=", Expr::size(from - 1).cast(real)));
+                .with(Ge, 0.0)
+                .with(And, coordinate.with(Le, Expr::size(from - 1).cast(real)));
             value = value.or_else(is_inside, node.float("extrapolation_value", 0.0));
         }
         y = Tensor::new(axes, value);

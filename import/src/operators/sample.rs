@@ -1,11 +1,14 @@
 //! Sampling an image at the coordinates in a grid.
 
+use indicial_ir::Edge;
+use indicial_ir::Function::{Abs, And, Min};
+
 use super::interpolate::{Kernel, neighbour};
 use super::{Outputs, Row, one, require_rank};
 use crate::builder::Builder;
 use crate::element::Element;
 use crate::error::require;
-use crate::formula::{Expr, Index, ROUND_TO_EVEN, Tensor, indices, positions};
+use crate::formula::{Definition, Expr, Index, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::Size;
 
@@ -18,14 +21,14 @@ pub const OPERATORS: &[Row] = &[(
 /// The position within an axis from which one outside it takes its value.
 fn folded_in(node: &Node<'_>, position: Expr, size: &Size) -> Expr {
     match node.text("padding_mode") {
-        "reflection" if node.is_set("align_corners") => position.call("reflect"),
+        "reflection" if node.is_set("align_corners") => position.at_edge(Edge::Reflect),
         // The mirror is half a step beyond the edge, so the edge itself repeats.
         "reflection" => {
             let period = Expr::size(size * 2);
             let turn = (position % &period + &period) % &period;
-            turn.with("min", Expr::size(size * 2 - 1) - &turn)
+            turn.with(Min, Expr::size(size * 2 - 1) - &turn)
         }
-        _ => position.call("clamp"),
+        _ => position.at_edge(Edge::Clamp),
     }
 }
 
@@ -72,11 +75,11 @@ fn sample(builder: &mut Builder, node: &Node<'_>) -> Outputs {
             "position",
             match kernel {
                 Some(_) => neighbour(&coordinate, &tap),
-                None => coordinate.call(ROUND_TO_EVEN).cast(Element::I64),
+                None => coordinate.through(Definition::RoundToEven, &[]).cast(Element::I64),
             },
         );
         if let Some(kernel) = kernel {
-            let distance = stored("distance", (position.cast(real) - coordinate).call("abs"));
+            let distance = stored("distance", (position.cast(real) - coordinate).call(Abs));
             weights.push(stored("weight", kernel.weight(&distance)));
         }
         if matches!(node.text("padding_mode"), "" | "zeros") {
@@ -86,7 +89,7 @@ fn sample(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         taps.push(tap);
     }
     let mut term = weights.into_iter().fold(x.at(&at).cast(real), |term, weight| term * weight);
-    if let Some(is_inside) = is_inside.into_iter().reduce(|a, b| a.operate("&&", b)) {
+    if let Some(is_inside) = is_inside.into_iter().reduce(|a, b| a.with(And, b)) {
         term = term.or_else(is_inside, 0.0);
     }
     one(Tensor::new(

@@ -1,5 +1,7 @@
 //! Writes at positions that another tensor holds.
 
+use indicial_ir::Function::{Add, Max, Min, Mul};
+
 use super::gather::Ids;
 use super::{Outputs, Row, axis, one, require_rank};
 use crate::builder::Builder;
@@ -13,11 +15,11 @@ pub const OPERATORS: &[Row] = &[
 
 fn scatter(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (operator, data) = match node.text("reduction") {
-        "add" => ("+=", node.numbers(0)?),
-        "mul" => ("*=", node.numbers(0)?),
-        "max" => ("max=", node.numbers(0)?),
-        "min" => ("min=", node.numbers(0)?),
-        _ => ("=", node.input(0)?),
+        "add" => (Some(Add), node.numbers(0)?),
+        "mul" => (Some(Mul), node.numbers(0)?),
+        "max" => (Some(Max), node.numbers(0)?),
+        "min" => (Some(Min), node.numbers(0)?),
+        _ => (None, node.input(0)?),
     };
     let mut ids = Ids::of(builder, node)?;
     // A write runs over the indices on its left, so the ids must show all of theirs.

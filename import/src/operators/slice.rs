@@ -1,5 +1,7 @@
 //! Ranges of axes, and triangles.
 
+use indicial_ir::Function::{Ge, Le};
+
 use super::{Outputs, Row, axis, distinct_axes, one, require_rank, scalar};
 use crate::builder::Builder;
 use crate::element::Element;
@@ -85,7 +87,7 @@ fn split(builder: &mut Builder, node: &Node<'_>) -> Outputs {
 }
 
 fn triangle(builder: &mut Builder, node: &Node<'_>) -> Outputs {
-    let (x, relation) = (node.input(0)?, if node.integer("upper", 1) == 0 { "<=" } else { ">=" });
+    let (x, relation) = (node.input(0)?, if node.integer("upper", 1) == 0 { Le } else { Ge });
     require_rank(x, 2..)?;
     let shift = node
         .optional(1)
@@ -95,8 +97,8 @@ fn triangle(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         let (row, column) = (&at[x.rank() - 2], &at[x.rank() - 1]);
         x.at(&at).or_else(
             shift.map_or_else(
-                || column.operate(relation, row),
-                |shift| (column - row).operate(relation, shift),
+                || column.with(relation, row),
+                |shift| (column - row).with(relation, shift),
             ),
             0.0,
         )

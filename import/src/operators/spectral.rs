@@ -3,9 +3,11 @@
 use std::f64::consts::TAU;
 
 use super::products::contract;
+use indicial_ir::Function::{Abs, Cos, Ne, Sin};
+
 use super::{Outputs, Row, axis, one, require_rank};
 use crate::builder::Builder;
-use crate::element::Element;
+use crate::element::{Element, Onnx};
 use crate::error::{Result, fail, require};
 use crate::formula::{Affine, Expr, Tensor, indices, positions};
 use crate::node::Node;
@@ -60,9 +62,9 @@ fn spectrum(
             let turned = &at[0] * &at[2] % &count * if is_inverse { 4.0 } else { -4.0 }
                 + (&at[1] - &at[3] + 8.0) * &count;
             let folded =
-                (turned % Expr::size(length * 4) - Expr::size(length * 2)).call("abs") - &count;
-            let wave = (folded.cast(real) / count.cast(real) * (TAU / 4.0)).call("sin");
-            let has_twin = (2.0 * &at[0] % &count).operate("!=", 0.0);
+                (turned % Expr::size(length * 4) - Expr::size(length * 2)).call(Abs) - &count;
+            let wave = (folded.cast(real) / count.cast(real) * (TAU / 4.0)).call(Sin);
+            let has_twin = (2.0 * &at[0] % &count).with(Ne, 0.0);
             let wave =
                 if is_mirrored { wave.like(2.0).or_else(has_twin, 1.0) * wave } else { wave };
             if is_inverse { wave / count.cast(real) } else { wave }
@@ -128,7 +130,7 @@ fn window(_: &mut Builder, node: &Node<'_>) -> Outputs {
     let period =
         Expr::size(&length - i64::from(node.integer("periodic", 1) == 0)).cast(element.widened());
     one(Tensor::from_fn(&[length], |at| {
-        let wave = |turns: f64| (turns * TAU * at[0].cast(period.element) / &period).call("cos");
+        let wave = |turns: f64| (turns * TAU * at[0].cast(period.element) / &period).call(Cos);
         let height = match node.operator() {
             "HannWindow" => 0.5 - 0.5 * wave(1.0),
             "HammingWindow" if node.opset() < 29 => 25.0 / 46.0 - 21.0 / 46.0 * wave(1.0),

@@ -10,6 +10,8 @@ use crate::error::{Result, require};
 use crate::formula::{Affine, Expr, Index, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::{Size, require_shape};
+use indicial_ir::Edge;
+use indicial_ir::Function::{And, Eq, Lt};
 
 pub const OPERATORS: &[Row] =
     &[("ConvTranspose", window_and!("group:int output_padding:ints output_shape:ints"), convolve)];
@@ -72,18 +74,18 @@ fn by_phase(builder: &mut Builder, weights: &Tensor, spreads: &[Spread]) -> Tens
             let dilation = Expr::size(spread.dilation);
             is_held.push(
                 (&offset % &dilation)
-                    .operate("==", 0.0)
-                    .operate("&&", (&offset / &dilation).operate("<", Expr::size(size))),
+                    .with(Eq, 0.0)
+                    .with(And, (&offset / &dilation).with(Lt, Expr::size(size))),
             );
-            at.push((offset / dilation).call("clamp"));
+            at.push((offset / dilation).at_edge(Edge::Clamp));
         }
         axes.extend([phase, tap]);
     }
     let is_held = is_held
         .into_iter()
-        .reduce(|a, b| a.operate("&&", b))
+        .reduce(|a, b| a.with(And, b))
         .unwrap_or(Expr::size(1).cast(Element::Bool));
-    let weight = weights.at(&at).with("pad", 0.0);
+    let weight = weights.at(&at).padded(0.0);
     let weight = if is_held.literal().is_some() { weight } else { weight.or_else(is_held, 0.0) };
     builder.derive("phases", &Tensor::new(axes, weight))
 }
@@ -117,7 +119,7 @@ fn convolve(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         axes.extend([place.clone(), phase.clone()]);
         summed.push(tap.clone());
     }
-    let term = x.at(&in_x).with("pad", 0.0) * weights.at(&in_weights);
+    let term = x.at(&in_x).padded(0.0) * weights.at(&in_weights);
     let whole = reshaped(builder, &Tensor::new(axes, term.sum(&summed)), &shape)?;
     let cropped = spreads.iter().enumerate().fold(builder.view(&whole), |y, (n, spread)| {
         y.sliced(n + 2, &spread.start, 1, &spread.length)

@@ -5,11 +5,13 @@ use super::reduce::norm;
 use super::reshape::reshaped;
 use super::{Outputs, Row, one, require_rank};
 use crate::builder::Builder;
-use crate::element::Element;
+use crate::element::{Element, Onnx};
 use crate::error::{Result, fail, require};
 use crate::formula::{Affine, Expr, Index, Operand, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::{Size, shown};
+use indicial_ir::Function::{And, Eq, Ge, IsNan, Lt, Or};
+use indicial_ir::Reducer;
 
 /// The attributes that every window has, and then these.
 macro_rules! window_and {
@@ -142,7 +144,7 @@ impl Window {
             .collect();
         let read = self.input.at(&at);
         let is_padded = self.slides.iter().any(|slide| slide.leaves) && !self.input.is_empty();
-        if is_padded { read.with("pad", fill) } else { read }
+        if is_padded { read.padded(fill) } else { read }
     }
 }
 
@@ -150,8 +152,8 @@ impl Slide {
     fn is_within(&self, [before, after]: &[Size; 2]) -> Expr {
         let position = Expr::from(self.position.clone());
         position
-            .operate(">=", Expr::size(-before))
-            .operate("&&", position.operate("<", Expr::size(&self.size + after)))
+            .with(Ge, Expr::size(-before))
+            .with(And, position.with(Lt, Expr::size(&self.size + after)))
     }
 }
 
@@ -219,7 +221,7 @@ fn max_pool(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let leading = indices(&x.shape()[..2]);
     let term =
         window.read(&positions(&leading), Expr::number(x.element().extremes()[0], x.element()));
-    let greatest = window.output(&leading, term.reduce("max", &window.taps()));
+    let greatest = window.output(&leading, term.reduce(Reducer::Max, &window.taps()));
     if node.outputs().get(1).is_none_or(String::is_empty) {
         return one(greatest);
     }
@@ -230,16 +232,17 @@ fn max_pool(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let number = window.slides.iter().fold(Affine::from(0), |outer, slide| {
         slide.position.clone().plus_times(&slide.size, &outer)
     });
-    let mut is_best = term.operate("==", &greatest.body);
+    let mut is_best = term.with(Eq, &greatest.body);
     if x.element().is_float() {
-        is_best = is_best.operate("||", term.call("is_nan"));
+        is_best = is_best.with(Or, term.call(IsNan));
     }
-    let is_best =
-        window.slides.iter().filter(|slide| slide.leaves).fold(is_best, |test, slide| {
-            test.operate("&&", slide.is_within(&[0, 0].map(Size::from)))
-        });
+    let is_best = window
+        .slides
+        .iter()
+        .filter(|slide| slide.leaves)
+        .fold(is_best, |test, slide| test.with(And, slide.is_within(&[0, 0].map(Size::from))));
     let first =
-        Expr::from(number).or_else(is_best, Expr::size(&area)).reduce("min", &window.taps());
+        Expr::from(number).or_else(is_best, Expr::size(&area)).reduce(Reducer::Min, &window.taps());
     let mut first = builder.derive("first", &window.output(&leading, first)).body;
     if node.is_set("storage_order") {
         let sizes = &x.shape()[2..];

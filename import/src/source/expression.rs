@@ -3,8 +3,12 @@
 use super::scalars::{literal, sign_after};
 use super::statement::Printer;
 use super::wrap::{LOOSE, TIGHT};
+use crate::element::Onnx;
+use crate::formula::Form;
 use crate::formula::{Affine, Expr, Index, Kind, Source, Table};
 use crate::size::Size;
+use indicial_ir::Function::{Add, And, BitAnd, BitOr, BitXor, Div, Mul, Or, Rem, Shl, Shr, Sub};
+use indicial_ir::{Edge, Function, Reducer};
 
 /// How tightly text binds.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -44,7 +48,7 @@ fn peers(expr: &Expr) -> &[Expr] {
 fn has_type(expr: &Expr) -> bool {
     match expr.kind {
         Kind::Number(_) | Kind::Affine(_) => expr.literal().is_none(),
-        Kind::Read(_) | Kind::Cast => true,
+        Kind::Read(_) | Kind::Cast | Kind::Random(_) => true,
         _ => {
             expr.element != expr.arguments[expr.arguments.len() - 1].element
                 || peers(expr).iter().any(has_type)
@@ -55,13 +59,12 @@ fn has_type(expr: &Expr) -> bool {
 /// Whether the language sums this product over just these indices, without being told to.
 fn sums_itself(product: &Expr, over: &[Index]) -> bool {
     let is_plain = |factor: &Expr| {
-        let read =
-            if matches!(factor.kind, Kind::Call("pad")) { &factor.arguments[0] } else { factor };
+        let read = if matches!(factor.kind, Kind::Pad) { &factor.arguments[0] } else { factor };
         matches!(read.kind, Kind::Read(_))
             && read.arguments.iter().all(|at| at.affine().is_some())
             && over.iter().all(|index| read.mentions(index))
     };
-    matches!(product.kind, Kind::Operator("*")) && product.arguments.iter().all(is_plain)
+    matches!(product.kind, Kind::Apply(Mul)) && product.arguments.iter().all(is_plain)
 }
 
 impl Printer<'_> {
@@ -75,6 +78,10 @@ impl Printer<'_> {
             .map(|argument| self.text(argument, place).0)
             .collect::<Vec<_>>()
             .join(&format!(",{joint}"))
+    }
+
+    fn call(&mut self, name: &str, arguments: &[Expr], place: Place) -> String {
+        format!("{name}({})", self.list(arguments, place, LOOSE))
     }
 
     fn text(&mut self, expr: &Expr, place: Place) -> Text {
@@ -91,8 +98,27 @@ impl Printer<'_> {
             Kind::Number(_) => unreachable!("it is a literal"),
             Kind::Affine(affine) => self.affine(affine, place),
             Kind::Read(source) => atom(self.read(source, arguments)),
-            Kind::Operator(operator) => self.operator(operator, arguments, inner),
-            Kind::Call(name) => atom(format!("{name}({})", self.list(arguments, inner, LOOSE))),
+            Kind::Apply(operator) if operator.is_operator() => {
+                self.operator(*operator, arguments, inner)
+            }
+            Kind::Apply(function) => atom(self.call(function.name(), arguments, inner)),
+            Kind::Defined(definition) => {
+                atom(self.call(&format!("{}!", definition.name()), arguments, inner))
+            }
+            Kind::Pad => atom(self.call("pad", arguments, inner)),
+            Kind::Edge(edge) => {
+                let name = match edge {
+                    Edge::Wrap => "wrap",
+                    Edge::Clamp => "clamp",
+                    Edge::Reflect => "reflect",
+                };
+                atom(self.call(name, arguments, inner))
+            }
+            Kind::Random(distribution) => {
+                let drawn =
+                    self.call(distribution.name(), arguments, Place { is_typed: true, ..place });
+                (format!("{drawn} as {}", expr.element), Level::Branch)
+            }
             Kind::Cast => (
                 format!(
                     "{} as {}",
@@ -109,20 +135,20 @@ impl Printer<'_> {
             Kind::Reduce(reducer, over) => {
                 let outer = self.scope.len();
                 let names: Vec<_> = over.iter().map(|index| self.bind(index)).collect();
-                let is_implicit = *reducer == "sum" && sums_itself(&arguments[0], over);
+                let is_implicit =
+                    *reducer == Form::Reducer(Reducer::Sum) && sums_itself(&arguments[0], over);
                 let body = self.text(&arguments[0], alone).0;
                 self.scope.truncate(outer);
                 if is_implicit {
                     (body, Level::Contraction)
                 } else {
-                    atom(format!("{reducer}[{}]({body})", names.join(", ")))
+                    atom(format!("{}[{}]({body})", reducer.spelling(), names.join(", ")))
                 }
             }
-            Kind::Scan(name, along) => atom(format!(
-                "{name}[{}]({})",
-                self.name_of(along).to_owned(),
-                self.text(&arguments[0], alone).0
-            )),
+            Kind::Scan(form, along) => {
+                let name = format!("{}[{}]", form.spelling(), self.name_of(along));
+                atom(self.call(&name, arguments, inner))
+            }
             Kind::Top { over, kept } => {
                 let (outer, name) = (self.scope.len(), self.bind(over));
                 let body = self.text(&arguments[0], alone).0;
@@ -141,24 +167,25 @@ impl Printer<'_> {
         }
     }
 
-    fn operator(&mut self, operator: &str, arguments: &[Expr], place: Place) -> Text {
+    fn operator(&mut self, function: Function, arguments: &[Expr], place: Place) -> Text {
+        let operator = function.name();
         let [left, right] = arguments else {
             return (
                 format!("{operator}{}", within(self.text(&arguments[0], place), Level::Atom)),
                 Level::Prefix,
             );
         };
-        let (level, least, joint) = match operator {
-            "||" => (Level::Or, [Level::Or, Level::And], LOOSE),
-            "&&" => (Level::And, [Level::And, Level::Comparison], LOOSE),
-            "+" | "-" => (Level::Sum, [Level::Sum, Level::Contraction], LOOSE),
-            "*" | "/" | "%" => (Level::Product, [Level::Product, Level::Prefix], TIGHT),
-            "&" | "|" | "^" | "<<" | ">>" => (Level::Bits, [Level::Product; 2], LOOSE),
+        let (level, least, joint) = match function {
+            Or => (Level::Or, [Level::Or, Level::And], LOOSE),
+            And => (Level::And, [Level::And, Level::Comparison], LOOSE),
+            Add | Sub => (Level::Sum, [Level::Sum, Level::Contraction], LOOSE),
+            Mul | Div | Rem => (Level::Product, [Level::Product, Level::Prefix], TIGHT),
+            BitAnd | BitOr | BitXor | Shl | Shr => (Level::Bits, [Level::Product; 2], LOOSE),
             _ => (Level::Comparison, [Level::Sum; 2], LOOSE),
         };
         // The sides of a shift have a type each. A literal states its type after `^`, lest it be taken for a power.
-        let place = Place { is_typed: place.is_typed && !matches!(operator, "<<" | ">>"), ..place };
-        if let ("^", Some(number)) = (operator, right.literal()) {
+        let place = Place { is_typed: place.is_typed && !function.counts(), ..place };
+        if let (BitXor, Some(number)) = (function, right.literal()) {
             return (
                 format!(
                     "{}{joint}^ ({} as {})",
@@ -171,7 +198,7 @@ impl Printer<'_> {
         }
         let mut first = within(self.text(left, place), least[0]);
         // The language refuses to divide one integer literal by another.
-        if operator == "/" && !left.element.is_float() && !has_type(left) {
+        if function == Div && !left.element.is_float() && !has_type(left) {
             first = format!(
                 "({} as {})",
                 within(self.text(left, Place { is_typed: false, ..place }), Level::Prefix),

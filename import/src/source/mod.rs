@@ -14,16 +14,8 @@ use std::collections::BTreeSet;
 use self::names::Names;
 use self::scalars::Sizes;
 use self::wrap::{LOOSE, listed, wrapped};
-use crate::formula::ROUND_TO_EVEN;
+use crate::formula::Definition;
 use crate::program::{Origin, Program};
-
-const ROUNDING: &str = "\
-formula! {
-    /// ONNX takes a half to the even neighbour.
-    fn round_to_even(x) { if x - floor(x) == 0.5 { 2 * round(x / 2) } else { round(x) } }
-}
-
-";
 
 struct Module<'a> {
     program: &'a Program,
@@ -52,7 +44,7 @@ pub fn module(program: &Program) -> String {
     }
     let opened = if loads.is_empty() { "" } else { "let weights = " };
     let forward = module.forward();
-    let dims = module.dims() + if forward.contains(ROUND_TO_EVEN) { ROUNDING } else { "" };
+    let dims = module.dims() + &definitions(&forward);
     let items = format!(
         include_str!("module.txt"),
         dims = dims,
@@ -67,6 +59,19 @@ pub fn module(program: &Program) -> String {
     let imports = imports(&[&dims, &fields, &forward].map(String::as_str).concat());
     let heading = "// Imported from ONNX by indicial-import.";
     format!("{heading}\n\nuse std::path::Path;\n\n#[rustfmt::skip]\n{imports}\n{items}")
+}
+
+/// Those that `code` calls.
+fn definitions(code: &str) -> String {
+    let called =
+        Definition::ALL.into_iter().filter(|own| code.contains(&format!("{}!", own.name())));
+    let sources: Vec<_> =
+        called.map(|own| format!("    {}\n", own.source().replace('\n', "\n    "))).collect();
+    if sources.is_empty() {
+        String::new()
+    } else {
+        format!("formula! {{\n{}}}\n\n", sources.join("\n"))
+    }
 }
 
 /// The `use` of what the template needs from `indicial`, and of what `code` names.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use crate::element::{Element, Number};
+use crate::element::{Element, Number, Onnx};
 use crate::size::{Factor, Size};
 
 /// A literal of the language. Unless its neighbours give it a type, it states its own.

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Module;
+use indicial_ir::Function;
+
 use super::wrap::LOOSE;
 use crate::formula::{Expr, Index, Kind, Source};
 use crate::program::Statement;
@@ -122,9 +124,9 @@ impl<'a> Printer<'a> {
             .filter(|index| !index.size().is(1))
             .for_each(|index| drop(self.bind(index)));
         Some(format!(
-            "{} {}{LOOSE}{};",
+            "{} {}={LOOSE}{};",
             self.root(&write.target),
-            write.operator,
+            write.operator.map_or("", Function::name),
             self.root(&write.value)
         ))
     }
