@@ -3,7 +3,7 @@
 //! Call [`import`] from a `build.rs`, or run `indicial-import model.onnx --out DIR`.
 
 // `onnx` reads the file. `translate` has `operators` turn each `node` into a `formula`, of which
-// `builder` makes a `program`. `source` prints that, and `output` writes it.
+// `builder` makes a `program`. `optimise` lays it out, `source` prints it, and `output` writes it.
 mod builder;
 mod element;
 mod error;
@@ -12,6 +12,7 @@ mod formula;
 mod node;
 mod onnx;
 mod operators;
+mod optimise;
 mod output;
 mod program;
 mod size;
@@ -41,8 +42,9 @@ pub use crate::error::Error;
 pub fn import(model: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<(), Error> {
     let (model, out) = (model.as_ref(), out.as_ref());
     let program = onnx::read(model).and_then(|graph| translate::translate(&graph));
-    let program = program
+    let mut program = program
         .map_err(|error| error.within(format_args!("cannot import `{}`", model.display())))?;
+    optimise::optimise(&mut program);
     output::write(out, &source::module(&program), &program)
         .map_err(|error| error.within(format_args!("cannot write to `{}`", out.display())))
 }

@@ -112,7 +112,9 @@ impl<'g> Node<'g> {
         let entries = stored
             .map(|data| data.numbers().map(|number| Size::from(number.integer() as i64)).collect());
         let Some(entries) = entries.or_else(|| tensor.entries()) else {
-            fail!("its {what} must be integer constants or come from shapes, not from data");
+            fail!(
+                "its {what} must be a few integers, whose number is fixed and which no loop changes"
+            );
         };
         Ok(Some(entries))
     }

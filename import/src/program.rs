@@ -1,5 +1,6 @@
 //! A translated model: statements over variables, which still have the graph's names.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -18,6 +19,7 @@ pub struct Program {
     pub variables: Vec<Variable>,
     pub outputs: Vec<usize>,
     pub loops: Vec<Loop>,
+    pub branches: Vec<Branch>,
 }
 
 /// Those of its variables that are not in its body are states. They are defined before it starts, and
@@ -26,6 +28,15 @@ pub struct Loop {
     pub step: Index,
     pub variables: Range<usize>,
     pub body: Range<usize>,
+}
+
+/// An `if` in Rust, between blocks.
+pub struct Branch {
+    /// 1 for the first side, and 0 for the second.
+    pub condition: Size,
+    pub sides: [Range<usize>; 2],
+    /// They follow the second side.
+    pub results: Range<usize>,
 }
 
 pub struct Variable {
@@ -39,6 +50,18 @@ pub enum Origin {
     Input,
     Weight(Rc<Data>),
     Statement(Box<Statement>),
+    /// A statement on weights alone, which runs once, as the model loads.
+    Prepared(Box<Statement>),
+    /// The positions at which a mask holds.
+    NonZero(usize),
+    /// The result of a branch, from a variable on each side.
+    Chosen([usize; 2]),
+    /// A Rust integer: the size of a variable's axis.
+    Length(usize, usize),
+    /// A Rust integer: the only element of a variable.
+    Item(usize),
+    /// No value, but an error if this is 0.
+    Assumption(Size),
     /// Nothing needs it.
     Unused,
 }
@@ -70,6 +93,17 @@ impl Statement {
     pub fn reads(&self) -> impl Iterator<Item = usize> {
         self.parts().filter_map(Expr::variable)
     }
+
+    /// Every size that it mentions.
+    pub fn sizes(&self) -> impl Iterator<Item = &Size> {
+        let written = self.write.iter().flat_map(|write| &write.indices);
+        self.axes
+            .iter()
+            .flatten()
+            .chain(written)
+            .map(Index::size)
+            .chain(self.parts().flat_map(Expr::sizes))
+    }
 }
 
 impl Program {
@@ -79,6 +113,42 @@ impl Program {
         } else {
             None
         }
+    }
+
+    /// The variables without which this one cannot be had.
+    pub fn needs(&self, variable: usize) -> Vec<usize> {
+        match &self.variables[variable].origin {
+            Origin::Input | Origin::Weight(_) | Origin::Unused => Vec::new(),
+            Origin::Statement(statement) | Origin::Prepared(statement) => {
+                let steps = self.loop_of(variable).map(|own| own.step.size());
+                statement
+                    .reads()
+                    .chain(statement.sizes().chain(steps).flat_map(Size::variables))
+                    .collect()
+            }
+            Origin::NonZero(from) | Origin::Length(from, _) | Origin::Item(from) => vec![*from],
+            Origin::Chosen(sides) => {
+                let own = self.branches.iter().filter(|own| own.results.contains(&variable));
+                own.flat_map(|own| own.condition.variables()).chain(*sides).collect()
+            }
+            Origin::Assumption(holds) => holds.variables(),
+        }
+    }
+
+    /// Whether it is known once the model has loaded.
+    pub fn is_constant(&self, variable: usize) -> bool {
+        matches!(self.variables[variable].origin, Origin::Weight(_) | Origin::Prepared(_))
+    }
+
+    /// The variable and all that it needs, in order.
+    pub fn with_needs(&self, variable: usize) -> BTreeSet<usize> {
+        let (mut all, mut waiting) = (BTreeSet::new(), vec![variable]);
+        while let Some(own) = waiting.pop() {
+            if all.insert(own) {
+                waiting.extend(self.needs(own));
+            }
+        }
+        all
     }
 
     pub fn loop_of(&self, variable: usize) -> Option<&Loop> {
@@ -106,9 +176,13 @@ impl Program {
     pub fn prune(&mut self) {
         let (mut is_needed, mut waiting) =
             (vec![false; self.variables.len()], self.outputs.clone());
+        waiting.extend(
+            (0..is_needed.len())
+                .filter(|&n| matches!(self.variables[n].origin, Origin::Assumption(_))),
+        );
         while let Some(variable) = waiting.pop() {
             if !std::mem::replace(&mut is_needed[variable], true) {
-                waiting.extend(self.statement(variable).into_iter().flat_map(Statement::reads));
+                waiting.extend(self.needs(variable));
             }
         }
         for (variable, is_needed) in self.variables.iter_mut().zip(is_needed) {

@@ -1,4 +1,4 @@
-//! Integers that depend only on the sizes of the model's inputs.
+//! Integers that depend only on the sizes of the model's inputs, and on what it measures as it runs.
 //!
 //! A size is a polynomial in a normal form, so `b * s * 384` equals `384 * s * b`, and can be
 //! divided by `s`.
@@ -20,6 +20,12 @@ pub struct Size(BTreeMap<Vec<Factor>, i128>);
 pub enum Factor {
     /// An axis of an input, by its number among the program's symbols.
     Symbol(usize),
+    /// A size that is read from a tensor as the model runs, by its variable.
+    Length(usize),
+    /// Likewise, an element, which may be negative.
+    Item(usize),
+    /// How many times the model has run before.
+    Draw,
     Least(Rc<[Size; 2]>),
     Greatest(Rc<[Size; 2]>),
     /// Rounded down, by a positive divisor.
@@ -37,14 +43,15 @@ impl Factor {
             | Self::Greatest(sides)
             | Self::Quotient(sides)
             | Self::Remainder(sides) => &sides[..],
-            Self::Symbol(_) | Self::Overflow => &[],
+            _ => &[],
         }
     }
 
     fn is_natural(&self) -> bool {
         match self {
             Self::Greatest(sides) => sides.iter().any(Size::is_natural),
-            _ => *self != Self::Overflow && self.arguments().iter().all(Size::is_natural),
+            Self::Item(_) | Self::Overflow => false,
+            _ => self.arguments().iter().all(Size::is_natural),
         }
     }
 }
@@ -102,6 +109,20 @@ impl Size {
         let terms =
             || self.0.iter().map(|(factors, &coefficient)| (&factors[..], coefficient as i64));
         terms().filter(|term| !term.0.is_empty()).chain(terms().filter(|term| term.0.is_empty()))
+    }
+
+    /// The variables that it is measured from.
+    pub fn variables(&self) -> Vec<usize> {
+        let own = |factor: &Factor| match factor {
+            Factor::Length(variable) | Factor::Item(variable) => vec![*variable],
+            _ => factor.arguments().iter().flat_map(Self::variables).collect(),
+        };
+        self.0.keys().flatten().flat_map(own).collect()
+    }
+
+    /// Whether it comes from data, and so could be any integer.
+    pub fn is_arbitrary(&self) -> bool {
+        !self.is_natural() && !self.variables().is_empty()
     }
 
     /// Whether nothing in it has overflowed.

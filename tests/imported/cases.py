@@ -1,7 +1,10 @@
 """Write ONNX models with inputs and expected outputs, for the tests of this package.
 
-pip install numpy onnx onnxruntime safetensors huggingface_hub    # and timm, for resnet
-python tests/imported/cases.py FOLDER [node] [reference] [graphs] [random] [minilm] [resnet]
+pip install numpy onnx onnxruntime safetensors huggingface_hub
+python tests/imported/cases.py FOLDER SET...
+
+The sets are node, reference, graphs and random; minilm, quantised_minilm, piper and whisper, which
+are downloaded; and exports, resnet, mobilenet and vit, which also need timm and onnxscript.
 
 The reference cases and the sentence model's embeddings come from `$INDICIAL_REFERENCE`. The node
 cases are the `onnx` package's own. Every other expected value is onnxruntime's.
@@ -11,7 +14,6 @@ import argparse
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +21,7 @@ import numpy as np
 import onnx
 from graphs import Array, Case, Run, parsed, recorded, session
 from node_tests import node_cases
+from published import downloaded, piper_cases, quantised_minilm_cases, whisper_cases
 from random_graphs import random_cases
 from safetensors.numpy import save_file
 
@@ -71,9 +74,7 @@ def graph_cases() -> Iterator[Case]:
 
 def minilm_cases() -> Iterator[Case]:
     """The model as it is, and with the pooling after it that gives the reference's embeddings."""
-    from huggingface_hub import hf_hub_download
-
-    model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    model = downloaded("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
     def batch(rows: list[list[int]]) -> list[Array]:
         ids = np.array([row + [0] * (max(map(len, rows)) - len(row)) for row in rows])
@@ -110,19 +111,10 @@ def minilm_cases() -> Iterator[Case]:
     yield Case("minilm_pooled", pooled, runs)
 
 
-def resnet_cases() -> Iterator[Case]:
-    import timm
-    import torch
+def from_pytorch(name: str) -> Iterator[Case]:
+    import exports
 
-    network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
-    with tempfile.TemporaryDirectory() as folder:
-        path, shapes = f"{folder}/model.onnx", [{0: "batch"}]
-        example = (torch.zeros(2, 3, 224, 224),)
-        torch.onnx.export(network, example, path, input_names=["image"], dynamic_shapes=shapes)
-        model = onnx.load(path)
-    random, runner = np.random.default_rng(0), session(model)
-    images = [random.standard_normal((count, 3, 224, 224), np.float32) for count in (1, 8)]
-    yield Case("resnet", model, [recorded(runner, [image], (0, 1e-4)) for image in images])
+    yield from exports.export_cases() if name == "exports" else exports.timed_classifier(name)
 
 
 def write(case: Case, folder: Path) -> str:
@@ -154,8 +146,10 @@ def main() -> None:
         "graphs": graph_cases(),
         "random": random_cases(range(*arguments.seeds)),
         "minilm": minilm_cases(),
-        "resnet": resnet_cases(),
-    }
+        "quantised_minilm": quantised_minilm_cases(),
+        "piper": piper_cases(),
+        "whisper": whisper_cases(),
+    } | {name: from_pytorch(name) for name in ("exports", "resnet", "mobilenet", "vit")}
     lines = [write(case, arguments.folder) for name in arguments.sets for case in sets[name]]
     (arguments.folder / "index.txt").write_text("".join(lines))
     print(f"wrote {len(lines)} cases")

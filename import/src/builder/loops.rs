@@ -22,17 +22,20 @@ impl Builder {
         first: &[Tensor],
         body: impl FnOnce(&mut Self, &Index, &[Tensor]) -> Result<Step>,
     ) -> Result<Vec<Tensor>> {
-        let states = self.open_loop(first)?;
         let step = Index::new(count);
+        let states = self.open_loop(&step, first)?;
         let outcome = body(self, &step, &states.tensors);
-        self.close_loop(states, step, outcome)
+        self.close_loop(states, outcome)
     }
 
-    pub fn open_loop(&mut self, first: &[Tensor]) -> Result<States> {
-        require!(
-            !std::mem::replace(&mut self.is_looping, true),
-            "a loop inside a loop is not supported"
-        );
+    /// The index of the loop at hand.
+    pub fn step(&self) -> Option<&Index> {
+        self.step.as_ref()
+    }
+
+    pub fn open_loop(&mut self, step: &Index, first: &[Tensor]) -> Result<States> {
+        require!(self.step.is_none(), "a loop inside a loop is not supported");
+        self.step = Some(step.clone());
         let (variables, tensors) = first
             .iter()
             .map(|state| self.define_whole(state, Some(format!("{}_state", self.stem()).into())))
@@ -40,13 +43,8 @@ impl Builder {
         Ok(States { variables, tensors, body: self.program.variables.len() })
     }
 
-    pub fn close_loop(
-        &mut self,
-        states: States,
-        step: Index,
-        outcome: Result<Step>,
-    ) -> Result<Vec<Tensor>> {
-        self.is_looping = false;
+    pub fn close_loop(&mut self, states: States, outcome: Result<Step>) -> Result<Vec<Tensor>> {
+        let step = self.step.take().expect("a loop is open");
         let (States { mut variables, mut tensors, body }, Step { next, kept }) = (states, outcome?);
         let start = body - variables.len();
         let mut writes = Vec::new();

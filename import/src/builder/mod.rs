@@ -1,6 +1,8 @@
 //! Builds a program, by turning formulas into statements.
 
+mod branches;
 mod loops;
+mod measures;
 mod shapes;
 mod signature;
 
@@ -40,7 +42,12 @@ pub struct Builder {
     equalities: HashMap<usize, Size>,
     /// Whether a statement since `require_sound_statements` is beyond the language's limits.
     has_unsound_statement: bool,
-    is_looping: bool,
+    /// The index of the loop at hand.
+    step: Option<Index>,
+    /// How many branches are round the node at hand.
+    branches: usize,
+    /// How many nodes have drawn random numbers.
+    pub streams: i64,
 }
 
 /// Whether no size in it has overflowed, nor would the bytes of its fixed axes.
@@ -65,7 +72,9 @@ impl Builder {
             name: "".into(),
             equalities,
             has_unsound_statement: false,
-            is_looping: false,
+            step: None,
+            branches: 0,
+            streams: 0,
         }
     }
 
@@ -151,6 +160,24 @@ impl Builder {
         let (_, whole) = self.define_whole(&stored, tensor.name.clone());
         let at = whole_axes(&stored.axes);
         Tensor { name: whole.name.clone(), ..Tensor::new(tensor.axes.clone(), whole.at(&at)) }
+    }
+
+    /// The variable of a statement that holds the tensor and no more, and that is no earlier than `first`.
+    fn owned(&mut self, tensor: &Tensor, first: usize, taken: &[usize]) -> usize {
+        let is_whole = |&variable: &usize| {
+            let mut positions = tensor.body.arguments.iter().zip(&tensor.axes);
+            variable >= first
+                && !taken.contains(&variable)
+                && matches!(
+                    self.program.variables[variable].origin,
+                    Origin::Statement(_) | Origin::Chosen(_)
+                )
+                && self.program.variables[variable].shape == tensor.shape()
+                && positions.all(|(at, axis)| {
+                    axis.size().is(1) || at.affine().and_then(|at| at.index()) == Some(axis)
+                })
+        };
+        tensor.body.variable().filter(is_whole).unwrap_or_else(|| self.define_whole(tensor, None).0)
     }
 
     fn stem(&self) -> &str {

@@ -36,7 +36,10 @@ impl Builder {
         let mut sizes = [self.resolved(a), self.resolved(b)];
         sizes.sort_by_key(rank);
         let [kept, other] = sizes;
+        // One side of a branch says nothing of the inputs, and nor does data.
         if kept != other
+            && self.branches == 0
+            && kept.variables().is_empty()
             && let Some(symbol) = other.symbol()
         {
             self.equalities.insert(symbol, kept.clone());
@@ -54,6 +57,12 @@ impl Builder {
                 shown(&tensor.shape()),
                 shown(std::slice::from_ref(size)).trim_matches(['[', ']'])
             );
+        }
+        if self.branches > 0 && size.symbol().is_some() && tensor.size(axis).symbol().is_some() {
+            // Two dims never agree, so the check is against a size that has no name.
+            let nameless = Factor::Greatest([size.clone(), 0.into()].into()).into();
+            let checked = self.resized(tensor, axis, &nameless)?;
+            return Ok(checked.along(axis, size, |index| Affine::from(0).plus(1, index).into()));
         }
         let stored = self.stored_along(tensor, &[axis]);
         let renamed = stored.along(axis, size, |index| Affine::alone(index).into());

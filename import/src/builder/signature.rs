@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Builder, Value};
 use crate::element::{Element, Number, Onnx};
 use crate::error::{Result, fail, require};
-use crate::formula::{Expr, Kind, MOST_ENTRIES, Source, Tensor};
+use crate::formula::{Expr, MOST_ENTRIES, Tensor};
 use crate::onnx::{Data, proto};
 use crate::program::Origin;
 use crate::size::{Size, shown};
@@ -73,19 +73,7 @@ impl Builder {
             });
             require!(fits, "it is declared with another shape than its {}", shown(&tensor.shape()));
         }
-        let is_whole = |variable: usize| {
-            let mut positions = tensor.body.arguments.iter().zip(&tensor.axes);
-            self.program.statement(variable).is_some()
-                && !self.program.outputs.contains(&variable)
-                && self.program.variables[variable].shape == tensor.shape()
-                && positions.all(|(at, axis)| {
-                    axis.size().is(1) || at.affine().and_then(|at| at.index()) == Some(axis)
-                })
-        };
-        let variable = match tensor.body.kind {
-            Kind::Read(Source::Variable(variable)) if is_whole(variable) => variable,
-            _ => self.define_whole(tensor, None).0,
-        };
+        let variable = self.owned(tensor, 0, &self.program.outputs.clone());
         self.program.variables[variable].name = info.name.as_str().into();
         self.program.outputs.push(variable);
         Ok(())

@@ -47,6 +47,14 @@ impl Tensor {
         Self::new(axes, body)
     }
 
+    /// Its elements in row-major order, if they are few.
+    pub fn elements(&self) -> Option<Vec<Expr>> {
+        let at = |scope: Scope| {
+            self.at(&scope.iter().map(|bound| Expr::size(bound.1)).collect::<Vec<_>>())
+        };
+        Some(tuples(&Scope::new(), &self.axes)?.into_iter().map(at).collect())
+    }
+
     /// Whether its elements are a few floats that depend only on sizes, and may yet be rounded to one.
     pub fn is_fraction(&self) -> bool {
         tuples(&Scope::new(), &self.axes)

@@ -239,6 +239,22 @@ impl Expr {
         std::iter::once(self).chain(self.arguments.iter().flat_map(Self::parts)).collect()
     }
 
+    /// The sizes at its root.
+    pub fn sizes(&self) -> Vec<&Size> {
+        match &self.kind {
+            Kind::Affine(affine) => affine
+                .terms
+                .iter()
+                .flat_map(|(index, step)| [index.size(), step])
+                .chain([&affine.offset])
+                .collect(),
+            Kind::Read(Source::Table(table)) => table.entries.iter().collect(),
+            Kind::Reduce(_, over) => over.iter().map(Index::size).collect(),
+            Kind::Top { over, .. } => vec![over.size()],
+            _ => Vec::new(),
+        }
+    }
+
     /// Those that it reads.
     pub fn variables(&self) -> impl Iterator<Item = usize> {
         self.parts().into_iter().filter_map(Self::variable)

@@ -3,7 +3,7 @@
 use super::{Outputs, Row, axis, one, require_rank, scalar};
 use crate::builder::Builder;
 use crate::element::{Element, Number, Onnx};
-use crate::error::{Result, fail, require};
+use crate::error::{fail, require};
 use crate::formula::{Expr, Tensor};
 use crate::node::Node;
 use crate::size::Size;
@@ -58,31 +58,32 @@ fn range(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let first = node.numbers(0)?;
     let [start, end, step] = [0, 1, 2].map(|n| scalar(builder, node.like(n, first)?));
     let (start, end, step) = (start?, end?, step?);
-    let Some(stride) = step.literal().filter(|step| step.float() != 0.0) else {
-        fail!("its step must be a constant other than 0")
-    };
+    let stride = step.literal();
+    require!(stride.is_none_or(|step| step.float() != 0.0), "its step is 0");
     let count = match (start.literal(), end.literal(), stride) {
-        (Some(start), Some(end), Number::Float(step)) => {
+        (Some(start), Some(end), Some(Number::Float(step))) => {
             Size::from(((end.float() - start.float()) / step).ceil() as i64)
         }
-        (_, _, Number::Float(_)) => {
-            let count =
-                Tensor::new(Vec::new(), ((end - &start) / &step).call(Ceil).cast(Element::I64));
-            let Some(count) = count.entries().and_then(|mut count| count.pop()) else {
-                fail!("its bounds must be constants or come from shapes")
+        (_, _, Some(Number::Integer(step))) => {
+            let mut bound = |at: &Expr| {
+                builder.measure(&Tensor::new(Vec::new(), at.clone())).map(|mut one| one.remove(0))
             };
-            count
-        }
-        (_, _, Number::Integer(step)) => {
-            let bound =
-                |n: usize| -> Result<Size> { Ok(node.required_sizes(n, "bounds")?.remove(0)) };
             let step = step.clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64;
-            ((bound(1)? - bound(0)?) * step.signum()).steps_of(step.abs())
+            ((bound(&end)? - bound(&start)?) * step.signum()).steps_of(step.abs())
+        }
+        _ => {
+            let real =
+                if start.element.is_float() { start.element.widened() } else { Element::F64 };
+            let count = ((end.cast(real) - start.cast(real)) / step.cast(real))
+                .call(Ceil)
+                .cast(Element::I64);
+            builder.measure(&Tensor::new(Vec::new(), count))?.remove(0)
         }
     };
     one(Tensor::from_fn(&[count.at_least(0)], |at| {
         let counted = at[0].cast(first.element());
-        let scaled = if stride.float() == 1.0 { counted } else { counted * step };
+        let scaled =
+            if stride.is_some_and(|step| step.float() == 1.0) { counted } else { counted * step };
         if start.literal().is_some_and(|start| start.float() == 0.0) {
             scaled
         } else {

@@ -14,6 +14,7 @@ pub const OPERATORS: &[Row] = &[
     ("Gather", "axis:int", gather),
     ("GatherElements", "axis:int", gather_elements),
     ("GatherND", "batch_dims:int", gather_tuples),
+    ("NonZero", "", nonzero),
 ];
 
 /// The positions of a gather or a scatter.
@@ -170,4 +171,20 @@ fn gather_tuples(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     }
     let inner = axes.len() + 1 - ids.tensor.rank();
     gathered(builder, &data, &(shared..data.rank() - inner).collect::<Vec<_>>(), axes, &at)
+}
+
+fn nonzero(builder: &mut Builder, node: &Node<'_>) -> Outputs {
+    let x = node.input(0)?;
+    require_rank(x, 1..)?;
+    let (found, shape) = (builder.nonzero(&x.map(|x| x.cast(Element::Bool)))?, x.shape());
+    if x.rank() == 1 {
+        return one(found.unsqueezed(0));
+    }
+    let rank = [Size::from(x.rank() as i64)];
+    let strides = (1..=x.rank()).map(|axis| Size::product(&shape[axis..]).at_least(1)).collect();
+    let [strides, sizes] = [strides, shape.iter().map(|size| size.at_least(1)).collect()]
+        .map(|entries| Tensor::table(entries, Element::I64, &rank));
+    one(Tensor::from_fn(&[rank[0].clone(), found.size(0).clone()], |at| {
+        found.at(&at[1..]) / strides.at(&at[..1]) % sizes.at(&at[..1])
+    }))
 }

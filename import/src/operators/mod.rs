@@ -13,6 +13,7 @@ mod normalise;
 mod pad;
 mod products;
 mod quantised;
+mod random;
 mod recurrent;
 mod reduce;
 mod reshape;
@@ -23,6 +24,8 @@ mod slice;
 mod spectral;
 mod transposed;
 mod windows;
+
+pub use self::normalise::normalised;
 
 use crate::builder::{Builder, Value};
 use crate::error::{Result, fail, quoted, require};
@@ -39,20 +42,18 @@ pub type Operator = fn(&mut Builder, &Node<'_>) -> Outputs;
 /// An attribute is `name:kind`, with a kind from `KINDS`, or else `name=value|value`.
 type Row = (&'static str, &'static str, Operator);
 
-/// `translate` takes these itself, since their graphs have nodes.
-const CONTROL: &[Row] = &[
-    ("If", "else_branch:graph then_branch:graph", |_, _| unreachable!()),
-    ("Loop", "body:graph", |_, _| unreachable!()),
+/// These have attributes, but no translation here: their graphs have nodes, so `translate` takes them itself.
+const CONTROL: [(&str, &str); 3] = [
+    ("If", "else_branch:graph then_branch:graph"),
+    ("Loop", "body:graph"),
     (
         "Scan",
         "body:graph num_scan_inputs:int scan_input_axes:ints scan_input_directions:ints \
-      scan_output_axes:ints scan_output_directions:ints",
-        |_, _| unreachable!(),
+         scan_output_axes:ints scan_output_directions:ints",
     ),
 ];
 
 const FAMILIES: &[&[Row]] = &[
-    CONTROL,
     activations::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,
@@ -65,6 +66,7 @@ const FAMILIES: &[&[Row]] = &[
     pad::OPERATORS,
     products::OPERATORS,
     quantised::OPERATORS,
+    random::OPERATORS,
     recurrent::OPERATORS,
     reduce::OPERATORS,
     reshape::OPERATORS,
@@ -81,20 +83,22 @@ const FAMILIES: &[&[Row]] = &[
 const KINDS: [&str; 9] =
     ["", "float", "int", "string", "tensor", "graph", "floats", "ints", "strings"];
 
-/// The node's operator, or all that is unsupported about it.
-pub fn find(node: &proto::Node) -> std::result::Result<Operator, Vec<String>> {
+/// The node's operator, unless it holds graphs, or all that is unsupported about it.
+pub fn find(node: &proto::Node) -> std::result::Result<Option<Operator>, Vec<String>> {
     if !onnx::is_standard(&node.domain) {
         return Err(vec![format!(
             "operators of the domain {} are not supported",
             quoted(&node.domain)
         )]);
     }
-    let row = FAMILIES
+    let plain = FAMILIES
         .iter()
         .copied()
         .flatten()
-        .find(|row| row.0.split(' ').any(|name| name == node.op_type));
-    let &(_, supported, operator) =
+        .map(|&(names, supported, operator)| (names, supported, Some(operator)));
+    let mut rows = plain.chain(CONTROL.map(|(name, supported)| (name, supported, None)));
+    let row = rows.find(|row| row.0.split(' ').any(|name| name == node.op_type));
+    let (_, supported, operator) =
         row.ok_or_else(|| vec!["the operator is not supported".to_owned()])?;
     let faults: Vec<_> =
         node.attribute.iter().filter_map(|attribute| fault_of(attribute, supported)).collect();

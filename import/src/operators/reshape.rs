@@ -1,11 +1,16 @@
 //! The same elements in another shape or order.
 
+use indicial_ir::Function::{Abs, Max, Ne};
+use indicial_ir::Reducer;
+
+use super::reduce::folded;
+use crate::element::Element;
 use std::ops::Range;
 
 use super::{Outputs, Row, axis, distinct_axes, one, require_rank};
 use crate::builder::Builder;
 use crate::error::{Result, fail, require};
-use crate::formula::{Affine, Tensor, indices};
+use crate::formula::{Affine, Expr, Tensor, indices};
 use crate::node::Node;
 use crate::size::{Size, require_shape, shown};
 
@@ -89,6 +94,24 @@ fn without_ones(x: &Tensor) -> Tensor {
     x.without(|axis| x.size(axis).is(1))
 }
 
+/// Works out what a 0 or a -1 stands for as the model runs, since any size that comes from data may be one.
+fn resolved(builder: &mut Builder, node: &Node<'_>, shape: &[Size]) -> Result<Vec<Size>> {
+    let (old, rank) = (node.input(0)?.shape(), [Size::from(shape.len() as i64)]);
+    let copied = (0..shape.len())
+        .map(|n| old.get(n).filter(|_| !node.is_set("allowzero")).cloned().unwrap_or_default());
+    let [given, copied] = [shape.to_vec(), copied.collect()]
+        .map(|entries| Tensor::table(entries, Element::I64, &rank));
+    let stated = builder.zip(&[&given, &copied], |x| x[0].or_else(x[0].with(Ne, 0.0), &x[1]))?;
+    let stated = builder.derive("stated", &stated);
+    let others = folded(&stated, &[0], false, |size, over| size.reduce(Reducer::Prod, over)).body;
+    let open = Expr::size(Size::product(&old)) / others.call(Abs).with(Max, 1.0);
+    let measured = builder.measure(&stated.map(|size| size.or_else(size.with(Ne, -1.0), open)))?;
+    let pairs = shape.iter().zip(measured);
+    Ok(pairs
+        .map(|(given, measured)| if given.is_natural() { given.clone() } else { measured })
+        .collect())
+}
+
 fn reshape(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let (x, mut shape) = (node.input(0)?, node.required_sizes(1, "sizes")?);
     require!(shape.len() <= MOST_LISTED, "its shape has {} axes", shape.len());
@@ -96,6 +119,9 @@ fn reshape(builder: &mut Builder, node: &Node<'_>) -> Outputs {
         shape.iter_mut().enumerate().filter(|(_, size)| size.is(0) && !node.is_set("allowzero"))
     {
         *size = x.size(axis(n as i64, x.rank())?).clone();
+    }
+    if shape.iter().any(Size::is_arbitrary) {
+        shape = resolved(builder, node, &shape)?;
     }
     if let Some(open) = shape.iter().position(|size| size.is(-1)) {
         let others = Size::product(shape[..open].iter().chain(&shape[open + 1..]));

@@ -25,7 +25,15 @@ fn bounded(bound: &Size, size: &Size, least: i64) -> Size {
         Some(ENDLESS..) => size + least,
         Some(bound) if bound <= -ENDLESS => least.into(),
         Some(bound @ ..0) => (size + bound).at_least(least),
-        _ => (bound + bound.one_if_below(0) * size).at_least(least).at_most(size + least),
+        _ => {
+            // Data may hold either end of an `i64`.
+            let bound = if bound.is_arbitrary() {
+                bound.at_least(-ENDLESS).at_most(ENDLESS)
+            } else {
+                bound.clone()
+            };
+            (&bound + bound.one_if_below(0) * size).at_least(least).at_most(size + least)
+        }
     }
 }
 

@@ -210,7 +210,14 @@ impl Printer<'_> {
 
     fn read(&mut self, source: &Source, positions: &[Expr]) -> String {
         let name = match source {
-            Source::Variable(variable) => self.module.operand(*variable),
+            Source::Variable(variable) => {
+                let owner = if self.has_fields && self.module.program.is_constant(*variable) {
+                    "self."
+                } else {
+                    ""
+                };
+                format!("{owner}{}", self.module.names.variables[*variable])
+            }
             Source::Table(table) => format!("{{{}}}", self.table(table, 0, 0)),
         };
         let place = Place { is_typed: true, is_bracketed: true };

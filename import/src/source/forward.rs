@@ -1,52 +1,21 @@
 //! Prints the method `forward`.
 
+use super::steps::{INDENT, Steps, failing_if};
+use super::wrap::tuple;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Module;
-use super::blocks::{self, Block};
 use super::statement::Printer;
-use super::wrap::{LOOSE, listed, wrapped};
-
-const INDENT: usize = 8;
-
-/// One item as it is, and several as a tuple.
-fn tuple(before: &str, items: &[String], after: &str, indent: usize) -> String {
-    match items {
-        [only] => wrapped(&format!("{before}{only}{after}"), indent),
-        _ => listed(&format!("{before}("), items, &format!("){after}"), indent),
-    }
-}
-
-/// Only a block can make an `Error`, so this runs one that then fails, and names the cause.
-fn failing_if(condition: &str, block: &str) -> String {
-    [
-        wrapped(&format!("if {condition} {{"), INDENT),
-        wrapped(&format!("try_tensor!({block})?;"), INDENT + 4),
-        wrapped("}", INDENT),
-    ]
-    .concat()
-}
+use super::wrap::{LOOSE, wrapped};
 
 impl Module<'_> {
     pub(super) fn forward(&self) -> String {
-        let (mut checks, checked) = self.checks();
-        let blocks = blocks::cut(self.program);
-        let body: Vec<_> = blocks
-            .iter()
-            .enumerate()
-            .map(|(n, block)| self.block(block, n + 1 == blocks.len()))
-            .collect();
+        let (checks, checked) = self.checks();
+        let body = Steps::all(self);
         let (measures, measured) = self.measures();
-
-        let statements = blocks
-            .iter()
-            .flat_map(|block| &block.statements)
-            .filter_map(|&n| self.program.statement(n));
-        let read: BTreeSet<_> = statements
-            .flat_map(|statement| statement.reads())
-            .chain(measured)
-            .chain(checked)
-            .collect();
+        let needed =
+            (0..self.program.variables.len()).flat_map(|variable| self.program.needs(variable));
+        let read: BTreeSet<_> = needed.chain(measured).chain(checked).collect();
         let parameters = self.inputs().map(|input| {
             format!(
                 "{}{}:{LOOSE}&{}",
@@ -71,17 +40,19 @@ impl Module<'_> {
                 INDENT,
             ),
         };
-        for divisor in self.sizes.divisors.take() {
-            checks += &failing_if(&format!("{divisor} == 0"), &format!("[] = 1 / {{{divisor}}}"));
-        }
-        let preamble = Some(measures + &checks).filter(|text| !text.is_empty());
+        let draw = if self.sizes.draws.get() {
+            wrapped("let draw = self.draws.fetch_add(1, Ordering::Relaxed);", INDENT)
+        } else {
+            String::new()
+        };
+        let preamble = Some(measures + &draw + &checks).filter(|text| !text.is_empty());
         let body = preamble.into_iter().chain(body).collect::<Vec<_>>().join("\n");
         let returned = tuple(") -> Result<", &types, ", Error> {", 4);
         let opening = "    /// Runs the model.\n    pub fn forward(\n";
         format!("{opening}{parameters}{returned}{body}{results}    }}\n")
     }
 
-    fn names_of(&self, variables: &[usize]) -> Vec<String> {
+    pub(super) fn names_of(&self, variables: &[usize]) -> Vec<String> {
         variables.iter().map(|&variable| self.names.variables[variable].clone()).collect()
     }
 
@@ -103,7 +74,11 @@ impl Module<'_> {
                     let [a, b] = pair.map(|(input, axis)| {
                         format!("{}.shape()[{axis}]", self.names.variables[input])
                     });
-                    text += &failing_if(&format!("{a} != {b}"), &Printer::new(self).mismatch(pair));
+                    text += &failing_if(
+                        &format!("{a} != {b}"),
+                        &Printer::new(self).mismatch(pair),
+                        INDENT,
+                    );
                     read.extend(pair.map(|own| own.0));
                 }
             }
@@ -134,37 +109,4 @@ impl Module<'_> {
         }
         (text, measured)
     }
-
-    fn block(&self, Block { statements, results, finished }: &Block, is_last: bool) -> String {
-        let (mut printer, results) = (Printer::new(self), self.names_of(results));
-        let own = || statements.iter().filter_map(|&n| Some((n, self.program.statement(n)?)));
-        let lines = printer.statements(&own().collect::<Vec<_>>());
-        let mut text = invocation(
-            &tuple("let ", &results, " = try_tensor! {", INDENT),
-            &printer,
-            &lines,
-            &tuple("", &results, "", INDENT + 4),
-        );
-        // A block that reads no tensor runs on the CPU.
-        if own().flat_map(|(_, statement)| statement.reads()).all(|read| statements.contains(&read))
-        {
-            text.extend(results.iter().map(|name| {
-                wrapped(&format!("let {name} ={LOOSE}{name}.try_to_device(&self.device)?;"), INDENT)
-            }));
-        }
-        if !finished.is_empty() && !is_last {
-            text += &tuple("drop(", &self.names_of(finished), ");", INDENT);
-        }
-        text
-    }
-}
-
-fn invocation(opening: &str, printer: &Printer<'_>, lines: &[String], results: &str) -> String {
-    let lines: String = printer
-        .header()
-        .iter()
-        .chain(lines)
-        .map(|line| wrapped(line.trim_start(), INDENT + 4 + line.len() - line.trim_start().len()))
-        .collect();
-    format!("{opening}{lines}{results}{}", wrapped("}?;", INDENT))
 }

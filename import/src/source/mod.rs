@@ -2,18 +2,21 @@
 
 mod blocks;
 mod expression;
+mod fields;
 mod forward;
 mod names;
 mod scalars;
 mod statement;
+mod steps;
 mod wrap;
 
+use self::fields::Fields;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use self::names::Names;
 use self::scalars::Sizes;
-use self::wrap::{LOOSE, listed, wrapped};
+use self::wrap::{LOOSE, listed};
 use crate::formula::Definition;
 use crate::program::{Origin, Program};
 
@@ -29,22 +32,17 @@ pub fn module(program: &Program) -> String {
         program,
         names,
         sizes: Sizes {
-            names: &names.sizes,
+            names,
+            draws: Default::default(),
             used: RefCell::default(),
+            measured: RefCell::default(),
             divisors: RefCell::default(),
         },
     };
-    let (mut fields, mut loads, mut moves) = (String::new(), String::new(), String::new());
-    for (variable, key, _) in program.weights() {
-        let name = &names.variables[variable];
-        fields += &wrapped(&format!("{name}:{LOOSE}{},", module.type_of(variable)), 4);
-        loads +=
-            &wrapped(&format!("{name}:{LOOSE}weights.get(\"{}\")?,", key.escape_default()), 12);
-        moves += &wrapped(&format!("{name}:{LOOSE}self.{name}.try_to_device(device)?,"), 12);
-    }
-    let opened = if loads.is_empty() { "" } else { "let weights = " };
     let forward = module.forward();
-    let dims = module.dims() + &definitions(&forward);
+    let Fields { types: fields, loads, moves, names, code } = module.fields();
+    let opened = if program.weights().next().is_none() { "" } else { "let weights = " };
+    let dims = module.dims() + &definitions(&[&forward[..], &code].concat());
     let items = format!(
         include_str!("module.txt"),
         dims = dims,
@@ -52,13 +50,19 @@ pub fn module(program: &Program) -> String {
         opened = opened,
         loads = loads,
         moves = moves,
+        names = names,
         forward = forward
     );
 
     // The loads are left out, because a weight's key can hold any word.
-    let imports = imports(&[&dims, &fields, &forward].map(String::as_str).concat());
+    let imports = imports(&[&dims, &fields, &forward, &code].map(String::as_str).concat());
     let heading = "// Imported from ONNX by indicial-import.";
-    format!("{heading}\n\nuse std::path::Path;\n\n#[rustfmt::skip]\n{imports}\n{items}")
+    let atomics = if module.sizes.draws.get() {
+        "use std::sync::atomic::{AtomicI64, Ordering};\n"
+    } else {
+        ""
+    };
+    format!("{heading}\n\nuse std::path::Path;\n{atomics}\n#[rustfmt::skip]\n{imports}\n{items}")
 }
 
 /// Those that `code` calls.
@@ -123,6 +127,10 @@ impl Module<'_> {
     }
 
     fn type_of(&self, variable: usize) -> String {
+        format!("Tensor<{}, D>", self.shape_and_element(variable))
+    }
+
+    fn shape_and_element(&self, variable: usize) -> String {
         let variable = &self.program.variables[variable];
         let dims = variable.shape.iter().map(|size| match (size.constant(), size.symbol()) {
             (Some(size), _) => format!("Fixed<{size}>"),
@@ -131,14 +139,6 @@ impl Module<'_> {
                 .unwrap_or_else(|| "Dyn".to_owned()),
         });
         let (comma, element) = (if variable.shape.len() == 1 { "," } else { "" }, variable.element);
-        format!(
-            "Tensor<({}{comma}), {element}, D>",
-            dims.collect::<Vec<_>>().join(&format!(",{LOOSE}"))
-        )
-    }
-
-    fn operand(&self, variable: usize) -> String {
-        let is_field = matches!(self.program.variables[variable].origin, Origin::Weight(_));
-        format!("{}{}", if is_field { "self." } else { "" }, self.names.variables[variable])
+        format!("({}{comma}), {element}", dims.collect::<Vec<_>>().join(&format!(",{LOOSE}")))
     }
 }

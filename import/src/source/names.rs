@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
+use crate::formula::Definition;
 use crate::program::{Origin, Program};
 
 const LONGEST: usize = 56;
@@ -14,8 +15,8 @@ const RESERVED: &str = "\
     final fn for gen grad if impl in let loop macro match mod move mut override priv pub ref \
     return self static struct super trait true try type typeof unsafe unsized use virtual where \
     while yield \
-    bf16 bool device drop f16 f32 f64 i8 i16 i32 i64 round_to_even u8 u16 u32 u64 usize \
-    AsRef Clone Copy Cpu D Debug Default Device Dyn E Eq Err Error Fixed INF Model None Ok \
+    bf16 bool device draw draws drop f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 usize weights \
+    AsRef AtomicI64 Ordering Clone Copy Cpu D Debug Default Device Dyn E Eq Err Error Fixed INF Model None Ok \
     Option PI PartialEq Path Result Self Send Sized Some Sync Tensor Weights";
 
 pub struct Names {
@@ -51,7 +52,8 @@ fn shortened(name: &str, fallback: &str) -> String {
 
 /// `/encoder/layer.3/attention/query/Add_output_0` as `layer.3 query Add`.
 fn telling_parts(name: &str) -> String {
-    let parts: Vec<_> = name.trim_end_matches("_output_0").split('/').collect();
+    let name = name.replace("_output_0", "");
+    let parts: Vec<_> = name.split('/').collect();
     let (outer, last) = parts.split_at(parts.len().saturating_sub(2));
     let numbered =
         outer.iter().rfind(|part| part.ends_with(|letter: char| letter.is_ascii_digit()));
@@ -67,7 +69,11 @@ fn telling_parts(name: &str) -> String {
 
 impl Names {
     pub fn new(program: &Program) -> Self {
-        let taken = RESERVED.split_whitespace().map(|word| (word.to_owned(), 1)).collect();
+        let taken = RESERVED
+            .split_whitespace()
+            .chain(Definition::ALL.map(Definition::name))
+            .map(|word| (word.to_owned(), 1))
+            .collect();
         let mut names = Self {
             variables: vec![String::new(); program.variables.len()],
             sizes: Vec::new(),
@@ -84,8 +90,8 @@ impl Names {
             let variable = &program.variables[n];
             let name = match variable.origin {
                 Origin::Unused => continue,
-                Origin::Statement(_) => telling_parts(&variable.name),
-                _ => variable.name.to_string(),
+                Origin::Input | Origin::Weight(_) => variable.name.to_string(),
+                _ => telling_parts(&variable.name),
             };
             names.variables[n] =
                 names.claim(shortened(&words(&name).to_snake_case(), "value"), "_");

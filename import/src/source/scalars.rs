@@ -1,6 +1,7 @@
 //! Numbers and sizes, as text.
 
-use std::cell::RefCell;
+use super::names::Names;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use crate::element::{Element, Number, Onnx};
@@ -42,8 +43,12 @@ pub fn sign_after(earlier: &str, is_negative: bool) -> &'static str {
 
 /// Writes sizes as Rust expressions of type `i64`, and notes the symbols in them.
 pub struct Sizes<'a> {
-    pub names: &'a [String],
+    pub names: &'a Names,
+    /// Whether `Factor::Draw` has been written.
+    pub draws: Cell<bool>,
     pub used: RefCell<BTreeSet<usize>>,
+    /// The variables among them.
+    pub measured: RefCell<BTreeSet<usize>>,
     /// Those that may be 0, each after any that it needs itself.
     pub divisors: RefCell<Vec<String>>,
 }
@@ -72,7 +77,15 @@ impl Sizes<'_> {
         match factor {
             Factor::Symbol(symbol) => {
                 self.used.borrow_mut().insert(*symbol);
-                self.names[*symbol].clone()
+                self.names.sizes[*symbol].clone()
+            }
+            Factor::Length(variable) | Factor::Item(variable) => {
+                self.measured.borrow_mut().insert(*variable);
+                self.names.variables[*variable].clone()
+            }
+            Factor::Draw => {
+                self.draws.set(true);
+                "draw".to_owned()
             }
             Factor::Least(_) => format!("i64::min({arguments})"),
             Factor::Greatest(_) => format!("i64::max({arguments})"),

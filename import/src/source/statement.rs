@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Module;
 use indicial_ir::Function;
 
-use super::wrap::LOOSE;
+use super::wrap::{LOOSE, tuple, wrapped};
 use crate::formula::{Expr, Index, Kind, Source};
 use crate::program::Statement;
 use crate::size::Size;
@@ -13,6 +13,8 @@ use crate::size::Size;
 /// Within a block, an index's name stands for one size, so that one header serves every statement.
 pub struct Printer<'a> {
     pub(super) module: &'a Module<'a>,
+    /// Whether the model exists yet, and so has its fields.
+    pub(super) has_fields: bool,
     sizes: Vec<(String, Size)>,
     /// The numbers in `sizes` of those that the header must state.
     stated: BTreeSet<usize>,
@@ -30,6 +32,7 @@ impl<'a> Printer<'a> {
     pub fn new(module: &'a Module<'a>) -> Self {
         Self {
             module,
+            has_fields: true,
             sizes: Vec::new(),
             stated: BTreeSet::new(),
             bound: Vec::new(),
@@ -39,7 +42,22 @@ impl<'a> Printer<'a> {
         }
     }
 
-    pub fn header(&self) -> Option<String> {
+    /// All that is between a block's braces.
+    pub fn block(
+        mut self,
+        statements: &[(usize, &Statement)],
+        results: &[String],
+        indent: usize,
+    ) -> String {
+        let lines = self.statements(statements);
+        let lines =
+            self.header().into_iter().chain(lines).map(|line| {
+                wrapped(line.trim_start(), indent + line.len() - line.trim_start().len())
+            });
+        lines.collect::<String>() + &tuple("", results, "", indent)
+    }
+
+    fn header(&self) -> Option<String> {
         let entries = self.stated.iter().map(|&n| {
             let (name, size) = &self.sizes[n];
             let dim = size.symbol().and_then(|symbol| self.module.names.dims[symbol].as_ref());
@@ -67,7 +85,7 @@ impl<'a> Printer<'a> {
     }
 
     /// The lines of some variables, among which any loop is whole.
-    pub fn statements(&mut self, all: &[(usize, &Statement)]) -> Vec<String> {
+    fn statements(&mut self, all: &[(usize, &Statement)]) -> Vec<String> {
         let (program, mut lines) = (self.module.program, Vec::new());
         let start = |variable: usize| program.loop_of(variable).map(|own| own.variables.start);
         for run in all.chunk_by(|a, b| start(a.0) == start(b.0)) {

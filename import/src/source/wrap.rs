@@ -1,6 +1,6 @@
 //! Breaks long lines at their loosest joints.
 
-const WIDTH: usize = 100;
+pub const WIDTH: usize = 100;
 
 /// Spaces at which a line may break: gladly, and only if a product must.
 pub const LOOSE: char = '\u{1}';
@@ -49,4 +49,12 @@ pub fn listed(open: &str, items: &[String], close: &str, indent: usize) -> Strin
     }
     let lines: String = items.iter().map(|item| wrapped(&format!("{item},"), indent + 4)).collect();
     format!("{margin}{}\n{lines}{}", open.trim_end(), wrapped(close.trim_start(), indent))
+}
+
+/// One item as it is, and several as a tuple.
+pub fn tuple(before: &str, items: &[String], after: &str, indent: usize) -> String {
+    match items {
+        [only] => wrapped(&format!("{before}{only}{after}"), indent),
+        _ => listed(&format!("{before}("), items, &format!("){after}"), indent),
+    }
 }

@@ -8,6 +8,7 @@ use crate::formula::{Affine, Expr, Index, Tensor};
 use crate::node::Node;
 use crate::onnx::proto;
 use crate::operators::{axis, scalar};
+use crate::size::Size;
 
 /// A loop with a condition takes every step, and so cannot have more.
 const MOST_CONDITIONAL_STEPS: i64 = 1 << 16;
@@ -21,15 +22,13 @@ fn condition<'n>(node: &'n Node<'_>, n: usize) -> Result<&'n Tensor> {
 }
 
 impl<'g> Translation<'g> {
-    /// Nothing if the node holds no graph.
-    pub(super) fn control(&mut self, node: &Node<'g>) -> Option<Result<Vec<Value>>> {
+    pub(super) fn control(&mut self, node: &Node<'g>) -> Result<Vec<Value>> {
         let tensors = match node.operator() {
             "If" => self.branch(node),
             "Loop" => self.counted_loop(node),
-            "Scan" => self.scan(node),
-            _ => return None,
+            _ => self.scan(node),
         };
-        Some(tensors.map(|all| all.into_iter().map(Into::into).collect()))
+        Ok(tensors?.into_iter().map(Into::into).collect())
     }
 
     fn subgraph(&mut self, graph: &'g proto::Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -48,6 +47,8 @@ impl<'g> Translation<'g> {
         let own = given.chain(graph.node.iter().flat_map(|node| &node.output));
         let hidden: Vec<_> =
             own.map(|name| (name.as_str(), self.values.remove(name.as_str()))).collect();
+        let producers = self.producers.clone();
+        self.producers.retain(|name, _| self.values.contains_key(name));
         self.values.extend(
             graph
                 .input
@@ -56,7 +57,7 @@ impl<'g> Translation<'g> {
                 .map(|(input, tensor)| (input.name.as_str(), tensor.clone().into())),
         );
         self.run_nodes(&graph.initializer, &self.graph.read_all(&graph.initializer), &graph.node);
-        self.builder.name = name;
+        (self.builder.name, self.producers) = (name, producers);
         let outputs = graph
             .output
             .iter()
@@ -66,15 +67,37 @@ impl<'g> Translation<'g> {
         outputs.ok_or_else(|| Error::new("its graph has a fault"))
     }
 
-    /// Unless the condition is known, both branches run, and so must give the same shapes.
     fn branch(&mut self, node: &Node<'g>) -> Result<Vec<Tensor>> {
         let (yes, no) = (node.graph("then_branch")?, node.graph("else_branch")?);
-        if let Some(holds) = truth(condition(node, 0)?) {
+        let holds = Tensor::new(Vec::new(), scalar(&mut self.builder, condition(node, 0)?)?);
+        if let Some(holds) = truth(&holds) {
             return self.subgraph(if holds { yes } else { no }, &[]);
         }
-        let holds = scalar(&mut self.builder, condition(node, 0)?)?;
-        let (yes, no) = (self.subgraph(yes, &[])?, self.subgraph(no, &[])?);
-        yes.iter().zip(&no).map(|(yes, no)| self.chosen(&holds, yes, no)).collect()
+        // A loop is one block, in which both sides run.
+        if self.builder.step().is_some() {
+            let (yes, no) = (self.subgraph(yes, &[])?, self.subgraph(no, &[])?);
+            return yes
+                .iter()
+                .zip(&no)
+                .map(|(yes, no)| self.chosen(&holds.body, yes, no))
+                .collect();
+        }
+        let holds = self.builder.measure(&holds)?.remove(0);
+        let [first, second] = [yes, no].map(|graph| {
+            let first = self.builder.open_side();
+            let outcome = self.subgraph(graph, &[]);
+            self.builder.close_side(first, outcome)
+        });
+        let sides = [first?, second?];
+        if self.builder.have_equal_ranks(&sides) {
+            return self.builder.branch(holds, sides);
+        }
+        // A rank is part of a type, so the module has one side, and the other is an error.
+        require!(holds.variables().is_empty(), "its result's rank depends on data");
+        self.builder.discard(&sides);
+        self.has_assumed = true;
+        self.builder.assume(if self.assumption { holds } else { Size::from(1) - holds });
+        self.subgraph(if self.assumption { yes } else { no }, &[])
     }
 
     fn chosen(&mut self, holds: &Expr, yes: &Tensor, no: &Tensor) -> Result<Tensor> {
@@ -94,7 +117,8 @@ impl<'g> Translation<'g> {
         for n in 2..body.input.len() {
             first.push(node.input(n)?.clone());
         }
-        let (states, step) = (self.builder.open_loop(&first)?, Index::new(&count.at_least(0)));
+        let step = Index::new(&count.at_least(0));
+        let states = self.builder.open_loop(&step, &first)?;
         let inputs =
             [&[Tensor::new(Vec::new(), (&step).into()), holds.clone()], &states.tensors[1..]]
                 .concat();
@@ -121,7 +145,7 @@ impl<'g> Translation<'g> {
             }
             Ok(Step { next, kept })
         });
-        Ok(self.builder.close_loop(states, step, outcome)?.split_off(1))
+        Ok(self.builder.close_loop(states, outcome)?.split_off(1))
     }
 
     fn scan(&mut self, node: &Node<'g>) -> Result<Vec<Tensor>> {
@@ -140,7 +164,8 @@ impl<'g> Translation<'g> {
             let list = self.builder.resized(&list, 0, lists.first().unwrap_or(&list).size(0))?;
             lists.push(self.builder.stored_along(&list, &[0]));
         }
-        let (states, step) = (self.builder.open_loop(&first)?, Index::new(lists[0].size(0)));
+        let step = Index::new(lists[0].size(0));
+        let states = self.builder.open_loop(&step, &first)?;
         let position = |directions: &str, n: usize| match listed(directions, n) {
             0 => Expr::from(&step),
             _ => Affine::from(step.size() - 1).plus(-1, &step).into(),
@@ -160,7 +185,7 @@ impl<'g> Translation<'g> {
                     .collect(),
             })
         });
-        let mut results = self.builder.close_loop(states, step, outcome)?;
+        let mut results = self.builder.close_loop(states, outcome)?;
         for (n, kept) in results[first.len()..].iter_mut().enumerate() {
             *kept = kept.with_axis_moved(0, axis(listed("scan_output_axes", n), kept.rank())?);
         }

@@ -2,8 +2,11 @@
 
 mod control;
 mod faults;
+mod patterns;
+mod sizing;
 
-use std::collections::HashMap;
+use self::patterns::Patterns;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use self::faults::Faults;
@@ -27,30 +30,49 @@ struct Translation<'g> {
     values: HashMap<&'g str, Value>,
     /// How often each value's elements are read.
     uses: HashMap<&'g str, usize>,
+    /// The node that gave each value.
+    producers: HashMap<&'g str, &'g proto::Node>,
+    /// The values that decide a size.
+    sizing: HashSet<&'g str>,
+    /// What the condition of an `If` is taken to be, if it decides a rank.
+    assumption: bool,
+    has_assumed: bool,
+    patterns: Patterns,
     faults: Faults,
 }
 
 pub fn translate(graph: &Graph) -> Result<Program> {
     let initializers = graph.read_all(&graph.initializers);
+    let (outcome, has_assumed) = settled(graph, &initializers, true);
+    // The rest of the graph may suit only the rank of an `If`'s other side.
+    outcome.or_else(|error| match has_assumed {
+        true => settled(graph, &initializers, false).0.map_err(|_| error),
+        false => Err(error),
+    })
+}
+
+/// The program, and whether it rests on the `assumption`.
+fn settled(
+    graph: &Graph,
+    initializers: &[Result<Rc<Data>>],
+    assumption: bool,
+) -> (Result<Program>, bool) {
     // What the nodes show about the inputs' sizes changes their types, and so needs another pass.
-    let mut equalities = HashMap::new();
+    let (mut equalities, mut has_assumed) = (HashMap::new(), false);
     loop {
-        let mut translation = Translation::new(graph, equalities.clone());
-        translation.run(&initializers);
-        let Translation { builder, faults, .. } = translation;
-        let (mut program, found) = builder.finish();
-        if found.len() > equalities.len() {
-            equalities = found;
-            continue;
+        let mut translation = Translation::new(graph, equalities.clone(), assumption);
+        translation.run(initializers);
+        has_assumed |= translation.has_assumed;
+        let (program, found) = translation.builder.finish();
+        if found.len() == equalities.len() {
+            return (translation.faults.into_result().map(|()| program), has_assumed);
         }
-        faults.into_result()?;
-        program.prune();
-        return Ok(program);
+        equalities = found;
     }
 }
 
 impl<'g> Translation<'g> {
-    fn new(graph: &'g Graph, equalities: HashMap<usize, Size>) -> Self {
+    fn new(graph: &'g Graph, equalities: HashMap<usize, Size>, assumption: bool) -> Self {
         let all: Vec<_> = graph.nodes.iter().flat_map(proto::Node::with_inner).collect();
         let reading = all.iter().filter(|node| !matches!(&node.op_type[..], "Shape" | "Size"));
         let results = all
@@ -67,6 +89,11 @@ impl<'g> Translation<'g> {
             builder: Builder::new(equalities),
             values: HashMap::new(),
             uses,
+            producers: HashMap::new(),
+            sizing: sizing::values(&all),
+            assumption,
+            has_assumed: false,
+            patterns: Patterns::new(),
             faults: Faults::default(),
         }
     }
@@ -77,6 +104,7 @@ impl<'g> Translation<'g> {
             let outcome = self
                 .builder
                 .input(input)
+                .and_then(|tensor| self.measured(&input.name, tensor))
                 .map(|tensor| drop(self.values.insert(&input.name, tensor.into())));
             self.note(outcome, || format!("input {}", quoted(&input.name)));
         }
@@ -118,28 +146,55 @@ impl<'g> Translation<'g> {
         }
     }
 
+    /// What an earlier `NonZero` found in the same mask. Exporters repeat it, and each would have a size of its own.
+    fn repeated(&self, node: &proto::Node) -> Option<Value> {
+        if node.op_type != "NonZero" {
+            return None;
+        }
+        let mut earlier = self
+            .producers
+            .iter()
+            .filter(|(_, own)| own.op_type == node.op_type && own.input == node.input);
+        self.values.get(earlier.next()?.0).cloned()
+    }
+
     fn note(&mut self, outcome: Result<()>, context: impl FnOnce() -> String) {
         if let Err(error) = outcome {
             self.faults.add(context(), error.to_string());
         }
     }
 
-    fn node(&mut self, proto: &'g proto::Node, operator: operators::Operator) -> Result<()> {
+    /// Nothing if a fault is in the way of an input.
+    fn with_inputs(&self, proto: &'g proto::Node) -> Option<Node<'g>> {
         let inputs = proto.input.iter().map(|name| match name.is_empty() {
             true => Some(None),
             false => self.values.get(name.as_str()).cloned().map(Some),
         });
-        let Some(inputs) = inputs.collect() else { return Ok(()) };
+        Some(Node::new(proto, inputs.collect::<Option<_>>()?, self.graph))
+    }
+
+    fn node(
+        &mut self,
+        proto: &'g proto::Node,
+        operator: Option<operators::Operator>,
+    ) -> Result<()> {
+        let Some(node) = self.with_inputs(proto) else { return Ok(()) };
         self.builder.name = proto.output.first().map_or("", String::as_str).into();
-        let node = Node::new(proto, inputs, self.graph);
-        let results = self.control(&node).unwrap_or_else(|| operator(&mut self.builder, &node))?;
+        let results = match (self.repeated(proto), operator) {
+            (Some(earlier), _) => node.value(0).map(|_| vec![earlier])?,
+            (_, Some(operator)) => operator(&mut self.builder, &node)?,
+            (_, None) => self.control(&node)?,
+        };
         require!(!node.has_unasked_inputs(), "it has too many inputs");
         for (n, name) in proto.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
             let Some(Value { tensor, data }) = results.get(n).cloned() else {
                 fail!("output {n} is not supported")
             };
             self.builder.require_sound(&tensor)?;
-            let mut tensor = Tensor { name: Some(name.as_str().into()), ..tensor };
+            self.producers.insert(name, proto);
+            let tensor = self.recognised(name, &tensor).unwrap_or(tensor);
+            let mut tensor =
+                self.measured(name, Tensor { name: Some(name.as_str().into()), ..tensor })?;
             let is_repeated = self.uses.get(name.as_str()).is_some_and(|&uses| uses > 1)
                 && !tensor.is_view()
                 && !tensor.is_fraction();

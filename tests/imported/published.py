@@ -1,0 +1,52 @@
+"""Files as their makers published them, with what onnxruntime makes of ordinary inputs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+from graphs import Array, Case, recorded, session
+
+
+def downloaded(repository: str, path: str) -> onnx.ModelProto:
+    from huggingface_hub import hf_hub_download
+
+    return onnx.load(hf_hub_download(repository, path))
+
+
+def case_of(name: str, model: onnx.ModelProto, runs: list[list[Array]], tolerance: float) -> Case:
+    runner = session(model)
+    return Case(name, model, [recorded(runner, inputs, (0, tolerance)) for inputs in runs])
+
+
+def piper_cases() -> Iterator[Case]:
+    """With its noise scales at 0, and its length scale at 1."""
+    model = downloaded("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    random, runs = np.random.default_rng(0), []
+    for count in (20, 100):
+        # Each phoneme is followed by a pad.
+        ids = np.ravel([random.integers(14, 60, count), np.zeros(count, np.int64)], "F")
+        ids = np.concatenate([[1, 0], ids, [2]])
+        runs.append([ids[None], np.array([len(ids)]), np.array([0, 1, 0], np.float32)])
+    yield case_of("piper", model, runs, 1e-3)
+
+
+def quantised_minilm_cases() -> Iterator[Case]:
+    model = downloaded("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    random = np.random.default_rng(0)
+    batches = [random.integers(1000, 30000, shape) for shape in [(1, 16), (32, 128)]]
+    yield case_of("quantised_minilm", model, [[ids, ids * 0 + 1, ids * 0] for ids in batches], 0.5)
+
+
+def whisper_cases() -> Iterator[Case]:
+    """The decoder's first run has no cache, and its second has the one that the first made."""
+    sound = np.random.default_rng(0).standard_normal((1, 80, 3000), np.float32)
+    model = downloaded("Xenova/whisper-tiny", "onnx/encoder_model.onnx")
+    encoder = case_of("whisper_encoder", model, [[sound]], 2e-3)
+    yield encoder
+
+    model = downloaded("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
+    heard, empty = encoder.runs[0].outputs[0], np.zeros((1, 6, 0, 64), np.float32)
+    first = [np.array([[50258, 50259, 50359]]), heard, *[empty] * 16, np.array([False])]
+    cache = recorded(session(model), first, (0, 0)).outputs[1:17]
+    second = [np.array([[50363]]), heard, *cache, np.array([True])]
+    yield case_of("whisper_decoder", model, [first, second], 2e-3)
