@@ -1,6 +1,6 @@
 //! A translated model: statements over variables, which still have the graph's names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -90,6 +90,12 @@ impl Statement {
         std::iter::once(&self.body).chain(written).flat_map(Expr::parts)
     }
 
+    /// Has `change` see each of its parts, the inner ones first.
+    pub fn edit(&mut self, change: &mut impl FnMut(&mut Expr)) {
+        let written = self.write.iter_mut().flat_map(|write| [&mut write.target, &mut write.value]);
+        std::iter::once(&mut self.body).chain(written).for_each(|root| root.edit(change));
+    }
+
     pub fn reads(&self) -> impl Iterator<Item = usize> {
         self.parts().filter_map(Expr::variable)
     }
@@ -133,6 +139,12 @@ impl Program {
             }
             Origin::Assumption(holds) => holds.variables(),
         }
+    }
+
+    /// The variables that the Rust round the blocks takes for its own, or calls the methods of.
+    pub fn seen_by_rust(&self) -> HashSet<usize> {
+        let others = (0..self.variables.len()).filter(|&own| self.statement(own).is_none());
+        others.flat_map(|own| self.needs(own)).chain(self.outputs.clone()).collect()
     }
 
     /// Whether it is known once the model has loaded.

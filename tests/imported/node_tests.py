@@ -10,7 +10,8 @@ from graphs import Array, Case, Run
 
 ELEMENTS = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
 # The tests feed these as inputs. Exporters make them constants, since they decide a shape.
-SHAPING = {
+import os
+SHAPING = set() if os.environ.get("RAW") else {
     *("axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "shape", "K"),
     *("roi", "scales", "sizes", "size", "dft_length", "frame_step", "frame_length"),
     *("start", "limit", "delta", "training_mode", "depth", "M"),
@@ -25,7 +26,7 @@ def shaping_inputs(model: onnx.ModelProto) -> set[str]:
             names |= {
                 name
                 for name, role in zip(node.input, roles, strict=False)
-                if role in SHAPING or node.op_type == "ConstantOfShape"
+                if role in SHAPING
             }
     return names
 

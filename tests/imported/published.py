@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import onnx
+import onnxruntime
 from graphs import Array, Case, recorded, session
 
 
@@ -31,10 +32,39 @@ def piper_cases() -> Iterator[Case]:
 
 
 def quantised_minilm_cases() -> Iterator[Case]:
+    """A code that rounds the other way changes all that follows, so the whole is held only to the
+    difference between onnxruntime's own levels of optimisation."""
     model = downloaded("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
-    random = np.random.default_rng(0)
+    random, plain = np.random.default_rng(0), session(model)
     batches = [random.integers(1000, 30000, shape) for shape in [(1, 16), (32, 128)]]
-    yield case_of("quantised_minilm", model, [[ids, ids * 0 + 1, ids * 0] for ids in batches], 0.5)
+    runs = [[ids, ids * 0 + 1, ids * 0] for ids in batches]
+    optimised = onnxruntime.InferenceSession(model.SerializeToString())
+    first, second = (recorded(own, runs[1], (0, 0)).outputs[0] for own in (plain, optimised))
+    yield case_of("quantised_minilm", model, runs, 2 * np.abs(first - second).max())
+
+    # Given the same floats, each quantised product gives the same integers.
+    nodes = model.graph.node
+    makers = {name: node for node in nodes for name in node.output}
+    products = [node for node in nodes if node.op_type == "MatMulInteger"]
+    sources = list(dict.fromkeys(makers[node.input[0]].input[0] for node in products))
+    tapped = onnx.ModelProto()
+    tapped.CopyFrom(model)
+    tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sources)
+    floats = recorded(session(tapped), runs[0], (0, 0)).outputs[-len(sources) :]
+    quantisers = [node for node in nodes if node.op_type == "DynamicQuantizeLinear"]
+    read = {name for node in products for name in node.input}
+    graph = onnx.helper.make_graph(
+        quantisers + products,
+        "products",
+        [
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape)
+            for name, array in zip(sources, floats, strict=True)
+        ],
+        [onnx.ValueInfoProto(name=node.output[0]) for node in products],
+        [weight for weight in model.graph.initializer if weight.name in read],
+    )
+    alone = onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=10)
+    yield case_of("quantised_products", alone, [floats], 0)
 
 
 def whisper_cases() -> Iterator[Case]:

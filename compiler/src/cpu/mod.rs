@@ -83,6 +83,7 @@ fn passes(
 ) -> Result<(Program, Scheduled)> {
     let graph = shown(show, "build", graph);
     require_general(&graph, target)?;
+    let target = &cost::CostModel::new(&graph, target).for_whole_call();
     let graph = shown(show, "group_rows", rewrite::group_rows(graph, target));
     let graph = shown(show, "use_symmetry", rewrite::use_symmetry(graph, target));
     let graph = shown(show, "split_quotients", rewrite::split_quotients(graph, target));

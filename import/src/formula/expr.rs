@@ -239,6 +239,12 @@ impl Expr {
         std::iter::once(self).chain(self.arguments.iter().flat_map(Self::parts)).collect()
     }
 
+    /// Has `change` see each of its parts, the inner ones first.
+    pub fn edit(&mut self, change: &mut impl FnMut(&mut Self)) {
+        self.arguments.iter_mut().for_each(|argument| argument.edit(change));
+        change(self);
+    }
+
     /// The sizes at its root.
     pub fn sizes(&self) -> Vec<&Size> {
         match &self.kind {

@@ -1,5 +1,8 @@
 //! Rounding to integers with a scale and a zero point, and products of such integers.
 
+use std::rc::Rc;
+
+use crate::onnx::Data;
 use indicial_ir::Function::{Max, Min, Ne};
 use indicial_ir::Reducer;
 
@@ -46,7 +49,11 @@ fn named_type(node: &Node<'_>, name: &str) -> Result<Option<Element>> {
 /// Input `n`, or else 0.
 fn zero_point(node: &Node<'_>, n: usize, element: Element) -> Result<Tensor> {
     let zero = Tensor::new(Vec::new(), Expr::size(0).cast(element));
-    Ok(node.optional_like(n, &zero)?.cloned().unwrap_or(zero))
+    let is_zero = |data: &Rc<Data>| data.bytes.iter().all(|&byte| byte == 0);
+    let given = node
+        .optional_like(n, &zero)?
+        .filter(|_| !node.value(n).is_ok_and(|own| own.data.as_ref().is_some_and(is_zero)));
+    Ok(given.cloned().unwrap_or(zero))
 }
 
 /// `code - zero`, as an `i32`.
@@ -145,14 +152,22 @@ fn by_row(list: &Tensor) -> Tensor {
 
 /// The factors stay bytes until they are multiplied.
 fn matmul(builder: &mut Builder, node: &Node<'_>, left: Coded, right: Coded) -> Result<Tensor> {
-    let mut factor = |[codes, zero]: Coded, shaped: fn(&Tensor) -> Tensor| {
+    let mut factor = |[codes, zero]: Coded, shaped: fn(&Tensor) -> Tensor| -> Result<_> {
         let codes = builder.view(bytes(node, codes)?);
         let zero = builder.view(&shaped(&zero_point(node, zero, codes.element())?));
         let zero = builder.fitted(&zero, &codes.shape())?;
-        builder.zip(&[&codes, &zero], |x| centred(&x[0], &x[1]))
+        Ok([builder.zip(&[&codes, &zero], |x| centred(&x[0], &x[1]))?, codes, zero])
     };
-    let (a, b) = (factor(left, by_row)?, factor(right, Tensor::clone)?);
-    matrix_product(builder, &a, &b)
+    let ([a, codes, zero], [b, ..]) = (factor(left, by_row)?, factor(right, Tensor::clone)?);
+    let is_weight = node.value(right[0])?.data.is_some() && b.rank() == 2 && a.rank() > 1;
+    let varies = zero.rank() > 0 && !zero.size(zero.rank() - 1).is(1);
+    if !is_weight || varies || zero.body.literal().is_some_and(|zero| zero.integer() == 0) {
+        return matrix_product(builder, &a, &b);
+    }
+    // The zero point is multiplied out, so that the weight's columns are summed only once.
+    let totals = builder.derive("totals", &folded(&b, &[0], false, |code, over| code.sum(over)));
+    let sums = matrix_product(builder, &codes.map(|code| code.cast(I32)), &b)?;
+    builder.zip(&[&sums, &zero, &totals], |x| &x[0] - x[1].cast(I32) * &x[2])
 }
 
 fn convolve(

@@ -1,7 +1,5 @@
 //! Moves what depends only on weights from `forward` to `load`.
 
-use std::collections::HashSet;
-
 use crate::program::{Origin, Program, Variable};
 use crate::size::Size;
 
@@ -17,10 +15,7 @@ fn bytes(variable: &Variable) -> i64 {
 }
 
 pub fn run(program: &mut Program) {
-    // Rust takes these for its own, or calls their methods.
-    let others = (0..program.variables.len()).filter(|&own| program.statement(own).is_none());
-    let taken: HashSet<_> =
-        others.flat_map(|own| program.needs(own)).chain(program.outputs.clone()).collect();
+    let taken = program.seen_by_rust();
     for variable in (0..program.variables.len()).filter(|own| !taken.contains(own)) {
         if is_worth_folding(program, variable) {
             let origin = &mut program.variables[variable].origin;

@@ -88,6 +88,14 @@ impl Names {
         let (seen, hidden): (Vec<_>, Vec<_>) = (0..program.variables.len()).partition(is_seen);
         for n in seen.into_iter().chain(hidden) {
             let variable = &program.variables[n];
+            // A packed weight hides its source.
+            if let Origin::Prepared(statement) = &variable.origin
+                && let Some(source) = statement.body.variable()
+                && program.variables[source].name == variable.name
+            {
+                names.variables[n] = names.variables[source].clone();
+                continue;
+            }
             let name = match variable.origin {
                 Origin::Unused => continue,
                 Origin::Input | Origin::Weight(_) => variable.name.to_string(),

@@ -65,14 +65,18 @@ pub(super) unsafe fn run(
                 Some(packing) => pack(gemm, b, packing, &part, None, worker),
                 None => {}
             }
+            let parts =
+                gemm.blocking.loops[1].iter().map(|&(var, step)| part[var].len().div_ceil(step));
+            let mut share = [0, parts.product()];
             for_each_block(&part, &gemm.blocking.loops[1], |ranges| {
                 if let Some(packing) = &a.packing {
                     pack(gemm, a, packing, ranges, None, worker);
                 }
                 worker.executable.microkernels[gemm.microkernel].multiply(
-                    &block(gemm, ranges, accumulates, worker),
+                    &Block { share, ..block(gemm, ranges, accumulates, worker) },
                     worker.context(&gemm.constants),
                 );
+                share[0] += 1;
             });
         }
     });
@@ -89,6 +93,7 @@ fn block(gemm: &Gemm, ranges: &[Range], accumulates: bool, worker: &Worker<'_>) 
         uneven_steps: gemm.uneven_steps.as_ref().map_or(std::ptr::null(), |steps| steps.as_ptr()),
         streams: gemm.blocking.streamed_depth.is_some(),
         drift: 0,
+        share: [0, 1],
         b: Slot {
             ahead: step
                 .wrapping_mul(gemm.blocking.streamed_depth.unwrap_or(PREFETCHED_STEPS) as i64),

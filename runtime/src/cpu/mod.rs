@@ -117,6 +117,8 @@ struct Block {
     streams: bool,
     /// How much further ahead a streaming tile prefetches after each step.
     drift: i64,
+    /// Its number among the blocks that use the same B, which share the prefetching, and how many there are.
+    share: [usize; 2],
 }
 
 impl Block {

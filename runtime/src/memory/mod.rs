@@ -6,6 +6,7 @@ use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
+use std::sync::{Mutex, PoisonError};
 
 use indicial_compiler::cpu::program::ALIGN;
 use indicial_compiler::element_count;
@@ -137,6 +138,13 @@ thread_local! {
     static KEPT: RefCell<Option<Allocation>> = const { RefCell::new(None) };
 }
 
+/// One workspace that is too large for that, as a model's may be, for whichever thread next needs one.
+static KEPT_LARGE: Mutex<Option<Allocation>> = Mutex::new(None);
+
+fn swap_large(other: Option<Allocation>) -> Option<Allocation> {
+    std::mem::replace(&mut KEPT_LARGE.lock().unwrap_or_else(PoisonError::into_inner), other)
+}
+
 /// Aligned, initialised memory with arbitrary contents, which returns to its thread when dropped.
 pub(crate) struct Workspace(Option<Allocation>);
 
@@ -147,12 +155,15 @@ impl Workspace {
             return Some(Self(None));
         }
         let padded = bytes.checked_add(ALIGN)?;
-        let kept =
-            KEPT.try_with(RefCell::take).ok().flatten().filter(|kept| kept.layout.size() >= padded);
-        // Aligning by hand lets the allocator hand out fresh zero pages without touching them.
-        let fresh = || {
-            Allocation::new(Layout::from_size_align(padded.checked_add(padded / 8)?, 1).ok()?, true)
+        let roomy = padded.checked_add(padded / 8)?;
+        let kept = if roomy > KEPT_BYTES {
+            swap_large(None)
+        } else {
+            KEPT.try_with(RefCell::take).ok().flatten()
         };
+        let kept = kept.filter(|kept| kept.layout.size() >= padded);
+        // Aligning by hand lets the allocator hand out fresh zero pages without touching them.
+        let fresh = || Allocation::new(Layout::from_size_align(roomy, 1).ok()?, true);
         kept.or_else(fresh).map(|allocation| Self(Some(allocation)))
     }
 
@@ -166,11 +177,12 @@ impl Workspace {
 impl Drop for Workspace {
     #[inline]
     fn drop(&mut self) {
-        if let Some(allocation) =
-            self.0.take().filter(|allocation| allocation.layout.size() <= KEPT_BYTES)
-        {
+        let Some(allocation) = self.0.take() else { return };
+        if allocation.layout.size() <= KEPT_BYTES {
             // The thread may be exiting, in which case the memory is simply freed.
             let _ = KEPT.try_with(|kept| kept.replace(Some(allocation)));
+        } else if spare::SIZES.contains(&allocation.layout.size()) {
+            swap_large(Some(allocation));
         }
     }
 }

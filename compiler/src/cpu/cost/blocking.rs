@@ -3,6 +3,7 @@
 //! Packing evaluates the matrix's own expression, so casts, windows and masks cost no copy of a
 //! whole tensor.
 
+use crate::graph::Home;
 use smallvec::SmallVec;
 
 use super::{CostModel, FEW_ROWS, GEMM_ROWS, LoopBox, part};
@@ -102,7 +103,14 @@ impl CostModel<'_> {
         let loops: [SmallVec<_>; 2] = [over_b.collect(), over_a.collect()];
         let mut lengths = Sizes::from_slice(lengths);
         loops.iter().flatten().for_each(|&(var, step)| lengths[var] = step);
-        let streamed_depth = streamed.map(|_| block_depth);
+        // Panels that are read in place are a model's weights, which come from main memory.
+        let is_far = in_b.is_some()
+            && self.is_in_panels(id, lanes.0[0])
+            && self.graph.loads(&[matrices[1]]).all(|(value, _)| {
+                matches!(self.graph.value(value).home, Home::Operand(_))
+                    && self.graph.bytes(value) >= self.cached_bytes()
+            });
+        let streamed_depth = (streamed.is_some() || is_far).then_some(block_depth);
         Some(GemmPlan {
             blocking: Blocking { loops, rows, lanes, depth, lengths, streamed_depth, parts },
             packs: [in_a.is_none(), in_b.is_none()],

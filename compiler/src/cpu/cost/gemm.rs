@@ -3,6 +3,7 @@
 //! A is broadcast into registers one element at a time, so it is read where it lies if it is a
 //! plain load. B fills vectors, and is packed unless it is compact or only a few rows use it.
 
+use super::PANEL_LANES;
 use indicial_ir::Function;
 use smallvec::SmallVec;
 
@@ -151,6 +152,19 @@ impl CostModel<'_> {
         }
     }
 
+    /// Whether the B of the GEMM `id` is packed already, in panels whose columns run along `var`.
+    pub(super) fn is_in_panels(&self, id: ValueId, var: usize) -> bool {
+        let (stage, [_, b]) = (self.graph.stage(id), self.gemm(id).expect("it is a GEMM"));
+        let is_wide = stage.extents[var].is_multiple_of(self.panel(stage))
+            && stage.extents[var] <= PANEL_LANES;
+        is_wide
+            && self.as_plain_load(b).is_some_and(|(value, at)| {
+                let read = self.pattern(value, at, stage.extents.len());
+                let row = read.unit * stage.extents[var] as i64;
+                read.is_contiguous(var) && read.strides[stage.kept..].contains(&row)
+            })
+    }
+
     /// The lanes, along which the output is contiguous, and the rows of the GEMM `id`.
     pub(super) fn gemm_loops(&self, id: ValueId, whole: VarSet) -> (Loop, Loop) {
         let (stage, matrices) = (self.graph.stage(id), self.gemm(id).expect("it is a GEMM"));
@@ -159,7 +173,10 @@ impl CostModel<'_> {
             Loop::grown(var, among, &stage.extents, whole, strides, enough)
         };
         let innermost = b.without(a).iter().find(|&var| output.is_contiguous(var));
-        let lanes = innermost.map(|var| grow(var, b.without(a), &[&output.strides], 256));
+        let lanes = innermost.map(|var| match self.is_in_panels(id, var) {
+            true => Loop(smallvec::smallvec![var]),
+            false => grow(var, b.without(a), &[&output.strides], 256),
+        });
 
         let read = self.as_plain_load(matrices[0]);
         let read = read.map(|(value, at)| self.pattern(value, at, stage.extents.len()));

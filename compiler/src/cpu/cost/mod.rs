@@ -151,6 +151,18 @@ impl<'a> CostModel<'a> {
         }
     }
 
+    /// The target, as the kernels of this graph find it. In a long call the other threads are awake.
+    pub fn for_whole_call(&self) -> Target {
+        const LONG_CALL: usize = 16;
+        let cycles =
+            self.graph.order.iter().map(|&id| self.cycles(id, true)).fold(0, usize::saturating_add);
+        let is_long = cycles / LONG_CALL >= self.target.wake_cycles;
+        Target {
+            wake_cycles: self.target.wake_cycles.div_ceil(if is_long { 4 } else { 1 }),
+            ..*self.target
+        }
+    }
+
     /// Whether a call is so short that planning would show beside it. A longer one is better
     /// planned for its exact sizes.
     pub fn repays_a_count(&self) -> bool {

@@ -128,6 +128,7 @@ impl CostModel<'_> {
             };
         };
         let has_few_rows = stage.volume_of(a.without(b)) <= FEW_ROWS;
+        let is_in_panels = lanes.0.first().is_some_and(|&var| self.is_in_panels(id, var));
         let panels = match () {
             // B may stream as it lies, which needs long runs.
             () if has_few_rows && self.graph.unfused.contains(&id) => stage.volume_of(b.without(a)),
@@ -142,6 +143,22 @@ impl CostModel<'_> {
             Floor { soft: panels * panel, hard: panel, multiple: panel, rank: 1 },
         );
         apply(&rows, a.without(b), Floor { soft: GEMM_ROWS, hard: 12, multiple: 12, rank: 2 });
+        if is_in_panels {
+            // Nothing keeps a panel for later tiles, so each needs the rows that repay fetching it.
+            let mut missing = GEMM_ROWS.div_ceil(stage.volume_of(rows.vars()));
+            for var in
+                a.without(b | rows.vars()).iter().collect::<SmallVec<[_; 6]>>().into_iter().rev()
+            {
+                floors[var].soft = missing;
+                missing = missing.div_ceil(stage.extents[var]);
+            }
+            // While they stay in cache together, several panels share each read of A.
+            let bytes = stage.volume_of(stage.reduced_vars() | lanes.vars())
+                * self.graph.exprs[stage.body].ty.bytes();
+            b.without(a | lanes.vars()).iter().for_each(|var| {
+                floors[var].soft = (self.cached_bytes() / bytes.max(1)).clamp(1, 3)
+            });
+        }
         floors
     }
 }

@@ -35,6 +35,8 @@ const MARKED_SLOTS: usize = Marks::BITS as usize;
 const NEAR: i64 = 256;
 /// A product's terms are too many for the registers to point at each, and its shapes are few.
 const NEAR_IN_PRODUCT: i64 = 1 << 22;
+/// So are those of a depthwise convolution, or of anything with more slots than this.
+const CROWDED_SLOTS: usize = 16;
 /// How many slots are tried as a leader, which keeps the search linear.
 const RECENT_LEADERS: usize = 16;
 
@@ -219,6 +221,7 @@ impl Builder<'_, '_> {
 
     /// The inputs that are near an earlier one, and move with it, as the taps of a window do.
     fn neighbours(&self, outputs: usize) -> Vec<Neighbour> {
+        let is_crowded = self.request.jam.is_some() || self.slots.len() > CROWDED_SLOTS;
         let (mut leaders, mut neighbours) = (Vec::<usize>::new(), Vec::new());
         for (slot, own) in self.slots.iter().enumerate().skip(outputs) {
             let is_regular =
@@ -231,7 +234,7 @@ impl Builder<'_, '_> {
                     .access
                     .distance(&self.slots[leader].access, buffer)
                     .filter(|bytes| bytes % buffer.element.bytes() as i64 == 0)?;
-                (bytes.abs() < if self.request.jam.is_some() { NEAR_IN_PRODUCT } else { NEAR })
+                (bytes.abs() < if is_crowded { NEAR_IN_PRODUCT } else { NEAR })
                     .then_some(Neighbour { slot, leader, bytes })
             });
             match neighbour {

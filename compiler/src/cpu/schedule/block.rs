@@ -143,4 +143,12 @@ mod tests {
         assert!(schedule("a: f32 512 512, b: f32 512 512").contains("packs B"));
         assert!(!schedule("a: f32 8 512, b: f32 512 8192").contains("packs"));
     }
+
+    #[test]
+    fn panels_are_read_in_place_by_any_number_of_rows() {
+        let schedule =
+            |operands| Case::new("[i, (p, j)] = a[i, k] * b[p, k, j]", operands).after("schedule");
+        assert!(!schedule("a: f32 512 512, b: f32 8 512 64").contains("packs"));
+        assert!(schedule("a: f32 512 512, b: f32 12 512 40").contains("packs B"));
+    }
 }

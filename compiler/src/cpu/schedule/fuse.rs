@@ -209,7 +209,8 @@ fn pays(cx: Context<'_>, group: &Group, gave_up_tiling: bool, stakes: Stakes) ->
     }
     // A value that only a part of the kernel needs whole would run on one thread.
     let is_heavy = graph.stage(newest[0].value).volume() > cx.small_points();
-    let has_few_tiles = group.volume_of(group.outer) < (2 * cx.target.threads - 1).max(2);
+    let has_few_tiles = group.volume_of(group.outer) < (2 * cx.target.threads - 1).max(2)
+        || cx.target.threads > 1 && !group.can_be_halved(cx);
     let is_slight = stakes.points < (largest / 8).min(cx.target.scratch_budget / 4);
     if (gave_up_tiling || is_heavy) && has_few_tiles || gave_up_tiling && is_slight {
         return false;

@@ -121,6 +121,12 @@ impl Group {
         self.tile_bytes(cx.graph, &least)
     }
 
+    /// Whether its floors allow two tiles of about one size.
+    pub fn can_be_halved(&self, cx: Context<'_>) -> bool {
+        let floors = self.floors(cx);
+        self.outer.iter().any(|var| 2 * self.loops[var].end >= 3 * floors[var].hard)
+    }
+
     /// Roughly, for all of it or for its share of one slice.
     pub fn cycles(&self, cx: Context<'_>) -> usize {
         let each =

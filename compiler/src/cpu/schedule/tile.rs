@@ -17,6 +17,8 @@ const MASKED_PARTS: usize = 10;
 const BAND_PARTS: usize = 4;
 /// Rows whose lengths come from data may be very uneven.
 const RAGGED_TILES_PER_WORKER: usize = 64;
+/// How much longer than even shares a few tiles may take.
+const MOST_SLACK: f64 = 1.25;
 /// A microkernel reduces this many rows at once.
 const ROWS_AT_ONCE: usize = 4;
 
@@ -74,10 +76,18 @@ fn size_tile(cx: Context<'_>, group: &mut Group, guards: &[Option<Guard>]) {
         });
     }
     let most = (4 * aim).min(cx.most_tile_bytes());
-    let is_uneven = |tasks: usize| tasks < 4 * workers && !tasks.is_multiple_of(workers);
+    let is_uneven = |tile: &[usize], tasks: usize| {
+        // The last tile along a loop may be far shorter than the others.
+        let parts = |var: Var| {
+            (group.tile[var].next_multiple_of(tile[var]) as f64) / group.tile[var] as f64
+        };
+        tasks < 4 * workers
+            && (!tasks.is_multiple_of(workers)
+                || group.outer.iter().map(parts).product::<f64>() > MOST_SLACK)
+    };
     for var in cutting.order.clone() {
         cutting.cut(var, cutting.floors[var].hard, |tile, tasks| {
-            scratch(tile) > most || tasks.is_some_and(is_uneven)
+            scratch(tile) > most || tasks.is_some_and(|tasks| is_uneven(tile, tasks))
         });
     }
     let is_cut = |&&var: &&Var| (6..group.tile[var]).contains(&cutting.tile[var]);
@@ -139,7 +149,9 @@ impl<'a> Cutting<'a> {
             parts += parts.div_ceil(if parts < 8 { 8 } else { 3 });
             let shorter =
                 self.group.tile[var].div_ceil(parts).next_multiple_of(multiple).min(self.tile[var]);
-            if shorter < floor || self.tile[var] <= floor.max(multiple) {
+            // Cutting off a sliver spares little, and costs nearly another whole tile.
+            let leaves_sliver = shorter == multiple && self.group.tile[var] < shorter + shorter / 5;
+            if shorter < floor || self.tile[var] <= floor.max(multiple) || leaves_sliver {
                 break;
             }
             self.tile[var] = shorter;

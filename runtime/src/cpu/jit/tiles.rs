@@ -48,6 +48,8 @@ struct Shape {
     vectors: usize,
     /// Whether the last vector is partial.
     has_tail: bool,
+    /// Whether it takes A's steps from a table.
+    is_uneven: bool,
     variant: Variant,
 }
 
@@ -55,23 +57,21 @@ struct Shape {
 #[derive(Clone, Copy, PartialEq)]
 enum Variant {
     Usual,
-    /// It takes A's steps from a table.
-    Uneven,
+
     /// It prefetches this many lines of each step far ahead, so only into the second-level cache.
     Streamed(usize),
     /// It reduces with a plain `min` or `max`.
     NanFree,
 }
 
-const VARIANTS: usize = 3 + MOST_VECTORS;
+const VARIANTS: usize = 2 + MOST_VECTORS;
 
 impl Variant {
     fn number(self) -> usize {
         match self {
             Self::Usual => 0,
-            Self::Uneven => 1,
-            Self::NanFree => 2,
-            Self::Streamed(lines) => 2 + lines,
+            Self::NanFree => 1,
+            Self::Streamed(lines) => 1 + lines,
         }
     }
 }
@@ -102,7 +102,7 @@ impl Tiles {
             return None;
         }
         let functions =
-            (0..2 * VARIANTS * MOST_ROWS * MOST_VECTORS).map(|_| OnceLock::new()).collect();
+            (0..4 * VARIANTS * MOST_ROWS * MOST_VECTORS).map(|_| OnceLock::new()).collect();
         let widest =
             if target.registers(false).vectors.count_ones() > 16 { MOST_VECTORS } else { 2 };
         let mut tiles = Self {
@@ -122,10 +122,12 @@ impl Tiles {
             let fits = |&rows: &usize| {
                 let nan_free = tiles.nan_test.as_ref().map(|_| Variant::NanFree);
                 [Variant::Usual].into_iter().chain(nan_free).all(|variant| {
-                    tiles.step(Shape { rows, vectors, has_tail, variant }).is_some_and(|step| {
-                        allocate(&step, target.registers(has_tail), (rows * vectors) as u8)
-                            .is_some()
-                    })
+                    tiles
+                        .step(Shape { rows, vectors, has_tail, is_uneven: false, variant })
+                        .is_some_and(|step| {
+                            allocate(&step, target.registers(has_tail), (rows * vectors) as u8)
+                                .is_some()
+                        })
                 })
             };
             let most = MOST_ROWS.min(
@@ -138,6 +140,7 @@ impl Tiles {
             rows: tiles.heights[0][widest - 1],
             vectors: widest,
             has_tail: false,
+            is_uneven: false,
             variant: Variant::Usual,
         })?;
         Some(tiles)
@@ -147,7 +150,8 @@ impl Tiles {
         let size = (shape.variant.number() * MOST_ROWS + shape.rows - 1) * MOST_VECTORS
             + shape.vectors
             - 1;
-        let entry = &self.functions[2 * size + usize::from(shape.has_tail)];
+        let entry = &self.functions
+            [4 * size + 2 * usize::from(shape.is_uneven) + usize::from(shape.has_tail)];
         let code = entry.get_or_init(|| self.write(shape)).as_ref()?;
         // SAFETY: `write` made a `Function`.
         Some(unsafe { std::mem::transmute::<*const u8, Function>(code.entry()) })
@@ -174,21 +178,27 @@ impl Tiles {
         let width = self.target.lanes();
         let (vectors, has_tail) = (block.lanes.div_ceil(width), !block.lanes.is_multiple_of(width));
         // Even shares, so that no tile is left too narrow or too short to hide its latency.
-        let panels = Shares::new(vectors, self.widest);
-        let row_panels =
-            Shares::new(block.rows, self.heights[usize::from(has_tail)][panels.largest() - 1]);
+        let heights = &self.heights[usize::from(has_tail)];
+        // Two very short tiles would each wait for B.
+        let is_awkward = (heights[self.widest - 1] + 1..=8.min(heights[1])).contains(&block.rows);
+        let panels = Shares::new(vectors, if is_awkward { 2 } else { self.widest });
+        let row_panels = Shares::new(block.rows, heights[panels.largest() - 1]);
         // The panels of rows share the prefetching, so that memory is busy during all of them.
         let lines = (panels.largest() * self.target.vector_bytes()).div_ceil(LINE);
+        let (is_uneven, sharers) =
+            (!block.uneven_steps.is_null(), row_panels.count * block.share[1]);
+        let is_contiguous = block.streams && block.b.row == block.b.lane * block.lanes as i64;
         let variant = match &self.nan_test {
-            _ if !block.uneven_steps.is_null() => Variant::Uneven,
-            _ if block.streams => Variant::Streamed(lines.div_ceil(row_panels.count)),
+            _ if block.streams => Variant::Streamed(lines.div_ceil(if is_contiguous {
+                sharers
+            } else {
+                row_panels.count
+            })),
+            _ if is_uneven => Variant::Usual,
             // SAFETY: as the caller promises; the steps are even.
             Some(test) if unsafe { test.rules_out_nan(block) } => Variant::NanFree,
             _ => Variant::Usual,
         };
-        // Memory is fastest when it is asked for in order, which whole rows allow.
-        let is_contiguous = matches!(variant, Variant::Streamed(_))
-            && block.b.row == block.b.lane * block.lanes as i64;
         let mut functions = [[None; 3]; 2];
         for (rows, functions) in
             [row_panels.largest(), row_panels.size].into_iter().zip(&mut functions)
@@ -201,14 +211,18 @@ impl Tiles {
             for (function, (vectors, has_tail, _)) in
                 functions.iter_mut().zip(shapes).filter(|(_, shape)| shape.2)
             {
-                let Some(found) = self.function(Shape { rows, vectors, has_tail, variant }) else {
+                let Some(found) =
+                    self.function(Shape { rows, vectors, has_tail, is_uneven, variant })
+                else {
                     return false;
                 };
                 *function = Some(found);
             }
         }
         synchronise();
-        let (bytes, mut swept) = (self.target.vector_bytes(), 0);
+        // Memory is fastest when it is asked for in order, which whole rows allow.
+        let bytes = self.target.vector_bytes();
+        let mut swept = vectors * bytes * block.depth * block.share[0] / block.share[1];
         let mut run = |(number, (is_short, rows)): (usize, (bool, Range)),
                        (is_narrow, panel): (bool, Range)| {
             let (lane, kind) = (
@@ -222,7 +236,7 @@ impl Tiles {
                 ..*block
             };
             if is_contiguous {
-                let pace = (panel.len() * bytes).div_ceil(row_panels.count);
+                let pace = (panel.len() * bytes).div_ceil(sharers);
                 tile.b.ahead += swept as i64 - (panel.start * bytes) as i64;
                 (tile.drift, swept) = (pace as i64 - block.b.row, swept + pace * block.depth);
             } else if block.streams {
@@ -233,7 +247,7 @@ impl Tiles {
             // SAFETY: the tile has the function's shape, and is inside the block.
             unsafe { function(&tile, constants.as_ptr(), 0, 0) };
         };
-        if is_contiguous {
+        if is_contiguous && block.rows <= 2 * MOST_ROWS {
             panels
                 .iter()
                 .for_each(|panel| row_panels.iter().enumerate().for_each(|rows| run(rows, panel)));
@@ -363,7 +377,8 @@ impl Tiles {
         }
         if let Variant::Streamed(_) = shape.variant {
             code.scalar(Add, AHEAD, field(offset_of!(Block, drift)));
-        } else if shape.variant == Variant::Uneven {
+        }
+        if shape.is_uneven {
             code.scalar(Set, A_STEP, Operand::Field(UNEVEN_STEPS, 0));
             code.scalar(Add, UNEVEN_STEPS, size_of::<i64>());
         }
