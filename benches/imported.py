@@ -1,7 +1,7 @@
-"""Import the sentence model and ResNet-18, check them, and time them beside onnxruntime.
+"""Import some well-known models, check them, and time them beside onnxruntime.
 
 pip install -r benches/requirements.txt
-python benches/imported.py
+python benches/imported.py [MODEL...]
 """
 
 import json
@@ -18,8 +18,9 @@ from run import ROOT, output
 
 THREADS = 2
 ROUNDS = 5
-# For each model, how many of its recorded runs are timed.
-MODELS = {"minilm": 2, "resnet": 2}
+MODELS = ["resnet", "mobilenet", "vit", "piper", "quantised_minilm", "minilm"]
+# How many of each model's recorded runs are timed.
+RUNS = 2
 
 
 def build(name: str, folder: Path) -> tuple[str, float]:
@@ -59,17 +60,17 @@ def their_times(folder: Path, runs: int) -> list[float]:
 def main() -> None:
     os.environ.pop("INDICIAL_ONNX", None)
     rows = [["Model", "Input", "indicial", "onnxruntime", "Ratio", "Build, s"]]
-    for name, runs in MODELS.items():
+    for name in sys.argv[1:] or MODELS:
         folder = ROOT / "target" / f"onnx-{name}"
         tests, seconds = build(name, folder)
         ours, theirs = [], []
         for _ in range(ROUNDS):
             printed = output(
-                [tests, "--nocapture"], INDICIAL_TIME="1", RAYON_NUM_THREADS=str(THREADS)
+                [tests, "--nocapture", "--exact", name], INDICIAL_TIME="1", RAYON_NUM_THREADS=str(THREADS)
             )
             ours.append(re.findall(r"time (\[.*\]) (\S+)", printed))
-            theirs.append(their_times(folder / name, runs))
-        for run in range(runs):
+            theirs.append(their_times(folder / name, RUNS))
+        for run in range(RUNS):
             own, rival = (
                 min(float(times[run][1]) for times in ours),
                 min(times[run] for times in theirs),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use crate::builder::Value;
 use crate::element::{Element, Number, Onnx};
 use crate::error::{Error, Result, fail, require};
-use crate::formula::Tensor;
+use crate::formula::{Expr, Tensor};
 use crate::onnx::{Data, Graph, proto};
 use crate::size::Size;
 
@@ -15,13 +15,20 @@ pub struct Node<'g> {
     inputs: Vec<Option<Value>>,
     graph: &'g Graph,
     /// How many inputs the operator has asked about.
-    asked: Cell<usize>,
+    asked: Rc<Cell<usize>>,
 }
 
 impl<'g> Node<'g> {
     /// An input that the node leaves out is `None`.
     pub fn new(proto: &'g proto::Node, inputs: Vec<Option<Value>>, graph: &'g Graph) -> Self {
-        Self { proto, inputs, graph, asked: Cell::new(0) }
+        Self { proto, inputs, graph, asked: Rc::default() }
+    }
+
+    /// The same node, with another value for one input.
+    pub fn with_input(&self, n: usize, value: Value) -> Self {
+        let mut inputs = self.inputs.clone();
+        inputs[n] = Some(value);
+        Self { inputs, asked: self.asked.clone(), ..*self }
     }
 
     /// Whether it has an input after the last that the operator has asked about.
@@ -81,11 +88,18 @@ impl<'g> Node<'g> {
         self.typed(n, "an integer", |element| element != Element::Bool && !element.is_float())
     }
 
-    /// The numbers of an input that must be a constant, or none if it is absent.
-    pub fn reals(&self, n: usize, what: &str) -> Result<Vec<f64>> {
+    /// The few numbers of an input, or none if it is absent. Those of a constant are literals.
+    pub fn reals(&self, n: usize, what: &str) -> Result<Vec<Expr>> {
         match self.value(n) {
-            Ok(Value { data: Some(data), .. }) => Ok(data.numbers().map(Number::float).collect()),
-            Ok(value) if !value.tensor.is_empty() => fail!("its {what} must be constants"),
+            Ok(Value { data: Some(data), .. }) => Ok(data
+                .numbers()
+                .map(|number| Expr::number(Number::Float(number.float()), Element::F32))
+                .collect()),
+            Ok(value) => value
+                .tensor
+                .map(|own| own.cast(Element::F32))
+                .elements()
+                .ok_or_else(|| Error::new(format_args!("its {what} must be a few numbers"))),
             _ => Ok(Vec::new()),
         }
     }
@@ -126,7 +140,10 @@ impl<'g> Node<'g> {
 
     /// Constants from an attribute, or from the input that replaced it in a later opset.
     pub fn constants(&self, n: usize, name: &str) -> Result<Option<Vec<i64>>> {
-        let Some(sizes) = self.sizes(n, name)? else {
+        let Some(sizes) = self
+            .sizes(n, name)
+            .map_err(|_| Error::new(format_args!("its {name} must be constants")))?
+        else {
             return Ok(self.integers(name).map(<[i64]>::to_vec));
         };
         let Some(constants) = sizes.iter().map(Size::constant).collect() else {

@@ -9,26 +9,8 @@ import onnx
 from graphs import Array, Case, Run
 
 ELEMENTS = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
-# The tests feed these as inputs. Exporters make them constants, since they decide a shape.
-import os
-SHAPING = set() if os.environ.get("RAW") else {
-    *("axes", "axis", "starts", "ends", "steps", "pads", "split", "repeats", "shape", "K"),
-    *("roi", "scales", "sizes", "size", "dft_length", "frame_step", "frame_length"),
-    *("start", "limit", "delta", "training_mode", "depth", "M"),
-}
-
-
-def shaping_inputs(model: onnx.ModelProto) -> set[str]:
-    names = SHAPING.copy()
-    for node in model.graph.node:
-        if not node.domain:
-            roles = (formal.name for formal in onnx.defs.get_schema(node.op_type).inputs)
-            names |= {
-                name
-                for name, role in zip(node.input, roles, strict=False)
-                if role in SHAPING
-            }
-    return names
+# The expected values of these are NumPy's own draws.
+RANDOM = {"Bernoulli", "RandomUniformLike"}
 
 
 def array(value: Array) -> Array:
@@ -47,13 +29,9 @@ def node_cases(pattern: str) -> Iterator[Case]:
         graph = test.model.graph
         if {info.type.tensor_type.elem_type for info in (*graph.input, *graph.output)} - ELEMENTS:
             continue
-        values, outputs = ([array(value) for value in side] for side in test.data_sets[0])
-        shaping, inputs = shaping_inputs(test.model), []
-        for info, value in zip(graph.input, values, strict=True):
-            if info.name in shaping:
-                graph.initializer.append(onnx.numpy_helper.from_array(value, info.name))
-            else:
-                inputs.append(value)
+        if any(node.op_type in RANDOM for node in graph.node):
+            continue
+        inputs, outputs = ([array(value) for value in side] for side in test.data_sets[0])
         # As in the package's own runner.
         is_coarse = any(output.dtype.name == "bfloat16" for output in outputs)
         tolerance = max(test.rtol, 2**-6) if is_coarse else test.rtol, test.atol

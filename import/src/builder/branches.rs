@@ -10,7 +10,7 @@ use crate::size::Size;
 
 /// One side of a branch.
 pub struct Side {
-    variables: Range<usize>,
+    pub variables: Range<usize>,
     results: Vec<usize>,
 }
 
@@ -38,9 +38,8 @@ impl Builder {
         yes.eq(no)
     }
 
-    /// Takes back two sides, which nothing follows.
-    pub fn discard(&mut self, sides: &[Side; 2]) {
-        let first = sides[0].variables.start;
+    /// Takes back the sides that start with this variable, and that nothing follows.
+    pub fn discard(&mut self, first: usize) {
         self.program.variables.truncate(first);
         self.program.loops.retain(|own| own.variables.start < first);
         self.program.branches.retain(|own| own.results.end <= first);

@@ -40,10 +40,9 @@ impl Builder {
         let Some(elements) = self.view(tensor).elements() else {
             fail!("a tensor of shape {} cannot hold its sizes", shown(&tensor.shape()))
         };
-        let stored: Vec<_> = elements
-            .into_iter()
-            .map(|own| self.define(Vec::new(), own.cast(Element::I64), None).0)
-            .collect();
+        let scalars =
+            elements.into_iter().map(|own| Tensor::new(Vec::new(), own.cast(Element::I64)));
+        let stored: Vec<_> = scalars.map(|own| self.owned(&own, 0, &[])).collect();
         let items = stored
             .into_iter()
             .map(|own| self.between_blocks("size", Element::I64, &[], Origin::Item(own)).0);

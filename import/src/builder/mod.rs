@@ -177,7 +177,11 @@ impl Builder {
                     axis.size().is(1) || at.affine().and_then(|at| at.index()) == Some(axis)
                 })
         };
-        tensor.body.variable().filter(is_whole).unwrap_or_else(|| self.define_whole(tensor, tensor.name.clone()).0)
+        tensor
+            .body
+            .variable()
+            .filter(is_whole)
+            .unwrap_or_else(|| self.define_whole(tensor, tensor.name.clone()).0)
     }
 
     fn stem(&self) -> &str {

@@ -107,10 +107,8 @@ fn diagonal(_: &mut Builder, node: &Node<'_>) -> Outputs {
 
 fn one_hot(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let ids = builder.view(&node.numbers(0)?.map(|id| id.cast(Element::I64)));
-    let depth = node.numbers(1)?.map(|depth| depth.cast(Element::I64)).entries();
-    let Some([depth]) = depth.as_deref() else {
-        fail!("its depth must be a constant or come from a shape")
-    };
+    let depth = builder.measure(&node.numbers(1)?.map(|depth| depth.cast(Element::I64)))?;
+    let [depth] = &depth[..] else { fail!("it needs one depth") };
     let (values, along) = (
         builder.with_shape(node.input(2)?, &[&2.into()])?,
         axis(node.integer("axis", -1), ids.rank() + 1)?,

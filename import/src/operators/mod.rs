@@ -25,7 +25,7 @@ mod spectral;
 mod transposed;
 mod windows;
 
-pub use self::normalise::normalised;
+pub use self::normalise::{log_shares, normalised};
 
 use crate::builder::{Builder, Value};
 use crate::error::{Result, fail, quoted, require};
@@ -53,30 +53,23 @@ const CONTROL: [(&str, &str); 3] = [
     ),
 ];
 
-const FAMILIES: &[&[Row]] = &[
-    activations::OPERATORS,
-    arithmetic::OPERATORS,
-    attention::OPERATORS,
-    bits::OPERATORS,
-    constants::OPERATORS,
-    gather::OPERATORS,
-    join::OPERATORS,
-    losses::OPERATORS,
-    normalise::OPERATORS,
-    pad::OPERATORS,
-    products::OPERATORS,
-    quantised::OPERATORS,
-    random::OPERATORS,
-    recurrent::OPERATORS,
-    reduce::OPERATORS,
-    reshape::OPERATORS,
-    resize::OPERATORS,
-    sample::OPERATORS,
-    scatter::OPERATORS,
-    slice::OPERATORS,
-    spectral::OPERATORS,
-    transposed::OPERATORS,
-    windows::OPERATORS,
+/// Under their headings in the manual.
+const FAMILIES: &[(&str, &[&[Row]])] = &[
+    ("Arithmetic and logic", &[arithmetic::OPERATORS, bits::OPERATORS]),
+    ("Activations", &[activations::OPERATORS]),
+    ("Normalisation", &[normalise::OPERATORS]),
+    ("Products", &[products::OPERATORS, attention::OPERATORS]),
+    ("Recurrence", &[recurrent::OPERATORS]),
+    ("Quantised", &[quantised::OPERATORS]),
+    ("Windows", &[windows::OPERATORS, transposed::OPERATORS]),
+    ("Sampling", &[resize::OPERATORS, sample::OPERATORS]),
+    ("Signals", &[spectral::OPERATORS]),
+    ("Losses", &[losses::OPERATORS]),
+    ("Reductions", &[reduce::OPERATORS]),
+    ("Layout", &[join::OPERATORS, pad::OPERATORS, reshape::OPERATORS, slice::OPERATORS]),
+    ("Indexing", &[gather::OPERATORS, scatter::OPERATORS]),
+    ("Values", &[constants::OPERATORS]),
+    ("Random", &[random::OPERATORS]),
 ];
 
 /// By their numbers in ONNX.
@@ -93,6 +86,7 @@ pub fn find(node: &proto::Node) -> std::result::Result<Option<Operator>, Vec<Str
     }
     let plain = FAMILIES
         .iter()
+        .flat_map(|family| family.1)
         .copied()
         .flatten()
         .map(|&(names, supported, operator)| (names, supported, Some(operator)));
@@ -176,11 +170,26 @@ pub fn scalar(builder: &mut Builder, tensor: &Tensor) -> Result<Expr> {
     Ok(builder.view(tensor).at(&vec![Expr::size(0); tensor.rank()]))
 }
 
+/// `SNAPSHOTS=overwrite` rewrites the manual's table.
 #[cfg(test)]
 #[test]
 fn the_manual_lists_every_operator() {
-    let manual = include_str!("../../../docs/import.md");
-    let words: Vec<_> = manual.split(|letter: char| !letter.is_alphanumeric()).collect();
-    let names = FAMILIES.iter().copied().flatten().flat_map(|row| row.0.split(' '));
-    assert_eq!(names.filter(|name| !words.contains(name)).collect::<Vec<_>>(), [""; 0]);
+    let names = |rows: &[&[Row]]| rows.concat().iter().flat_map(|row| row.0.split(' ')).collect();
+    let families = FAMILIES.iter().map(|&(heading, rows)| (heading, names(rows)));
+    let lines = families.chain([("Control", CONTROL.map(|row| row.0).to_vec())]).map(
+        |(heading, mut names)| {
+            names.sort_unstable();
+            format!("| {heading} | {} |\n", names.join(", "))
+        },
+    );
+    let (table, path) =
+        (lines.collect::<String>(), concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/import.md"));
+    let (manual, heading) =
+        (std::fs::read_to_string(path).unwrap(), "| Family | Operators |\n|---|---|\n");
+    let (before, rest) = manual.split_once(heading).unwrap();
+    let current = format!("{before}{heading}{table}\n{}", rest.split_once("\n\n").unwrap().1);
+    match std::env::var("SNAPSHOTS").is_ok_and(|mode| mode == "overwrite") {
+        true => std::fs::write(path, current).unwrap(),
+        false => assert!(current == manual, "the table should be:\n{table}"),
+    }
 }

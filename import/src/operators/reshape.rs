@@ -183,7 +183,13 @@ fn transpose(_: &mut Builder, node: &Node<'_>) -> Outputs {
 }
 
 fn expand(builder: &mut Builder, node: &Node<'_>) -> Outputs {
-    let (mut x, wanted) = (builder.view(node.input(0)?), node.required_sizes(1, "sizes")?);
+    let (mut x, mut wanted) = (builder.view(node.input(0)?), node.required_sizes(1, "sizes")?);
+    // Data may hold a 1, which keeps an axis as it is.
+    for (own, size) in
+        x.shape().iter().rev().zip(wanted.iter_mut().rev()).filter(|(_, size)| size.is_arbitrary())
+    {
+        *size = &*size + (size.one_if_below(2) - size.one_if_below(1)) * (own - 1);
+    }
     let shape = builder.common_shape(&[x.shape(), wanted.clone()])?;
     // Where the tensor's own size prevails, the wanted one must still be the same.
     for (axis, size) in (0..x.rank()).rev().zip(wanted.iter().rev()) {

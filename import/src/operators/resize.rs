@@ -1,14 +1,14 @@
 //! Resizing, one axis after another.
 
 use indicial_ir::Edge;
-use indicial_ir::Function::{Abs, And, Ceil, Floor, Ge, Gt, Le, Min};
+use indicial_ir::Function::{Abs, And, Ceil, Floor, Ge, Gt, Le, Max, Min, Round};
 
 use super::interpolate::{Kernel, neighbour};
 use super::reduce::folded;
 use super::{Outputs, Row, distinct_axes, one};
 use crate::builder::Builder;
 use crate::element::Element;
-use crate::error::{Result, fail, require};
+use crate::error::{Result, require};
 use crate::formula::{Expr, Index, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::{Size, require_shape};
@@ -29,9 +29,9 @@ struct Stretch {
     from: Size,
     to: Size,
     /// Unless it is `to / from`.
-    scale: Option<f32>,
+    scale: Option<Expr>,
     /// The part that is kept, in fractions of the axis.
-    crop: Option<[f64; 2]>,
+    crop: Option<[Expr; 2]>,
 }
 
 /// `floor(size * scale)`. For a run-time size, 0.7 counts as 7/10, to which an `f32` product would round.
@@ -45,7 +45,35 @@ fn scaled(size: &Size, scale: f32) -> Size {
     (size * numerator(denominator)).over(denominator)
 }
 
-fn stretches(node: &Node<'_>, x: &Tensor) -> Result<Vec<Stretch>> {
+fn known(number: &Expr) -> Option<f32> {
+    number.literal().map(|number| number.float() as f32)
+}
+
+fn as_f32(size: &Size) -> Expr {
+    Expr::size(size).cast(Element::F32)
+}
+
+/// The one scale that fits the `sizes` under the node's policy, if it has one.
+fn common_scale(
+    builder: &mut Builder,
+    node: &Node<'_>,
+    from: &[Size],
+    to: &[Size],
+) -> Option<Expr> {
+    let function = match node.text("keep_aspect_ratio_policy") {
+        "not_larger" => Min,
+        "not_smaller" => Max,
+        _ => return None,
+    };
+    let scale = from
+        .iter()
+        .zip(to)
+        .map(|(from, to)| as_f32(to) / as_f32(from))
+        .reduce(|a, b| a.with(function, b))?;
+    Some(builder.derive("scale", &Tensor::new(Vec::new(), scale)).body)
+}
+
+fn stretches(builder: &mut Builder, node: &Node<'_>, x: &Tensor) -> Result<Vec<Stretch>> {
     let axes = node
         .integers("axes")
         .map_or(Ok((0..x.rank()).collect()), |axes| distinct_axes(axes, x.rank()))?;
@@ -61,43 +89,50 @@ fn stretches(node: &Node<'_>, x: &Tensor) -> Result<Vec<Stretch>> {
         [[axes.len(), 0], [0, axes.len()]].contains(&[scales.len(), sizes.len()]),
         "it needs either a scale or a size for each axis"
     );
-    require!(scales.iter().all(|scale| (1e-9..1e9).contains(scale)), "its scales are {scales:?}");
+    require!(
+        scales.iter().filter_map(known).all(|scale| (1e-9..1e9).contains(&scale)),
+        "a scale is not positive, or is vast"
+    );
     require_shape(&sizes)?;
-    if let (policy @ ("not_larger" | "not_smaller"), true) =
-        (node.text("keep_aspect_ratio_policy"), scales.is_empty())
-    {
-        let pairs = axes
-            .iter()
-            .zip(&sizes)
-            .map(|(&axis, to)| Some([x.size(axis).constant()? as f32, to.constant()? as f32]));
-        let Some(pairs) = pairs.collect::<Option<Vec<_>>>() else {
-            fail!("to keep the aspect ratio, its sizes must be constants")
-        };
-        let ratios = pairs.iter().map(|[from, to]| to / from);
-        let scale =
-            ratios.reduce(if policy == "not_larger" { f32::min } else { f32::max }).unwrap_or(1.0);
-        sizes = pairs.iter().map(|[from, _]| ((from * scale).round() as i64).into()).collect();
-        scales = vec![scale.into(); axes.len()];
+    let from: Vec<_> = axes.iter().map(|&axis| x.size(axis).clone()).collect();
+    let common = common_scale(builder, node, &from, &sizes);
+    if let Some(scale) = &common {
+        (scales, sizes) = (vec![scale.clone(); axes.len()], Vec::new());
     }
-    let each = axes.iter().enumerate().map(|(n, &axis)| {
-        let (from, scale) = (x.size(axis).clone(), scales.get(n).map(|&scale| scale as f32));
-        let to = sizes.get(n).cloned().unwrap_or_else(|| scaled(&from, scales[n] as f32));
-        let crop = is_cropped.then(|| [region[n], region[n + axes.len()]]);
-        Stretch { axis, from, to, scale, crop }
-    });
-    Ok(each
-        .filter(|own| {
-            own.from != own.to
-                || own.scale.is_some_and(|scale| scale != 1.0)
-                || own.crop.is_some_and(|crop| crop != [0.0, 1.0])
-        })
-        .collect())
+    let mut all = Vec::new();
+    for (n, (&axis, from)) in axes.iter().zip(from).enumerate() {
+        let to = match (sizes.get(n), scales.get(n).and_then(known)) {
+            (Some(size), _) => size.clone(),
+            (_, Some(scale)) => scaled(&from, scale),
+            _ => {
+                let length =
+                    (as_f32(&from) * &scales[n]).call(if common.is_some() { Round } else { Floor });
+                builder.measure(&Tensor::new(Vec::new(), length.cast(Element::I64)))?.remove(0)
+            }
+        };
+        let (scale, crop) = (
+            scales.get(n).cloned(),
+            is_cropped.then(|| [region[n].clone(), region[n + axes.len()].clone()]),
+        );
+        let is_whole =
+            crop.as_ref().is_none_or(|crop| crop.each_ref().map(known) == [Some(0.0), Some(1.0)]);
+        if from != to || scale.as_ref().is_some_and(|scale| known(scale) != Some(1.0)) || !is_whole
+        {
+            all.push(Stretch { axis, from, to, scale, crop });
+        }
+    }
+    Ok(all)
+}
+
+/// A scale or a bound in the type of the coordinates.
+fn widened(number: &Expr, real: Element) -> Expr {
+    number.literal().map_or_else(|| number.cast(real), |own| Expr::number(own, real))
 }
 
 impl Stretch {
     fn scale(&self, real: Element) -> Expr {
         let [from, to] = [&self.from, &self.to].map(|size| Expr::size(size).cast(real));
-        self.scale.map_or_else(|| &to / from, |scale| to.like(scale.into()))
+        self.scale.as_ref().map_or_else(|| to / from, |scale| widened(scale, real))
     }
 
     /// Where on the old axis each place of the new one lies.
@@ -112,9 +147,12 @@ impl Stretch {
         Tensor::from_fn(std::slice::from_ref(&self.to), |at| {
             let place = at[0].cast(real);
             let centre = (&place + 0.5) / &scale;
-            match (mode, self.crop) {
+            match (
+                mode,
+                self.crop.as_ref().map(|crop| crop.each_ref().map(|own| widened(own, real))),
+            ) {
                 (_, Some([start, end])) => or_if_alone(
-                    start * (&from - 1.0) + place * (end - start) * (&from - 1.0) / (&to - 1.0),
+                    &start * (&from - 1.0) + place * (&end - &start) * (&from - 1.0) / (&to - 1.0),
                     0.5 * (start + end) * (&from - 1.0),
                 ),
                 ("asymmetric", _) => place / scale,
@@ -139,7 +177,7 @@ impl Stretch {
     ) -> Result<[Tensor; 2]> {
         let (real, radius, is_widened) =
             (coordinates.element(), Size::from(kernel.radius()), node.is_set("antialias"));
-        let reach = match self.scale {
+        let reach = match self.scale.as_ref().and_then(known) {
             _ if !is_widened => radius,
             Some(scale) => ((kernel.radius() as f32 / scale.min(1.0)).ceil() as i64).into(),
             None => ((&radius * &self.from).over(self.to.at_least(1)) + 1).at_least(radius),
@@ -188,7 +226,7 @@ fn resize(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let element = y.element();
     let real = if element == Element::F64 { element } else { Element::F32 };
     // The last axis goes first: its reads are not contiguous, and so cost most once the others have grown.
-    for stretch in stretches(node, &y)?.iter().rev() {
+    for stretch in stretches(builder, node, &y)?.iter().rev() {
         let Stretch { axis, from, to, .. } = stretch;
         require!(!from.is(0) || to.is(0), "it resizes an empty axis");
         let coordinates = builder.derive(

@@ -77,7 +77,7 @@ fn spectrum(
 fn transform(builder: &mut Builder, node: &Node<'_>) -> Outputs {
     let x = node.floats(0)?;
     let default = node.integer("axis", if node.opset() < 20 { 1 } else { -2 });
-    let given = node.sizes(2, "axis")?.and_then(|axis| axis.first()?.constant());
+    let given = node.constants(2, "axis")?.and_then(|axis| axis.first().copied());
     let along = axis(given.unwrap_or(default), x.rank())?;
     require!(along + 1 < x.rank(), "it cannot run along its last axis");
     let mut order: Vec<_> = (0..x.rank()).collect();

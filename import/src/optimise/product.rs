@@ -50,20 +50,23 @@ impl Product {
             return None;
         };
         let (own, others) = (indices_of(weight), indices_of(other));
+        // The packed copy reads the weight by itself, at every tuple of these indices.
         let is_fixed = |at: &Expr| {
-            at.affine().is_some() && at.sizes().iter().all(|size| size.constant().is_some())
+            at.affine().is_some_and(|at| at.terms.iter().all(|term| own.contains(&term.0)))
+                && at.sizes().iter().all(|size| size.constant().is_some())
         };
+        let is_padded = |part: &&Expr| {
+            matches!(part.kind, Kind::Pad) && std::ptr::eq(&part.arguments[0], *weight)
+        };
+        if !weight.arguments.iter().all(is_fixed) || term.parts().iter().any(is_padded) {
+            return None;
+        }
         let (groups, columns) = own
             .into_iter()
             .filter(|index| !over.contains(index))
             .partition(|index| others.contains(index));
         let depth = others.into_iter().filter(|index| over.contains(index)).collect();
-        weight.arguments.iter().all(is_fixed).then(|| Self {
-            weight: (*weight).clone(),
-            depth,
-            groups,
-            columns,
-        })
+        Some(Self { weight: (*weight).clone(), depth, groups, columns })
     }
 
     pub fn all(program: &Program, statement: &Statement) -> Vec<Self> {

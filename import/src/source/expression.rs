@@ -48,7 +48,8 @@ fn peers(expr: &Expr) -> &[Expr] {
 fn has_type(expr: &Expr) -> bool {
     match expr.kind {
         Kind::Number(_) | Kind::Affine(_) => expr.literal().is_none(),
-        Kind::Read(_) | Kind::Cast | Kind::Random(_) => true,
+        Kind::Read(_) | Kind::Cast => true,
+        Kind::Random(_) => false,
         _ => {
             expr.element != expr.arguments[expr.arguments.len() - 1].element
                 || peers(expr).iter().any(has_type)
@@ -117,7 +118,12 @@ impl Printer<'_> {
             Kind::Random(distribution) => {
                 let drawn =
                     self.call(distribution.name(), arguments, Place { is_typed: true, ..place });
-                (format!("{drawn} as {}", expr.element), Level::Branch)
+                // Under a cast it would be an `f64`, which could then round up to 1.
+                if place.is_typed {
+                    atom(drawn)
+                } else {
+                    (format!("1_{} * {drawn}", expr.element), Level::Product)
+                }
             }
             Kind::Cast => (
                 format!(

@@ -94,7 +94,7 @@ impl<'g> Translation<'g> {
         }
         // A rank is part of a type, so the module has one side, and the other is an error.
         require!(holds.variables().is_empty(), "its result's rank depends on data");
-        self.builder.discard(&sides);
+        self.builder.discard(sides[0].variables.start);
         self.has_assumed = true;
         self.builder.assume(if self.assumption { holds } else { Size::from(1) - holds });
         self.subgraph(if self.assumption { yes } else { no }, &[])

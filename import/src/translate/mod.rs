@@ -1,10 +1,12 @@
 //! Takes a graph's nodes in turn, and gathers every fault among them.
 
+mod axes;
 mod control;
 mod faults;
 mod patterns;
 mod sizing;
 
+use self::axes::Axes;
 use self::patterns::Patterns;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -182,7 +184,14 @@ impl<'g> Translation<'g> {
         self.builder.name = proto.output.first().map_or("", String::as_str).into();
         let results = match (self.repeated(proto), operator) {
             (Some(earlier), _) => node.value(0).map(|_| vec![earlier])?,
-            (_, Some(operator)) => operator(&mut self.builder, &node)?,
+            (_, Some(operator)) => {
+                let input =
+                    |n: usize| Some(self.values.get(proto.input.get(n)?.as_str())?.tensor.clone());
+                match Axes::of(&proto.op_type, input) {
+                    Some(axes) => self.for_each_choice(&node, operator, &axes)?,
+                    None => operator(&mut self.builder, &node)?,
+                }
+            }
             (_, None) => self.control(&node)?,
         };
         require!(!node.has_unasked_inputs(), "it has too many inputs");

@@ -8,7 +8,7 @@ use super::Translation;
 use crate::element::{Element, Onnx};
 use crate::formula::{Definition, Tensor};
 use crate::onnx::proto;
-use crate::operators::{axis, normalised};
+use crate::operators::{axis, log_shares, normalised};
 
 #[derive(Clone)]
 enum Pattern {
@@ -22,10 +22,10 @@ enum Pattern {
     Commuting(&'static str, Vec<Pattern>),
     Either(Vec<Pattern>),
     /// Along one axis, which is the same wherever it stands.
-    Mean(Box<Pattern>),
+    Reduce(&'static str, Box<Pattern>),
 }
 
-use Pattern::{Commuting, Constant, Either, Input, Mean, Node, Number};
+use Pattern::{Commuting, Constant, Either, Input, Node, Number, Reduce};
 use indicial_ir::Function;
 
 const EPSILON: usize = 0;
@@ -36,6 +36,7 @@ const BIAS: usize = 2;
 pub enum Meaning {
     Function(Function),
     Norm(Definition),
+    LogShares,
 }
 
 pub struct Patterns(Vec<(Pattern, Meaning)>);
@@ -57,7 +58,7 @@ fn power(x: &Pattern, exponent: usize) -> Pattern {
 
 /// `x / sqrt(mean(square(x)) + epsilon)`.
 fn at_unit_power(x: &Pattern) -> Pattern {
-    let root = Node("Sqrt", vec![sum(Mean(power(x, 2).into()), Constant(EPSILON))]);
+    let root = Node("Sqrt", vec![sum(Reduce("ReduceMean", power(x, 2).into()), Constant(EPSILON))]);
     let inverse = Either(vec![
         Node("Reciprocal", vec![root.clone()]),
         Node("Div", vec![Number(1.0), root.clone()]),
@@ -81,17 +82,21 @@ impl Patterns {
             ),
             (product(&[Input, Node("Sigmoid", vec![Input])]), Function::Silu),
         ];
-        let standard = at_unit_power(&Node("Sub", vec![Input, Mean(Input.into())]));
+        let standard = at_unit_power(&Node("Sub", vec![Input, Reduce("ReduceMean", Input.into())]));
         let gained = |x: &Pattern| Either(vec![product(&[x.clone(), Constant(GAIN)]), x.clone()]);
         let norms = [
             (sum(gained(&standard), Constant(BIAS)), Definition::LayerNorm),
             (gained(&standard), Definition::LayerNorm),
             (gained(&at_unit_power(&Input)), Definition::RmsNorm),
         ];
+        let below = Node("Sub", vec![Input, Reduce("ReduceMax", Input.into())]);
+        let total = Reduce("ReduceSum", Node("Exp", vec![below.clone()]).into());
+        let logarithms = (Node("Sub", vec![below, Node("Log", vec![total])]), Meaning::LogShares);
         let functions = functions.map(|(pattern, function)| (pattern, Meaning::Function(function)));
         Self(
             functions
                 .into_iter()
+                .chain([logarithms])
                 .chain(norms.map(|(pattern, norm)| (pattern, Meaning::Norm(norm))))
                 .collect(),
         )
@@ -119,6 +124,11 @@ impl<'g> Translation<'g> {
         }
         let norm = match meaning {
             Meaning::Function(function) => return Some(x.map(|x| x.call(function))),
+            Meaning::LogShares => {
+                return (!x.is_empty())
+                    .then_some(found.axis?)
+                    .map(|along| log_shares(&mut self.builder, &x, along));
+            }
             Meaning::Norm(norm) => norm,
         };
         let epsilon = self.number(found.constants[EPSILON]?)?;
@@ -165,8 +175,8 @@ impl<'g> Translation<'g> {
             Either(choices) => {
                 return choices.iter().find_map(|choice| self.matched(choice, name, found));
             }
-            Mean(part) => {
-                let node = made_by("ReduceMean")?;
+            Reduce(operator, part) => {
+                let node = made_by(operator)?;
                 let along = self.only_axis(node)?;
                 return self
                     .matched(part, node.input.first()?, found)

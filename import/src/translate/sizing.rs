@@ -13,7 +13,7 @@ use crate::onnx::proto;
 fn sizes_of(operator: &str) -> &'static [usize] {
     match operator {
         "ConstantOfShape" | "Loop" | "HannWindow" | "HammingWindow" | "BlackmanWindow" => &[0],
-        "Reshape" | "Expand" | "Tile" | "Pad" | "Split" | "TopK" | "OneHot" | "DFT" => &[1],
+        "Reshape" | "Expand" | "Tile" | "Pad" | "Split" | "TopK" | "DFT" => &[1],
         "Range" => &[0, 1],
         "Slice" => &[1, 2],
         "Resize" | "STFT" => &[3],

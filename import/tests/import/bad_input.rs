@@ -19,7 +19,7 @@ fn one_error_lists_all_that_is_unsupported() {
         node("d", "Cast", &["c"]).int("to", 8),
         Node { domain: "com.example".into(), ..node("e", "Tanh", &["x"]) },
         node("e2", "Det", &["x"]),
-        node("f", "Reshape", &["x", "n"]),
+        node("f", "Slice", &["x", "n", "n", "", "n"]),
         node("g", "Softmax", &["x"]).text("axis", "last"),
     ];
     of_x(&[], &nodes).assert_refused(&[
@@ -29,7 +29,7 @@ fn one_error_lists_all_that_is_unsupported() {
         "`make c`: attribute `slope` is not supported; attribute `gain`",
         "`make d`: attribute `to` = `8`",
         "`make e`: operators of the domain `com.example`",
-        "`make f`: its sizes must be integer constants",
+        "`make f`: its steps must be constants",
         "`make g`: attribute `axis` should be of the kind `int`",
     ]);
     Folder::of_bytes(&encoded(attention(), 10)).assert_refused(&["opset is 10"]);

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use indicial::Tensor;
+use indicial::{Tensor, tensor};
 
-use crate::proto::Graph;
-use crate::support::{F32, Folder, I64, counting, graph, input, integers, node};
+use crate::proto::{Graph, ValueInfo};
+use crate::support::{F32, Folder, I64, counting, graph, input, integers, node, number};
 
 macro_rules! modules {
     ($($name:ident),*) => {$(
@@ -21,7 +21,10 @@ modules!(
     gather_from_shape,
     attention,
     convolution,
-    hostile_names
+    hostile_names,
+    layer,
+    selection,
+    random
 );
 
 /// The folder of the import, and the weights in it.
@@ -173,4 +176,82 @@ fn names_never_become_code() {
         error.to_string(),
         "index `m` is 1 in `fn_2` (axis 0 of [1, 2]) but 2 in `value` (axis 1 of [4, 2])"
     );
+}
+
+#[test]
+fn written_out_functions_become_one_and_weights_are_packed() {
+    let nodes = [
+        node("mean", "ReduceMean", &["x", "last"]),
+        node("centred", "Sub", &["x", "mean"]),
+        node("squares", "Mul", &["centred", "centred"]),
+        node("variance", "ReduceMean", &["squares", "last"]),
+        node("safe", "Add", &["variance", "epsilon"]),
+        node("spread", "Sqrt", &["safe"]),
+        node("standard", "Div", &["centred", "spread"]),
+        node("normal", "Mul", &["standard", "gain"]),
+        node("wide", "MatMul", &["normal", "up"]),
+        node("scaled", "Div", &["wide", "root_two"]),
+        node("curve", "Erf", &["scaled"]),
+        node("lifted", "Add", &["curve", "one"]),
+        node("halved", "Mul", &["wide", "half"]),
+        node("y", "Mul", &["halved", "lifted"]),
+    ];
+    let constants = [
+        integers("last", &[1], &[-1]),
+        number("epsilon", 3.0),
+        counting("gain", &[2]),
+        counting("up", &[2, 128]),
+        number("root_two", std::f32::consts::SQRT_2),
+        number("one", 1.0),
+        number("half", 0.5),
+    ];
+    let (_folder, weights) =
+        pinned("layer", graph(&[input("x", F32, &["batch", "2"])], &constants, &nodes));
+    let y = layer::Model::load(weights)
+        .unwrap()
+        .forward(&Tensor::from_vec([1, 2], vec![3.0, 5.0]).unwrap())
+        .unwrap();
+    assert!(y.to_vec().into_iter().zip(128..256).all(|(y, up)| (y - 0.5 * up as f32).abs() < 1e-3));
+}
+
+#[test]
+fn a_size_may_come_from_data() {
+    let nodes = [
+        node("places", "NonZero", &["x"]),
+        node("last", "ReduceMax", &["places"]).int("keepdims", 0),
+        node("before", "Range", &["zero", "last", "one"]),
+    ];
+    let constants = [integers("zero", &[], &[0]), integers("one", &[], &[1])];
+    let (_folder, weights) =
+        pinned("selection", graph(&[input("x", F32, &["4"])], &constants, &nodes));
+    let x = Tensor::from_vec([4], vec![1.0, 0.0, f32::NAN, -0.0]).unwrap();
+    assert_eq!(selection::Model::load(weights).unwrap().forward(&x).unwrap().to_vec(), [0, 1]);
+}
+
+#[test]
+fn random_numbers_are_new_for_each_node_and_each_run() {
+    let nodes = [
+        node("first", "RandomNormalLike", &["logits"]),
+        node("second", "RandomNormalLike", &["logits"]),
+        node("difference", "Sub", &["first", "second"]),
+        node("chance", "RandomUniformLike", &["logits"]),
+        node("coin", "Bernoulli", &["chance"]),
+        node("class", "Multinomial", &["logits"]).int("sample_size", 3),
+    ];
+    let mut graph = graph(&[input("logits", F32, &["rows", "3"])], &[], &nodes);
+    graph
+        .output
+        .extend(["difference", "coin"].map(|name| ValueInfo { name: name.into(), kind: None }));
+    let (_folder, weights) = pinned("random", graph);
+    let model = random::Model::load(weights).unwrap();
+    let logits = Tensor::from_fn([10_000, 3], |[_, class]| [1.0, 3.0, 0.0_f32][class].ln());
+    let (class, difference, coin) = model.forward(&logits).unwrap();
+    let means = [
+        (tensor!([] = mean[i, j](class[i, j] as f32)), 0.75),
+        (tensor!([] = mean[i, j](square(difference[i, j]) / 2)), 1.0),
+        (tensor!([] = mean[i, j](coin[i, j])), 0.5),
+    ];
+    assert!(means.iter().all(|(found, wanted)| (found.item() - wanted).abs() < 0.03), "{means:?}");
+    assert!(class.to_vec().iter().all(|&class| class < 2));
+    assert_ne!(model.forward(&logits).unwrap().2.to_vec(), coin.to_vec());
 }

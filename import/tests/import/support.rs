@@ -33,6 +33,10 @@ pub fn counting(name: &str, dims: &[i64]) -> Tensor {
     }
 }
 
+pub fn number(name: &str, value: f32) -> Tensor {
+    Tensor { float_data: vec![value], ..counting(name, &[]) }
+}
+
 pub fn integers(name: &str, dims: &[i64], values: &[i64]) -> Tensor {
     Tensor {
         name: name.into(),

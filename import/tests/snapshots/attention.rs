@@ -23,9 +23,10 @@ impl Model {
     /// Reads the `model.safetensors` that was written with this module.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let weights = Weights::open(path)?;
+        let projection = weights.get("projection")?;
         Ok(Self {
             device: Cpu,
-            projection: weights.get("projection")?,
+            projection,
         })
     }
 }
@@ -55,9 +56,10 @@ impl<D: Device> Model<D> {
 
     /// Copies the model to a device.
     pub fn try_to_device<E: Device>(&self, device: &E) -> Result<Model<E>, Error> {
+        let projection = self.projection.try_to_device(device)?;
         Ok(Model {
             device: device.clone(),
-            projection: self.projection.try_to_device(device)?,
+            projection,
         })
     }
 }

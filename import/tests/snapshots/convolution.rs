@@ -25,10 +25,11 @@ impl Model {
     /// Reads the `model.safetensors` that was written with this module.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let weights = Weights::open(path)?;
+        let filters = weights.get("filters")?;
+        let bias = weights.get("bias")?;
         Ok(Self {
             device: Cpu,
-            filters: weights.get("filters")?,
-            bias: weights.get("bias")?,
+            filters, bias,
         })
     }
 }
@@ -62,10 +63,11 @@ impl<D: Device> Model<D> {
 
     /// Copies the model to a device.
     pub fn try_to_device<E: Device>(&self, device: &E) -> Result<Model<E>, Error> {
+        let filters = self.filters.try_to_device(device)?;
+        let bias = self.bias.try_to_device(device)?;
         Ok(Model {
             device: device.clone(),
-            filters: self.filters.try_to_device(device)?,
-            bias: self.bias.try_to_device(device)?,
+            filters, bias,
         })
     }
 }

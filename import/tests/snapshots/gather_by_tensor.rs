@@ -22,9 +22,10 @@ impl Model {
     /// Reads the `model.safetensors` that was written with this module.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let weights = Weights::open(path)?;
+        let table = weights.get("table")?;
         Ok(Self {
             device: Cpu,
-            table: weights.get("table")?,
+            table,
         })
     }
 }
@@ -52,9 +53,10 @@ impl<D: Device> Model<D> {
 
     /// Copies the model to a device.
     pub fn try_to_device<E: Device>(&self, device: &E) -> Result<Model<E>, Error> {
+        let table = self.table.try_to_device(device)?;
         Ok(Model {
             device: device.clone(),
-            table: self.table.try_to_device(device)?,
+            table,
         })
     }
 }

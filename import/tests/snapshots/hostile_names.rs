@@ -16,16 +16,9 @@ dims! {
 #[allow(dead_code, clippy::type_complexity)]
 pub struct Model<D: Device = Cpu> {
     device: D,
-    panic_x: Tensor<(Fixed<2>,), f32, D>,
-    metadata: Tensor<(Fixed<2>,), f32, D>,
-    metadata_2: Tensor<(Fixed<2>,), f32, D>,
-    device_2: Tensor<(Fixed<2>,), f32, D>,
-    self_2: Tensor<(Fixed<2>,), f32, D>,
-    value_2: Tensor<(Fixed<2>,), f32, D>,
-    value_7: Tensor<(Fixed<2>,), f32, D>,
-    sum: Tensor<(Fixed<2>,), f32, D>,
     a_b: Tensor<(Fixed<2>,), f32, D>,
     a_b_2: Tensor<(Fixed<2>,), f32, D>,
+    len_2: Tensor<(Fixed<2>,), f32, D>,
 }
 
 #[rustfmt::skip]
@@ -33,18 +26,27 @@ impl Model {
     /// Reads the `model.safetensors` that was written with this module.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let weights = Weights::open(path)?;
+        let a_b = weights.get("A b")?;
+        let a_b_2 = weights.get("a_b")?;
+        let len_2 = {
+            let panic_x: Tensor<(Fixed<2>,), f32> =
+                weights.get("\"); panic!(); //\n*/ {x}\u{202e}\\")?;
+            let metadata: Tensor<(Fixed<2>,), f32> = weights.get("__metadata___")?;
+            let metadata_2: Tensor<(Fixed<2>,), f32> = weights.get("__metadata____")?;
+            let device_2: Tensor<(Fixed<2>,), f32> = weights.get("device")?;
+            let self_2: Tensor<(Fixed<2>,), f32> = weights.get("self")?;
+            let value_2: Tensor<(Fixed<2>,), f32> = weights.get("\u{540d}\u{524d}")?;
+            let value_7: Tensor<(Fixed<2>,), f32> = weights.get("7")?;
+            let sum: Tensor<(Fixed<2>,), f32> = weights.get("sum")?;
+            try_tensor! {
+                let len[j] = panic_x[j] + metadata[j] + metadata_2[j] + device_2[j];
+                let len_2[j] = len[j] + self_2[j] + value_2[j] + value_7[j] + sum[j];
+                len_2
+            }?.try_into_dims()?
+        };
         Ok(Self {
             device: Cpu,
-            panic_x: weights.get("\"); panic!(); //\n*/ {x}\u{202e}\\")?,
-            metadata: weights.get("__metadata___")?,
-            metadata_2: weights.get("__metadata____")?,
-            device_2: weights.get("device")?,
-            self_2: weights.get("self")?,
-            value_2: weights.get("\u{540d}\u{524d}")?,
-            value_7: weights.get("7")?,
-            sum: weights.get("sum")?,
-            a_b: weights.get("A b")?,
-            a_b_2: weights.get("a_b")?,
+            a_b, a_b_2, len_2,
         })
     }
 }
@@ -64,10 +66,7 @@ impl<D: Device> Model<D> {
         }
 
         let drop_2 = try_tensor! {
-            let len[j] = self.panic_x[j] + self.metadata[j] + self.metadata_2[j] + self.device_2[j];
-            let len_2[j] = len[j] + self.self_2[j] + self.value_2[j] + self.value_7[j]
-                + self.sum[j];
-            let long_long_long_long_long_long_long_long_long_long_long[m, j] = len_2[j]
+            let long_long_long_long_long_long_long_long_long_long_long[m, j] = self.len_2[j]
                 + self.a_b[j] + self.a_b_2[j] + fn_2[m, j];
             let drop_2[k, j] =
                 cat[k](long_long_long_long_long_long_long_long_long_long_long[k, j], i[k, j],
@@ -84,18 +83,12 @@ impl<D: Device> Model<D> {
 
     /// Copies the model to a device.
     pub fn try_to_device<E: Device>(&self, device: &E) -> Result<Model<E>, Error> {
+        let a_b = self.a_b.try_to_device(device)?;
+        let a_b_2 = self.a_b_2.try_to_device(device)?;
+        let len_2 = self.len_2.try_to_device(device)?;
         Ok(Model {
             device: device.clone(),
-            panic_x: self.panic_x.try_to_device(device)?,
-            metadata: self.metadata.try_to_device(device)?,
-            metadata_2: self.metadata_2.try_to_device(device)?,
-            device_2: self.device_2.try_to_device(device)?,
-            self_2: self.self_2.try_to_device(device)?,
-            value_2: self.value_2.try_to_device(device)?,
-            value_7: self.value_7.try_to_device(device)?,
-            sum: self.sum.try_to_device(device)?,
-            a_b: self.a_b.try_to_device(device)?,
-            a_b_2: self.a_b_2.try_to_device(device)?,
+            a_b, a_b_2, len_2,
         })
     }
 }

@@ -69,7 +69,7 @@ fn outputs<R>(run: &Weights, forward: impl Fn() -> Result<R, Error>) -> Option<R
         times.push(call.elapsed());
     }
     times.sort();
-    if let Some(median) = times.get(times.len() / 8) {
+    if let Some(median) = times.get(times.len() / 2) {
         println!("time {:?} {}", run.any("input0").unwrap().shape(), 1e3 * median.as_secs_f64());
     }
     Some(outcome.unwrap())
