@@ -23,6 +23,7 @@ mod mixing;
 mod operands;
 mod optimisers;
 mod orders;
+mod panels;
 mod parameters;
 mod plans;
 mod positions;

@@ -76,11 +76,19 @@ impl CostModel<'_> {
         });
 
         let streamed = in_b.as_ref().filter(|strides| !is_compact(strides));
+        // Panels that are read in place are a model's weights, which come from main memory.
+        let is_far = in_b.is_some()
+            && self.is_in_panels(stage, matrices[1], lanes.0[0])
+            && self.graph.loads(&[matrices[1]]).all(|(value, _)| {
+                matches!(self.graph.value(value).home, Home::Operand(_))
+                    && self.graph.bytes(value) >= self.cached_bytes()
+            });
         let deepest = match streamed.map(|strides| depth.stride(strides) == (width * unit) as i64) {
             // Whole rows are swept once for each group of A's rows, from the first-level cache.
             Some(true) => (part(self.target.l1_bytes, 3, 4) / (width * unit))
                 .clamp(STREAMED_DEPTH / 4, STREAMED_DEPTH),
             Some(false) => STREAMED_DEPTH,
+            None if is_far && height <= FEW_ROWS => STREAMED_DEPTH,
             None => DEPTH * 4 / unit.max(4),
         };
         let depth_step = even_step(&depth, lengths, deepest, 8);
@@ -103,13 +111,6 @@ impl CostModel<'_> {
         let loops: [SmallVec<_>; 2] = [over_b.collect(), over_a.collect()];
         let mut lengths = Sizes::from_slice(lengths);
         loops.iter().flatten().for_each(|&(var, step)| lengths[var] = step);
-        // Panels that are read in place are a model's weights, which come from main memory.
-        let is_far = in_b.is_some()
-            && self.is_in_panels(id, lanes.0[0])
-            && self.graph.loads(&[matrices[1]]).all(|(value, _)| {
-                matches!(self.graph.value(value).home, Home::Operand(_))
-                    && self.graph.bytes(value) >= self.cached_bytes()
-            });
         let streamed_depth = (streamed.is_some() || is_far).then_some(block_depth);
         Some(GemmPlan {
             blocking: Blocking { loops, rows, lanes, depth, lengths, streamed_depth, parts },

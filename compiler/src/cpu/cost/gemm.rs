@@ -100,7 +100,9 @@ impl CostModel<'_> {
         for matrices @ [a, b] in [[first, second], [second, first]] {
             let lanes = exprs[b].vars.without(exprs[a].vars);
             let rows = volume(exprs[a].vars.without(exprs[b].vars));
-            let loading = self.packing_cycles(stage, b, lanes) + self.cycles_for_a(stage, matrices);
+            let is_ready = lanes.iter().any(|var| self.is_in_panels(stage, b, var));
+            let packing = if is_ready { 0.0 } else { self.packing_cycles(stage, b, lanes) };
+            let loading = packing + self.cycles_for_a(stage, matrices);
             let multiplying = |run: f64| {
                 // Half of AVX-512's width has tiles of its own.
                 let is_half = self.target.vector_bytes == 64 && 2.0 * run <= width;
@@ -114,7 +116,7 @@ impl CostModel<'_> {
             let direct = innermost.map_or(f64::INFINITY, |var| {
                 loading + multiplying(self.run_length(stage, var, lanes, output) as f64)
             });
-            let copying = if innermost.is_some() { 4.0 / width } else { 2.0 * TRANSPOSED };
+            let copying = if innermost.is_some() { 4.0 / width } else { 3.0 * TRANSPOSED };
             let copied = loading + multiplying(volume(lanes)) + volume(stage.kept_vars()) * copying;
             for (cycles, is_direct) in [(direct, true), (copied, false)] {
                 best = if cycles < best.0 { (cycles, matrices, is_direct) } else { best };
@@ -152,11 +154,11 @@ impl CostModel<'_> {
         }
     }
 
-    /// Whether the B of the GEMM `id` is packed already, in panels whose columns run along `var`.
-    pub(super) fn is_in_panels(&self, id: ValueId, var: usize) -> bool {
-        let (stage, [_, b]) = (self.graph.stage(id), self.gemm(id).expect("it is a GEMM"));
-        let is_wide = stage.extents[var].is_multiple_of(self.panel(stage))
-            && stage.extents[var] <= PANEL_LANES;
+    /// Whether the matrix `b` is packed already, in panels whose columns run along `var`.
+    pub(super) fn is_in_panels(&self, stage: &Stage, b: ExprId, var: usize) -> bool {
+        let vector = self.lanes_per_vector(stage) as usize;
+        let is_wide = stage.extents[var].is_multiple_of(vector)
+            && (2 * vector..=PANEL_LANES).contains(&stage.extents[var]);
         is_wide
             && self.as_plain_load(b).is_some_and(|(value, at)| {
                 let read = self.pattern(value, at, stage.extents.len());
@@ -173,7 +175,7 @@ impl CostModel<'_> {
             Loop::grown(var, among, &stage.extents, whole, strides, enough)
         };
         let innermost = b.without(a).iter().find(|&var| output.is_contiguous(var));
-        let lanes = innermost.map(|var| match self.is_in_panels(id, var) {
+        let lanes = innermost.map(|var| match self.is_in_panels(stage, matrices[1], var) {
             true => Loop(smallvec::smallvec![var]),
             false => grow(var, b.without(a), &[&output.strides], 256),
         });

@@ -128,7 +128,8 @@ impl CostModel<'_> {
             };
         };
         let has_few_rows = stage.volume_of(a.without(b)) <= FEW_ROWS;
-        let is_in_panels = lanes.0.first().is_some_and(|&var| self.is_in_panels(id, var));
+        let is_in_panels =
+            lanes.0.first().is_some_and(|&var| self.is_in_panels(stage, matrices[1], var));
         let panels = match () {
             // B may stream as it lies, which needs long runs.
             () if has_few_rows && self.graph.unfused.contains(&id) => stage.volume_of(b.without(a)),
@@ -145,7 +146,7 @@ impl CostModel<'_> {
         apply(&rows, a.without(b), Floor { soft: GEMM_ROWS, hard: 12, multiple: 12, rank: 2 });
         if is_in_panels {
             // Nothing keeps a panel for later tiles, so each needs the rows that repay fetching it.
-            let mut missing = GEMM_ROWS.div_ceil(stage.volume_of(rows.vars()));
+            let mut missing = (2 * GEMM_ROWS).div_ceil(stage.volume_of(rows.vars()));
             for var in
                 a.without(b | rows.vars()).iter().collect::<SmallVec<[_; 6]>>().into_iter().rev()
             {

@@ -4,7 +4,7 @@
 
 use crate::cpu::Target;
 use crate::cpu::cost::CostModel;
-use crate::graph::{Action, Dataflow, Graph, Kind, Stage, ValueId, VarSet, rewrite};
+use crate::graph::{Action, Dataflow, ExprId, Graph, Kind, Stage, ValueId, VarSet, rewrite};
 
 pub fn unroll_windows(mut graph: Graph, target: &Target) -> Graph {
     let cost = CostModel::new(&graph, target);
@@ -13,6 +13,7 @@ pub fn unroll_windows(mut graph: Graph, target: &Target) -> Graph {
     if windows.is_empty() {
         return graph;
     }
+    graph.rewrite_stages(|graph, id, _| store_epilogue(graph, id, &windows));
     let flow = Dataflow::of(&graph);
     windows.iter().for_each(|&id| unroll(&mut graph, id));
     let all = windows.clone();
@@ -20,6 +21,26 @@ pub fn unroll_windows(mut graph: Graph, target: &Target) -> Graph {
     windows.retain(|&id| matches!(flow.readers(id), [reader] if !all.contains(reader) && inline(&mut graph, &flow, id, *reader)));
     graph.order.retain(|id| !windows.contains(id));
     graph
+}
+
+/// Gives a stage to the matrix of a GEMM that is a function of a window. The window then moves into
+/// that, and the GEMM has nothing to pack.
+fn store_epilogue(graph: &mut Graph, id: ValueId, windows: &[ValueId]) {
+    let stage = graph.stage(id);
+    let is_epilogue = |&matrix: &ExprId| {
+        let expr = &graph.exprs[matrix];
+        expr.cost > 0
+            && graph.loads(&[matrix]).any(|(value, at)| {
+                windows.contains(&value)
+                    && at.iter().all(|&own| graph.exprs.as_var(own).is_some())
+                    && graph.elements(value) == stage.volume_of(expr.vars)
+            })
+    };
+    let Some(matrix) = graph.gemm_matrices(stage).into_iter().flatten().find(is_epilogue) else {
+        return;
+    };
+    let stored = graph.store_as_read(&stage.ranges(), matrix, graph.value(id).statement);
+    rewrite(graph, id, |_, expr| (expr == matrix).then_some(stored));
 }
 
 /// Each row has a total of its own, so that the chains of additions are short.
@@ -65,5 +86,18 @@ mod tests {
         assert_eq!(blur.after("unroll_windows").matches(" over ").count(), 1);
         let filter = Case::new("[i] = x[i + k] * w[k]", "x: f32 8192, w: f32 33");
         assert!(filter.after("unroll_windows").contains("sum["));
+    }
+
+    #[test]
+    fn a_window_takes_the_activation_that_a_gemm_would_pack() {
+        let source = "let y[i, j, c] = relu(x[i + p, j + q, c] * w[p, q, c]); \
+            [i, j, o] = y[i, j, c] * u[c, o]";
+        let graph = Case::new(source, "x: f32 34 34 64, w: f32 3 3 64, u: f32 64 64")
+            .after("unroll_windows");
+        assert!(
+            graph.lines().all(|line| !(line.contains("sum[") && line.contains("max")))
+                && graph.contains("max"),
+            "{graph}"
+        );
     }
 }
