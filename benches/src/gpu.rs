@@ -19,7 +19,8 @@ pub const ALL: &[Workload] = &[
 ];
 
 pub struct Card {
-    pub gpu: Gpu,
+    /// One, unless they only compile.
+    pub gpus: Vec<Gpu>,
     /// Whether sizes grow to fill a large card.
     pub is_filled: bool,
     pub only_compiles: bool,
@@ -30,11 +31,11 @@ impl Card {
     pub fn open(mode: &str) -> Result<Self, Box<dyn std::error::Error>> {
         Ok(match mode {
             "filled" | "plain" => {
-                Self { gpu: Gpu::new()?, is_filled: mode == "filled", only_compiles: false }
+                Self { gpus: vec![Gpu::new()?], is_filled: mode == "filled", only_compiles: false }
             }
             #[cfg(feature = "cuda")]
             "nvrtc" => Self {
-                gpu: indicial::__private::testing::offline_cuda()?.0,
+                gpus: crate::ptxas::CARDS.iter().map(|own| own.1.clone()).collect(),
                 is_filled: true,
                 only_compiles: true,
             },
@@ -46,13 +47,14 @@ impl Card {
 
     pub fn copy<T: Number, I: Unnamed>(
         &self,
+        gpu: &Gpu,
         array: &Array<T, I>,
     ) -> Result<Tensor<I::Shape, T, Gpu>, Error> {
         let view = TensorView::try_from(array.view())?;
         if self.only_compiles {
-            Tensor::try_zeros_on(&self.gpu, view.shape())
+            Tensor::try_zeros_on(gpu, view.shape())
         } else {
-            view.try_to_device(&self.gpu)
+            view.try_to_device(gpu)
         }
     }
 }
@@ -77,12 +79,12 @@ macro_rules! on_card {
         let (card, work) = ($bench.card.expect("there is a card"), $work);
         let on_cpu = || indicial::tensor!($($block)*);
         let shapes = [$($operand.shape().to_vec()),*];
-        let outcome = (|| {
-            $(let $operand = card.copy(&$operand)?;)*
+        let outcome = card.gpus.iter().try_for_each(|gpu| {
+            $(let $operand = card.copy(gpu, &$operand)?;)*
             let explain = || indicial::explain!($($block)*);
             let run = || indicial::try_tensor!($($block)*);
             $bench.measure_on_card(work, &shapes, explain, run, on_cpu)
-        })();
+        });
         outcome.unwrap_or_else(|error| $bench.fail(&error))
     }};
 }
@@ -100,12 +102,9 @@ impl Bench {
         let (card, result) = (self.card.expect("there is a card"), ours());
         if card.only_compiles {
             // A block compiles all its kernels before the first check, which needs a real device.
-            return result
-                .map(drop)
-                .or_else(|error| {
-                    if error.to_string().contains("only compiles") { Ok(()) } else { Err(error) }
-                })
-                .map(|()| self.report("kernels", plan().kernels() as f64));
+            return result.map(drop).or_else(|error| {
+                if error.to_string().contains("only compiles") { Ok(()) } else { Err(error) }
+            });
         }
         let result = result?.try_to_cpu()?;
         if self.explains {
@@ -116,7 +115,7 @@ impl Bench {
         }
         let batch = || {
             (0..QUEUED).for_each(|_| drop(ours()));
-            wait_for(&card.gpu);
+            wait_for(&card.gpus[0]);
         };
         self.report("ms", self.time(batch) / QUEUED as f64);
         self.report("shapes", format_args!("{shapes:?}"));
@@ -151,7 +150,8 @@ fn matmul<T: Number + indicial::Float>(bench: &Bench) {
 
 fn matmul_tf32(bench: &Bench) {
     let card = bench.card.expect("there is a card");
-    let card = Box::leak(Box::new(Card { gpu: card.gpu.with_tf32(), ..*card }));
+    let card =
+        Box::leak(Box::new(Card { gpus: card.gpus.iter().map(Gpu::with_tf32).collect(), ..*card }));
     let (bench, n) = (&Bench { card: Some(card), ..*bench }, bench.grown(1024, 4));
     // With few bits in each factor, tf32 gives what f32 does.
     let [a, b]: [Array2<f32>; 2] = [0, 1].map(|_| bench.array::<f16, _>([n, n]).mapv(f32::from));

@@ -15,6 +15,8 @@ mod memory_bound;
 mod models;
 mod products;
 mod programs;
+#[cfg(feature = "cuda")]
+mod ptxas;
 mod rust_peers;
 mod scenarios;
 
@@ -41,7 +43,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let mode: Option<String> = arguments.opt_value_from_str("--gpu")?;
     let card = mode.map(|mode| gpu::Card::open(&mode)).transpose()?;
-    card.iter().for_each(|card| eprintln!("running on {}", card.gpu));
+    card.iter().flat_map(|card| &card.gpus).for_each(|gpu| eprintln!("running on {gpu}"));
     let folder: Option<String> = arguments.opt_value_from_str("--applications")?;
     let records: Option<String> = arguments.opt_value_from_str("--programs")?;
     let texts: Option<String> = arguments.opt_value_from_str("--low-precision")?;
@@ -77,6 +79,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             bench.name = name;
             workload(&bench);
         }
+    }
+    #[cfg(feature = "cuda")]
+    if bench.card.is_some_and(|card| card.only_compiles) {
+        ptxas::report()?;
     }
     if FAILED.load(Ordering::Relaxed) { Err("a workload failed".into()) } else { Ok(()) }
 }

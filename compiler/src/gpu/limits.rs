@@ -19,6 +19,7 @@ pub struct Limits {
     pub types: Vec<Ty>,
     /// Whether its compiler keeps IEEE 754's rules, and its maths functions are accurate.
     pub has_strict_floats: bool,
+    /// For `f32`. A device with strict floats has them for `f64` too.
     pub has_float_atomics: bool,
     pub tensor_cores: Vec<Factor>,
     /// Whether plain code stands in for them, which lets any device test their kernels.
@@ -27,6 +28,12 @@ pub struct Limits {
     /// Of the largest buffer, and so of each full page of a larger tensor.
     pub buffer_bytes: usize,
     pub shared_bytes: usize,
+    /// The shared memory with which two cubes still fit one multiprocessor.
+    pub resident_bytes: usize,
+    /// How many neighbouring threads can exchange values directly: 1 if none can.
+    pub plane: usize,
+    /// The most operations of one launch, where a longer one would trip the watchdog of a display.
+    pub most_work: Option<usize>,
     /// How many turns all the loops of one thread may make, if they are cut short beyond that.
     pub turns: Option<usize>,
 }
@@ -34,6 +41,10 @@ pub struct Limits {
 impl Limits {
     pub fn has(&self, ty: Ty) -> bool {
         ty.bytes() == 4 || self.types.contains(&ty)
+    }
+
+    pub fn adds_atomically(&self, float: Ty) -> bool {
+        self.has_float_atomics && (float == Ty::F32 || self.has_strict_floats && self.has(float))
     }
 
     /// The type of an element in memory, or of each part of a complex one. Shaders cannot write
@@ -70,12 +81,9 @@ impl Limits {
         index / (self.buffer_bytes / self.element_bytes(element))
     }
 
+    /// Integers of 64 bits are no obstacle: two words stand in for them.
     pub fn require(&self, ty: Ty) -> Result<()> {
-        match ty {
-            _ if self.has(ty) => Ok(()),
-            Ty::F64 => Err(self.lacks("`f64`")),
-            _ => Err(self.lacks("64-bit integers")),
-        }
+        if ty == Ty::F64 && !self.has(ty) { Err(self.lacks("`f64`")) } else { Ok(()) }
     }
 
     pub fn lacks(&self, what: &str) -> Error {

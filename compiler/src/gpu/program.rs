@@ -1,5 +1,6 @@
 //! A program: launches in order, and the buffer that each of their bindings takes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use indicial_ir::ElementType;
@@ -21,9 +22,23 @@ pub type PageOf = (ValueId, usize);
 pub struct Launch {
     pub shader: Arc<Shader>,
     pub cubes: usize,
+    /// Roughly, the operations of one cube.
+    pub work: usize,
     pub parameters: Vec<Parameter>,
     /// For each binding.
     pub buffers: Vec<PageOf>,
+}
+
+impl Launch {
+    /// Its cubes, in parts that each take at most so many operations, as long as those fill a small GPU.
+    pub fn parts(&self, most_work: Option<usize>) -> impl Iterator<Item = Range<usize>> {
+        const FEWEST_CUBES: usize = 32;
+        let at_once =
+            most_work.map_or(usize::MAX, |most| (most / self.work.max(1)).max(FEWEST_CUBES));
+        (0..self.cubes)
+            .step_by(at_once)
+            .map(move |first| first..self.cubes.min(first.saturating_add(at_once)))
+    }
 }
 
 pub enum Step {

@@ -95,8 +95,16 @@ impl fmt::Display for Gpu {
     }
 }
 
+/// Also says why each back end or card that comes before it is of no use.
 impl fmt::Debug for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Gpu").field(&self.name()).finish()
+        let earlier =
+            discover().take_while(|found| !found.as_ref().is_ok_and(|&own| Self::of(own) == *self));
+        let passed_over: Vec<_> =
+            earlier.filter_map(|found| Some(found.err()?.to_string())).collect();
+        f.debug_struct("Gpu")
+            .field("name", &self.name())
+            .field("passed_over", &passed_over)
+            .finish()
     }
 }

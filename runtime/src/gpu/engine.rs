@@ -64,7 +64,7 @@ impl Card {
             )));
         }
         let (operands, allows_tf32) = (layouts(arguments.operands), gpu.allows_tf32);
-        let adds_in_f64 = self.limits.has_float_atomics && self.limits.has(Ty::F64);
+        let adds_in_f64 = self.limits.adds_atomically(Ty::F64);
         let back_end = |bound: &Bound<'_>, work| {
             let buffers = bound.signature.operands[operands.len()..].iter().map(|own| Layout {
                 offset: 0,

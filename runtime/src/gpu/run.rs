@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use indicial_ir::{ElementType, Extent};
 
-use super::driver::{Card, Handle, Outcome, padded};
+use super::driver::{Card, Handle, Outcome, Page, padded};
 use super::host;
 use super::layout::copied_shape;
 use crate::arguments::Input;
@@ -17,8 +17,11 @@ use indicial_compiler::gpu::program::{Launch, Place, Program, Step};
 use indicial_compiler::gpu::shader::Parameter;
 use indicial_compiler::graph::ValueId;
 
+/// How many launches cubecl hands to wgpu at once.
+const LAUNCHES_IN_BATCH: usize = 32;
+
 /// The buffers of one tensor. All but the last are as large as the device allows.
-pub type Pages = Vec<Handle>;
+pub type Pages = Vec<Page>;
 
 /// One program, with its memory.
 pub(super) struct Run<'a> {
@@ -100,7 +103,7 @@ impl Card {
 
     pub(super) fn allocate(&self, sizes: &[usize]) -> Result<Vec<Pages>> {
         let pages = sizes.iter().flat_map(|&bytes| self.paged(bytes)).map(|page| page.len());
-        let buffers = self.driver.allocate(&pages.collect::<Vec<_>>());
+        let buffers = self.pool.allocate(&pages.collect::<Vec<_>>());
         let mut buffers = buffers.map_err(|cause| self.failed(cause))?.into_iter();
         let own = |&bytes: &usize| buffers.by_ref().take(self.paged(bytes).count()).collect();
         Ok(sizes.iter().map(own).collect())
@@ -111,7 +114,7 @@ impl Card {
         self.limits.bytes(what, from.element(), shape).map_err(Error::new)?;
         let mut bytes = host::encode(from, shape, self.limits.stored(from.element()))?;
         bytes.resize(padded(bytes.len()), 0);
-        let pages = self.paged(bytes.len()).map(|page| self.driver.upload(&bytes[page]));
+        let pages = self.paged(bytes.len()).map(|page| self.pool.upload(&bytes[page]));
         pages.collect::<Outcome<_>>().map_err(|cause| self.failed(cause))
     }
 
@@ -127,7 +130,7 @@ impl Card {
     }
 
     pub(super) fn copy_out(&self, from: &Pages, to: &Input<'_>) -> Result<()> {
-        let pages = from.iter().map(|page| self.driver.download(page));
+        let pages = from.iter().map(|page| self.driver.download(&page.buffer, page.bytes));
         let pages = pages.collect::<Outcome<Vec<_>>>().map_err(|cause| self.failed(cause))?;
         host::decode(pages.iter().map(|page| &page[..]), self.limits.stored(to.element()), to);
         Ok(())
@@ -156,7 +159,7 @@ impl Run<'_> {
     }
 
     fn buffers(&self, launch: &Launch) -> Vec<&Handle> {
-        launch.buffers.iter().map(|(id, page)| &self.pages(id)[*page]).collect()
+        launch.buffers.iter().map(|(id, page)| &self.pages(id)[*page].buffer).collect()
     }
 
     fn step(&self, step: &Step) -> Result<()> {
@@ -176,9 +179,25 @@ impl Run<'_> {
     }
 
     fn launch(&self, launch: &Launch, round: usize) -> Result<()> {
+        let most_work = self.card.limits.most_work;
+        for cubes in launch.parts(most_work) {
+            // A watchdog times a whole batch.
+            let is_long = most_work.is_some_and(|most| {
+                cubes.len().saturating_mul(launch.work) > most / LAUNCHES_IN_BATCH
+            });
+            self.launch_part(launch, round, cubes)?;
+            if is_long {
+                self.card.driver.submit().map_err(|cause| self.card.failed(cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn launch_part(&self, launch: &Launch, round: usize, cubes: Range<usize>) -> Result<()> {
         let words = launch.parameters.iter().map(|parameter| match *parameter {
             Parameter::Word(word) => Ok(word),
-            Parameter::Cubes => Ok(launch.cubes as u32),
+            Parameter::Cubes => Ok(cubes.end as u32),
+            Parameter::FirstCube => Ok(cubes.start as u32),
             Parameter::Round => Ok(round as u32),
             Parameter::Step { number, word } => Ok((self.arguments[number] >> (32 * word)) as u32),
             Parameter::Scalar { operand, word } => {
@@ -191,7 +210,7 @@ impl Run<'_> {
         // SAFETY: the program was planned for operands with these layouts, and its own buffers
         // have the sizes that it gave, so every address is inside its buffer.
         unsafe {
-            self.card.driver.launch(&launch.shader, &self.buffers(launch), &words, launch.cubes)
+            self.card.driver.launch(&launch.shader, &self.buffers(launch), &words, cubes.len())
         };
         Ok(())
     }

@@ -127,9 +127,13 @@ impl<T: Convert> Strided<T> {
         array.assign(&values);
         let (bytes, shape, element) = (count * size_of::<T>(), dense.shape.clone(), dense.element);
         let mut laid = Self { memory, bytes, array, shape, element, is_written, on_gpu: None };
-        laid.on_gpu = gpu.map(|gpu| {
+        // What the GPU refuses stays here, and the block then reports the cause.
+        laid.on_gpu = gpu.and_then(|gpu| {
             let all = laid.all().to_vec();
-            indicial::Tensor::from_vec([count], all).expect("it has that count").to_device(gpu)
+            indicial::Tensor::from_vec([count], all)
+                .expect("it has that count")
+                .try_to_device(gpu)
+                .ok()
         });
         laid
     }

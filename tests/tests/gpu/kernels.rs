@@ -2,10 +2,11 @@
 
 use half::{bf16, f16};
 use indicial::__private::testing;
+use indicial::__private::testing::shader::{Op, Statement};
 use indicial::{Plan, tensor};
 use num_complex::Complex;
 
-use crate::support::{Block, Images, Matrix, Vector, gpu, random, same};
+use crate::support::{Block, Images, Matrix, Vector, gpu, random, same, statements};
 
 #[track_caller]
 fn assert_one_kernel(plan: &Plan, form: &str) {
@@ -168,11 +169,11 @@ fn a_block_may_read_more_buffers_than_a_kernel_binds() {
 #[test]
 fn a_kernel_serves_other_sizes() {
     // Its own count, which other tests cannot move.
-    let counted = testing::counting(&gpu());
+    let counted = testing::watching(&gpu());
     let run = |rows: usize, width: usize| {
         let (x, w): (Matrix, Matrix) = (random([rows, width]), random([width, 50]));
         same!(counted.0, 1e-4, [x, w], let y[b, o] = x[b, i] * w[i, o] / (len(i) as f32); [b, o] = y[b, o] - mean[k](y[b, k]));
-        counted.1()
+        counted.1.record().shaders.len()
     };
     let compiled = run(21, 35);
     assert_ne!(compiled, 0);
@@ -194,4 +195,83 @@ fn a_tensor_may_be_larger_than_a_buffer() {
     let there = table.to_device(&gpu);
     let tail = indicial::view!([v, m] = there[v + 70, rev(m)]);
     assert_eq!(tail.to_vec(), tensor!([v, m] = table[v + 70, rev(m)]).to_vec());
+}
+
+#[test]
+fn two_words_stand_in_for_a_long_integer() {
+    let short = testing::altered(&gpu(), |limits| limits.types.retain(|ty| ty.bytes() < 8));
+    let edges = [
+        0,
+        1,
+        -1,
+        7,
+        31,
+        32,
+        33,
+        -63,
+        1 << 31,
+        (1 << 32) - 1,
+        1 << 32,
+        (1 << 40) + (1 << 16) + 1,
+        -987_654_321_987,
+        i64::MAX,
+        i64::MIN,
+        i64::MIN + 1,
+    ];
+    let x = Vector::from_vec([16], edges.into()).unwrap();
+    let (u, ids) = (tensor!([i] = x[i] as u64), Vector::from_vec([3], vec![15_i64, 0, 9]).unwrap());
+    same!(short, 0.0, [x], [i, j] = x[i] * x[j] + x[i] - max(x[i], x[j]));
+    same!(short, 0.0, [x], [i, j] = if x[j] == 0 { 0 } else { x[i] / x[j] });
+    same!(short, 0.0, [u], [i, j] = if u[j] == 0 { 0 } else { u[i] % u[j] });
+    same!(short, 0.0, [x], [i, j] = (x[i] << x[j]) ^ (x[i] >> x[j]));
+    same!(short, 0.0, [u], [i, j] = min(u[i] >> u[j], u[j]));
+    same!(short, 0.0, [x, u], [i] = (x[i] as f32) - (u[i] as f32) / 4);
+    same!(short, 0.0, [x], [i] = ((x[i] as f32) * 0.7) as i64);
+    same!(short, 0.0, [x, ids], [n] = x[ids[n]] + argmax[i](x[i]));
+    same!(short, 0.0, [x], [i] = argsort[i](x[i]) + cumsum[i](x[i]));
+    same!(short, 0.0, [x], [i] = uniform(x[i], i));
+}
+
+#[test]
+fn planes_and_shared_memory_give_the_same_totals() {
+    let (with, watch) = testing::watching(&gpu());
+    for gpu in [with, testing::cramped(&gpu())] {
+        for width in [3, 8, 30, 200, 1000] {
+            let x: Matrix = random([5, width]);
+            same!(gpu, 0.0, [x], [i] = sum[j](x[i, j]) + argmax[j](x[i, j]) as f32);
+            same!(gpu, 0.0, [x], [i, j] = cumsum[j]((x[i, j] * 1e12) as i64));
+        }
+    }
+    let shuffles = |own: &&Statement| matches!(own, Statement::Let(_, _, Op::Shuffle(..)));
+    assert!(
+        watch.record().shaders.iter().any(|own| statements(&own.body).iter().any(shuffles)),
+        "it has no planes"
+    );
+}
+
+#[test]
+fn attention_computes_each_score_once_whatever_its_maximum_does() {
+    let (gpu, watch) = testing::watching(&gpu());
+    let [q, v]: [Matrix; 2] = [random([20, 8]), random([300, 8])];
+    // The first tiles are masked, the last row is wholly so, and the maximum starts far below 0 and keeps rising.
+    let bias =
+        tensor!(<i = 20, j = 300> [i, j] = if j < 16 * i { -INF } else { (j as f32) / 4 - 500 });
+    same!(gpu, 1e-4, [q, v, bias], let p[i, j] = softmax[j](q[i, d] * v[j, d] + bias[i, j]); [i, d] = p[i, j] * v[j, d]);
+    let shader = watch.record().shaders[0].clone();
+    let Some(Statement::If(_, body)) = shader.body.last() else {
+        panic!("a cube first asks whether it has work")
+    };
+    assert_eq!(
+        (shader.name, body.iter().filter(|own| matches!(own, Statement::For(..))).count()),
+        ("sweep", 1)
+    );
+    same!(gpu, 1e-4, [q, v, bias], [i] = logsumexp[j](q[i, d] * v[j, d] + bias[i, j]));
+}
+
+#[test]
+fn float_sums_into_few_bins_are_merged_before_they_meet() {
+    let gpu = testing::altered(&gpu(), |limits| limits.has_float_atomics = false);
+    let (x, bins): (Vector, _) = (random([3001]), tensor!(<n = 3001> [n] = n * n % 5));
+    let plan = same!(gpu, 0.0, [x, bins], <b = 5> let mut h[b] = 0.5; h[bins[n]] -= x[n]; h);
+    assert!(plan.to_string().contains("merging scatter add"), "{plan}");
 }

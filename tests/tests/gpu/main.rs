@@ -2,10 +2,14 @@
 //!
 //! The tests of the language itself run on a GPU with `INDICIAL_DIVERT` set.
 
+mod banks;
+mod drivers;
 mod failures;
 mod imported;
 mod kernels;
 mod llama;
+#[cfg(feature = "wgpu")]
+mod metal_and_directx;
 #[cfg(feature = "cuda")]
 mod nvrtc;
 mod pretrained;

@@ -78,3 +78,19 @@ fn sums_are_accurate() {
 fn gradients_through_a_tape_match_central_differences() {
     require_agreement(0..12, |seed| compare_tape(seed, 150, Some(&gpu())));
 }
+
+#[test]
+fn programs_agree_with_two_words_for_each_long_integer() {
+    let short = testing::altered(&gpu(), |limits| limits.types.retain(|ty| ty.bytes() < 8));
+    let ran = std::sync::atomic::AtomicUsize::new(0);
+    require_agreement(50_000..50_090, |seed| {
+        let compare = if seed % 3 == 0 { compare_idiom } else { compare };
+        match compare(seed, 600, Some(&short)) {
+            Err(report) if report.contains("does not support `f64`") => compare(seed, 600, None),
+            outcome => {
+                outcome.inspect(|_| _ = ran.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
+            }
+        }
+    });
+    assert!(ran.into_inner() >= 5);
+}

@@ -4,7 +4,8 @@
 
 use indicial_ir::ElementType;
 
-use super::emitter::Emitter;
+use super::emitter::{Coordinate, Emitter};
+use super::staging::Staging;
 use crate::gpu::plan::Member;
 use crate::gpu::scalar::{Number, is_finite};
 use crate::gpu::shader::{
@@ -80,10 +81,15 @@ impl<'k> Cores<'k> {
         })
     }
 
+    /// The terms that are staged together: 64 bytes of each row.
+    pub fn depth(&self) -> usize {
+        if self.factor == Factor::Tf32 || self.staged == Ty::F32 { DEPTH } else { 2 * DEPTH }
+    }
+
     /// A factor as it is staged. The cores would cut a tf32 short, and not round it.
     pub fn rounded(&self, factor: Val<'k>) -> Val<'k> {
         if self.factor != Factor::Tf32 {
-            return factor;
+            return factor.cast(self.staged);
         }
         is_finite(factor)
             .choose(((factor.to_bits() + 0x1000) >> 13 << 13).with_bits_as(Ty::F32), factor)
@@ -114,8 +120,12 @@ impl<'k> Sums<'k> {
         (0..HELD).map(move |n| (first + n).split(MATRIX))
     }
 
-    /// Adds the products of the staged matrices, each of which comes with its stride.
-    pub fn multiply(&self, staged: [(Shared<'k>, usize); 2]) {
+    /// Adds the products of the matrices in one buffer.
+    pub fn multiply(&self, staged: [(Shared<'k>, Staging); 2], buffer: Val<'k>) {
+        let depth = self.cores.depth();
+        let place = |matrix: usize, term, across| {
+            staged[matrix].1.place(buffer, Coordinate::single(term), Coordinate::single(across))
+        };
         let (builder, (row, columns)) = (self.cores.builder, self.corners());
         let firsts: [Vec<_>; 2] = [
             (0..self.quadrants[0]).map(|quadrant| row + quadrant * TILE).collect(),
@@ -125,25 +135,31 @@ impl<'k> Sums<'k> {
         ];
         match &self.held {
             Held::Sums(first_sum) => {
-                for term in (0..DEPTH).step_by(self.cores.factor.depth()) {
+                builder.count_rolled(depth / self.cores.factor.depth(), |part| {
+                    let term = part * self.cores.factor.depth();
                     let matrices = [0, 1].map(|matrix| {
-                        let (shared, stride) = staged[matrix];
+                        let (shared, staging) = staged[matrix];
                         let offsets = firsts[matrix]
                             .iter()
-                            .map(|&first| (first + term * stride).id)
+                            .map(|&first| place(matrix, term, first).id)
                             .collect();
-                        Matrices { shared: shared.number, offsets, stride }
+                        Matrices {
+                            shared: shared.number,
+                            offsets,
+                            stride: staging.stride(),
+                            is_deep: staging.is_deep(),
+                        }
                     });
                     builder.push(Statement::AddProducts {
                         first_sum: *first_sum,
                         factor: self.cores.factor,
                         matrices,
                     });
-                }
+                });
             }
-            Held::Emulated(matrices) => builder.count(builder.index(DEPTH), DEPTH, |term| {
+            Held::Emulated(matrices) => builder.count(builder.index(depth), depth, |term| {
                 let factor = |matrix: usize, across| {
-                    staged[matrix].0.get(term * staged[matrix].1 + across).cast(Ty::F32)
+                    staged[matrix].0.get(place(matrix, term, across)).cast(Ty::F32)
                 };
                 let corners = firsts[0]
                     .iter()
@@ -170,6 +186,7 @@ impl<'k> Sums<'k> {
                         shared: dealt.number,
                         offsets: corners.map(|corner| corner.id).into(),
                         stride: STRIDE,
+                        is_deep: false,
                     };
                     builder.push(Statement::StoreSums { first_sum: first + 2 * quadrant, to });
                 }

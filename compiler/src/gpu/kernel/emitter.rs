@@ -24,6 +24,10 @@ pub struct Coordinate<'k> {
 }
 
 impl<'k> Coordinate<'k> {
+    pub fn single(first: Val<'k>) -> Self {
+        Self { first, lane: None }
+    }
+
     pub fn value(self) -> Val<'k> {
         self.first + self.lane.unwrap_or(0)
     }

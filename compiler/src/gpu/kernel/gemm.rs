@@ -1,7 +1,7 @@
 //! Contractions, convolutions, distances and min-plus products, with the map that reads them.
 
 use super::emitter::Emitter;
-use super::tile::{Panel, Tile, doubled_bytes};
+use super::tile::{Panel, Tile, shared_bytes};
 use crate::gpu::tiling::TILE;
 
 /// A tile is doubled only while this many remain, which fills a large GPU.
@@ -29,12 +29,15 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
         [0, 1].map(|matrix| spaces[matrix].count.div_ceil(quadrants[matrix] * TILE))
     };
     // Larger types would leave a thread too few registers.
-    let has_room = exprs[member.body].ty.bytes() <= 4
-        && doubled_bytes(emitter, member) <= emitter.planner.limits.shared_bytes;
+    let has_room = |quadrants: &[usize; 2]| {
+        exprs[member.body].ty.bytes() <= 4
+            && shared_bytes(emitter, member, [0, 1].map(|n| (matrices[n], quadrants[n])), 1)
+                <= emitter.planner.limits.resident_bytes
+    };
     let suits = |quadrants: &[usize; 2]| {
         let is_filled =
             (0..2).all(|matrix| spaces[matrix].count > quadrants[matrix] * TILE * 3 / 4);
-        has_room
+        has_room(quadrants)
             && is_filled
             && batches.count * tiles(*quadrants).iter().product::<usize>() >= BUSY_CUBES
     };
@@ -52,6 +55,7 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
             first: number * (quadrants[matrix] * TILE),
             quadrants: quadrants[matrix],
         }),
+        0,
     );
     let batch = batches.place(&emitter.origin(), batch);
     tile.write(&tile.points(0, &batch), tile.compute(&batch));

@@ -5,6 +5,7 @@ mod emitter;
 mod gemm;
 mod map;
 mod memory;
+mod online;
 mod pages;
 pub mod recurrence;
 mod rows;
@@ -12,6 +13,7 @@ mod scan;
 mod scatter;
 mod sort;
 mod space;
+mod staging;
 mod sweep;
 mod team;
 mod tile;
@@ -21,7 +23,7 @@ use std::sync::Arc;
 use self::emitter::Emitter;
 use super::plan::{Form, Group, Planner};
 use super::program::{Launch, Step};
-use super::shader::{Builder, Built, Parameter, Role, Ty};
+use super::shader::{Builder, Built, Parameter, Role, THREADS, in_words};
 use crate::error::Result;
 use crate::graph::{Scan, ValueId};
 
@@ -55,7 +57,7 @@ fn launch(
 ) -> Result<Launch> {
     let limits = planner.limits;
     let record = |may_pack: bool| {
-        let builder = Builder::new(limits.has_strict_floats, limits.has(Ty::Bf16));
+        let builder = Builder::new(limits);
         let emitter = Emitter::new(&builder, planner, group, scratch, may_pack);
         let mut written = ("", 0);
         let has_work = builder.cube().lt(builder.parameter(Role::Size, Parameter::Cubes));
@@ -66,19 +68,27 @@ fn launch(
     // A buffer that is read both in packs and singly takes two bindings.
     let packed =
         Some(record(true)).filter(|(built, ..)| built.shader.bindings.len() <= limits.bindings);
-    let (Built { shader, parameters, turns, types }, cubes, buffers) =
+    let (Built { mut shader, parameters, turns, work, types }, cubes, buffers) =
         packed.unwrap_or_else(|| record(false));
 
-    let shared_bytes: usize = shader.shared.iter().map(|(ty, length)| ty.bytes() * length).sum();
     let needs = [
         ("buffers", shader.bindings.len(), limits.bindings),
-        ("bytes of shared memory", shared_bytes, limits.shared_bytes),
+        ("bytes of shared memory", shader.shared_bytes(), limits.shared_bytes),
         ("turns of loops", turns, limits.turns.unwrap_or(usize::MAX)),
     ];
     let refuse = |reason| planner.refuse(group.root, reason);
     if let Some((what, needed, most)) = needs.into_iter().find(|need| need.1 > need.2) {
         return Err(refuse(limits.lacks(&format!("{needed} {what} in a kernel, only {most}"))));
     }
-    types.into_iter().try_for_each(|ty| limits.require(ty)).map_err(refuse)?;
-    Ok(Launch { shader: Arc::new(shader), cubes, parameters, buffers: buffers.map_err(refuse)? })
+    types.iter().try_for_each(|&ty| limits.require(ty)).map_err(refuse)?;
+    if types.iter().any(|&ty| ty.bytes() == 8 && !limits.has(ty)) {
+        shader = in_words(&shader);
+    }
+    Ok(Launch {
+        shader: Arc::new(shader),
+        cubes,
+        work: work.saturating_mul(THREADS),
+        parameters,
+        buffers: buffers.map_err(refuse)?,
+    })
 }

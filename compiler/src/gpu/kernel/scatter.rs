@@ -10,7 +10,7 @@ use super::memory::{Address, as_computed};
 use super::{launch, once};
 use crate::error::Result;
 use crate::gpu::limits::MOST_COUNTED;
-use crate::gpu::plan::{Group, Planner};
+use crate::gpu::plan::{Addressing, Group, Planner};
 use crate::gpu::program::Step;
 use crate::gpu::scalar::{self, Number};
 use crate::gpu::shader::{Atomic, Parameter, Role, THREADS, Ty, Val};
@@ -19,6 +19,8 @@ use crate::graph::{Action, ComputeType, Primitive, ValueId, VarSet};
 /// The most points in one element's list, and in all the lists of one round.
 const LONGEST_LIST: usize = 1 << 15;
 const MOST_CHAINED: usize = 1 << 24;
+/// The most bins for which merging repays comparing each point with its neighbours.
+const FEW_BINS: usize = 128;
 /// Far more swaps than any thread needs: each of its turns merges another thread's term.
 const SWAPS: usize = 1 << 12;
 
@@ -33,15 +35,14 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
     }
     let can_add = match planner.limits.stored(value.element) {
         _ if value.element.is_half() => false,
-        Ty::F64 => planner.limits.has_float_atomics,
+        Ty::F64 => planner.limits.adds_atomically(Ty::F64),
         _ => true,
     };
     if let Some(Primitive::Function(function @ (Function::Add | Function::Sub))) =
         operator.filter(|_| can_add)
     {
         let add = |emitter: &Emitter<'_>| {
-            add(emitter, function == Function::Sub);
-            ("scatter_add", count.div_ceil(THREADS))
+            (add(emitter, function == Function::Sub), count.div_ceil(THREADS))
         };
         return Ok(vec![once(launch(planner, group, &[], add)?)]);
     }
@@ -84,15 +85,68 @@ fn is_enabled<'k>(emitter: &Emitter<'k>) -> Val<'k> {
     }
 }
 
-fn add(emitter: &Emitter<'_>, negates: bool) {
+/// How many neighbouring points should merge their terms first, if they choose among so few bins that their swaps would keep displacing each other.
+fn merged_points(emitter: &Emitter<'_>, points: &Addressing) -> Option<usize> {
+    let (group, planner, target) = (emitter.group, emitter.planner, emitter.writing());
+    let along = points.innermost(group.vars)?;
+    let moving =
+        target.gathers.iter().filter(|own| emitter.exprs[own.position].vars.contains(along));
+    let looked_up = moving.filter(|own| !planner.graph.inputs(&[own.position]).is_empty());
+    let bins = looked_up.map(|own| own.length).fold(1, usize::saturating_mul);
+    let spins =
+        emitter.exprs[group.body].ty == ComputeType::F32 && !planner.limits.has_float_atomics;
+    (spins
+        && target.affine.strides[along] == 0
+        && bins <= FEW_BINS
+        && group.volume(group.vars) >= THREADS)
+        .then(|| (8 * bins).next_power_of_two().clamp(32, THREADS))
+}
+
+/// The sum of the terms that go to `index` among so many threads, and whether this is the first of those.
+fn merge<'k>(index: Val<'k>, term: Val<'k>, is_real: Val<'k>, count: usize) -> [Val<'k>; 2] {
+    let builder = index.builder;
+    let (indices, terms) =
+        (builder.shared("bins", Ty::U32, THREADS), builder.shared("terms", Ty::F32, THREADS));
+    indices.set(builder.thread(), is_real.choose(index, u64::MAX));
+    terms.set(builder.thread(), term);
+    builder.barrier();
+    let (sum, first) = (builder.variable(term.like(0)), builder.variable(builder.thread()));
+    builder.count(builder.index(count), count, |n| {
+        let other = builder.thread().split(count).0 * count + n;
+        let meets = indices.get(other).equals(index);
+        sum.set(sum.get() + meets.choose(terms.get(other), 0));
+        first.set(meets.choose(first.get().min(other), first.get()));
+    });
+    [sum.get(), is_real & first.get().equals(builder.thread())]
+}
+
+fn add(emitter: &Emitter<'_>, negates: bool) -> &'static str {
     let (builder, group, limits) = (emitter.builder, emitter.group, emitter.planner.limits);
-    let element = emitter.planner.graph.value(group.root).element;
-    let points = emitter.space(group.vars, &emitter.reading(&[group.body]));
-    let point = points.place(&emitter.origin(), builder.cube() * THREADS + builder.thread());
-    builder.when(point.is_real & is_enabled(emitter), || {
+    let (element, reading) = (
+        emitter.planner.graph.value(group.root).element,
+        emitter.reading(&[&group.target[..], &[group.body]].concat()),
+    );
+    let point = emitter
+        .space(group.vars, &reading)
+        .place(&emitter.origin(), builder.cube() * THREADS + builder.thread());
+    let (mut adds, merged) =
+        (point.is_real & is_enabled(emitter), merged_points(emitter, &reading));
+    let mut sum_of_many = None;
+    if let Some(count) = merged {
+        let [sum, is_first] = merge(
+            emitter.target(&point).index,
+            emitter.evaluate(&point, group.body).re,
+            adds,
+            count,
+        );
+        (adds, sum_of_many) = (is_first, Some(Number::real(sum)));
+    }
+    builder.when(adds, || {
         let (first, parts) =
             (emitter.target(&point).index, if element.is_complex() { 2 } else { 1 });
-        for (part, term) in emitter.evaluate(&point, group.body).iter().enumerate() {
+        for (part, term) in
+            sum_of_many.unwrap_or_else(|| emitter.evaluate(&point, group.body)).iter().enumerate()
+        {
             let (index, term) = (first * parts + part, term.cast(limits.stored(element)));
             let term = if negates { -term } else { term };
             let words = |kind, index, word| emitter.atomic(kind, group.root, index, word);
@@ -121,6 +175,7 @@ fn add(emitter: &Emitter<'_>, negates: bool) {
             }
         }
     });
+    if merged.is_some() { "merging_scatter_add" } else { "scatter_add" }
 }
 
 /// Lists of the points of one round, each numbered from 1 so that 0 ends a list.

@@ -1,16 +1,23 @@
 //! Reductions along the rows of a GEMM that is never stored: attention, and nearest neighbours.
 //!
 //! A cube has a tile of rows, and sweeps along them computing one tile of the GEMM at a time.
-//! A reduction that needs an earlier one's total, as a softmax's sum needs its maximum, takes another
-//! sweep. That costs arithmetic, but gives each term exactly the value that the block wrote.
+//! A softmax's sums share a sweep with its maximum, as `online` has it. Any other reduction that needs an earlier one's total takes another sweep.
 
-use super::emitter::{Emitter, Point};
+use indicial_ir::Function;
+
+use super::emitter::{Coordinate, Emitter, Point};
+use super::online::Online;
 use super::space::Space;
+use super::team::Team;
 use super::tile::{Panel, Sums, Tile};
 use crate::gpu::plan::Member;
-use crate::gpu::shader::{PACK, Ty, Val};
-use crate::gpu::tiling::{DEPTH, TILE};
-use crate::graph::{Affine, Condition, ExprId, VarSet};
+use crate::gpu::scalar::{self, Number, Parts, is_finite};
+use crate::gpu::shader::{PACK, Ty, Val, Variable};
+use crate::gpu::tiling::TILE;
+use crate::graph::{Affine, Condition, ExprId, Reduction, VarSet};
+
+/// The shared memory that the first GEMM leaves for the second, and for totals.
+const SPARE_BYTES: usize = 12 << 10;
 
 struct Sweep<'a, 'k> {
     emitter: &'a Emitter<'k>,
@@ -61,6 +68,7 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
                 emitter,
                 last,
                 [Panel { expr: weights, space: &rows, first: first_row, quadrants: 1 }, columns],
+                usize::MAX,
             ),
             weights,
         )
@@ -86,6 +94,7 @@ impl<'a, 'k> Sweep<'a, 'k> {
                 },
                 Panel { expr: self.matrices[1], space: self.swept, first: start, quadrants: 1 },
             ],
+            SPARE_BYTES,
         )
     }
 
@@ -93,14 +102,17 @@ impl<'a, 'k> Sweep<'a, 'k> {
         let (emitter, first) = (self.emitter, self.tile(self.emitter.builder.index(0)));
         let mut rows = first.points(0, &self.batch);
         let sums = self.weighted.map(|(tile, _)| tile.clear());
-        let mut waiting: Vec<&Member> = Vec::new();
+        let (mut waiting, mut done): (Vec<&Member>, Vec<ExprId>) = (Vec::new(), Vec::new());
         for member in &emitter.group.members[1..] {
             let needed = emitter.exprs.reachable(&[member.body]);
             if waiting.iter().any(|earlier| needed.contains(&earlier.load)) {
-                self.pass(&std::mem::take(&mut waiting), &mut rows, sums.as_ref());
+                let online = if let [maximum] = waiting[..] { self.online(maximum) } else { None };
+                waiting.extend(online.iter().flat_map(|own| &own.sums));
+                self.pass(&waiting, online.map(|own| own.shift), &mut rows, sums.as_ref());
+                done.extend(waiting.drain(..).map(|own| own.load));
             }
             if member.reduction.is_some() {
-                waiting.push(member);
+                waiting.extend(Some(member).filter(|own| !done.contains(&own.load)));
                 continue;
             }
             for row in &mut rows {
@@ -109,7 +121,7 @@ impl<'a, 'k> Sweep<'a, 'k> {
             }
         }
         if !waiting.is_empty() {
-            self.pass(&waiting, &mut rows, sums.as_ref());
+            self.pass(&waiting, None, &mut rows, sums.as_ref());
         }
         match self.weighted.zip(sums) {
             Some(((tile, _), sums)) => tile.write(&rows, tile.totals(&sums)),
@@ -118,8 +130,50 @@ impl<'a, 'k> Sweep<'a, 'k> {
         first.name("sweep", "sweep_on_tensor_cores")
     }
 
-    /// Computes these reductions, and adds their totals to what `rows` know.
-    fn pass(&self, members: &[&Member], rows: &mut [Point<'k>], sums: Option<&Sums<'k>>) {
+    fn online(&self, maximum: &Member) -> Option<Online<'k>> {
+        Online::find(self.emitter, maximum, |member| match member.matrices {
+            None => Some(member.body),
+            // The sums of tensor cores are in no order that a thread could scale.
+            Some(_) => self
+                .weighted
+                .filter(|(tile, _)| member.load != self.scores.load && !tile.is_on_cores())
+                .map(|own| own.1),
+        })
+    }
+
+    /// Takes a tile into the maximum of a row, and gives the new shift, and what it does to a sum.
+    fn raise(
+        &self,
+        (member, greatest): (&Member, Parts<Variable<'k>>),
+        row: &[Point<'k>],
+        team: &Team<'k>,
+    ) -> (Val<'k>, impl Fn(Variable<'k>) + use<'k>) {
+        let (emitter, before) = (self.emitter, greatest.get());
+        let own = row.iter().fold(before, |total, point| emitter.accumulate(member, total, point));
+        let after = team.total(Reduction::Max, emitter.exprs[member.body].ty, own);
+        greatest.set(after);
+        let [old, new] = [before.re, after.re].map(|own| is_finite(own).choose(own, 0));
+        let factor = scalar::apply(
+            Function::Exp.into(),
+            emitter.exprs[member.body].ty,
+            &[Number::real(old - new)],
+            false,
+        )
+        .re;
+        // While all is masked the sum is 0, and the factor may be infinite.
+        (new, move |sum: Variable<'k>| {
+            sum.set(sum.get().equals(0).choose(sum.get(), sum.get() * factor))
+        })
+    }
+
+    /// Computes these reductions, and adds their totals to what `rows` know. With a `shift`, the first is a maximum and the rest are online.
+    fn pass(
+        &self,
+        members: &[&Member],
+        shift: Option<ExprId>,
+        rows: &mut [Point<'k>],
+        sums: Option<&Sums<'k>>,
+    ) {
         let (emitter, builder) = (self.emitter, self.emitter.builder);
         let sums = sums.filter(|_| members.iter().any(|member| member.matrices.is_some()));
         let reductions = members.iter().filter(|member| member.matrices.is_none());
@@ -134,8 +188,24 @@ impl<'a, 'k> Sweep<'a, 'k> {
                     let points = tile.points(1, row).into_iter().zip(scores);
                     points.map(|(point, score)| point.knowing(self.scores.load, score)).collect()
                 });
-                let points: Vec<Vec<_>> = points.collect();
-                for (member, totals) in &reductions {
+                let mut points: Vec<Vec<_>> = points.collect();
+                let (maximum, plain) = reductions.split_at(usize::from(shift.is_some()));
+                for (shift, (member, greatest)) in shift.into_iter().zip(maximum) {
+                    for (n, row) in points.iter_mut().enumerate() {
+                        let (value, scale) = self.raise((member, greatest[n]), row, &tile.team);
+                        row.iter_mut()
+                            .for_each(|point| point.known.push((shift, Number::real(value))));
+                        plain.iter().for_each(|(_, totals)| scale(totals[n].re));
+                        if let Some(Sums::Registers(sums)) = sums {
+                            sums.chunks(sums.len() / PACK)
+                                .nth(n)
+                                .into_iter()
+                                .flatten()
+                                .for_each(|sum| scale(sum.re));
+                        }
+                    }
+                }
+                for (member, totals) in plain {
                     for (total, row) in totals.iter().zip(&points) {
                         total.set(row.iter().fold(total.get(), |total, point| {
                             emitter.accumulate(member, total, point)
@@ -164,18 +234,21 @@ impl<'a, 'k> Sweep<'a, 'k> {
         let weight = |point| tile.padded(self.emitter.evaluate(point, weights), point);
         let weights: Vec<Vec<_>> =
             points.iter().map(|row| row.iter().map(weight).collect()).collect();
-        let (own_part, first_term) = (tile.team.member * PACK).split(DEPTH);
-        builder.count(builder.index(TILE / DEPTH), TILE / DEPTH, |part| {
+        let (depth, buffer) = (tile.step(), builder.index(0));
+        let (own_part, first_term) = (tile.team.member * PACK).split(depth);
+        builder.count(builder.index(TILE / depth), TILE / depth, |part| {
             builder.when(part.equals(own_part), || {
                 for (row, weights) in weights.iter().enumerate() {
                     for (term, &weight) in weights.iter().enumerate() {
-                        tile.stage_one(0, first_term + term, tile.team.number * PACK + row, weight);
+                        let at = [(first_term, term), (tile.team.number * PACK, row)]
+                            .map(|(first, lane)| Coordinate { first, lane: Some(lane) });
+                        tile.stage_one(0, buffer, at, weight);
                     }
                 }
             });
-            tile.stage(1, tile.fetch(1, &self.batch, start + part * DEPTH));
+            tile.stage(1, buffer, tile.fetch(1, &self.batch, start + part * depth));
             builder.barrier();
-            tile.multiply(sums, start + part * DEPTH);
+            tile.multiply(sums, buffer, start + part * depth);
             builder.barrier();
         });
     }

@@ -54,7 +54,7 @@ impl<'k> Team<'k> {
         let most = space.packs().div_ceil(self.size);
         self.member
             .builder
-            .count(steps, most, |step| visit(first + step * self.size + self.member));
+            .count_ragged(steps, most, |step| visit(first + step * self.size + self.member));
     }
 
     /// A place for each thread's value, and the place of this team's member number 0.
@@ -66,6 +66,28 @@ impl<'k> Team<'k> {
         )
     }
 
+    /// How many members share a plane.
+    fn in_plane(&self) -> usize {
+        if self.spacing == 1 { self.size.min(self.member.builder.plane) } else { 1 }
+    }
+
+    /// The values of this member and of the one whose number differs in one `bit`, the lower first.
+    fn paired(&self, compute: ComputeType, own: Number<'k>, bit: usize) -> [Number<'k>; 2] {
+        let builder = self.member.builder;
+        let other = if bit < self.in_plane() {
+            own.map(|part| part.shuffled(bit))
+        } else {
+            let board = self.board(compute).0;
+            board.set(builder.thread(), own);
+            builder.barrier();
+            let other = board.get(builder.thread() ^ (bit * self.spacing));
+            builder.barrier();
+            other
+        };
+        let is_lower = (self.member & bit).equals(0);
+        [own.or_else(is_lower, other), other.or_else(is_lower, own)]
+    }
+
     /// The reduction of every member's `part`, with the same bits in each.
     pub fn total(
         &self,
@@ -73,13 +95,18 @@ impl<'k> Team<'k> {
         compute: ComputeType,
         mut part: Number<'k>,
     ) -> Number<'k> {
-        let (builder, mut parts) = (self.member.builder, self.size);
+        let (builder, plane) = (self.member.builder, self.in_plane());
+        for bit in bits(plane) {
+            let [lower, upper] = self.paired(compute, part, bit);
+            part = scalar::combine(reduction, compute, lower, upper);
+        }
+        let (mut parts, apart) = (self.size / plane, plane * self.spacing);
         if parts == 1 {
             return part;
         }
         let (board, leader) = self.board(compute);
         let gather = |first: Val<'k>, count: usize, step: usize| {
-            let parts = (0..count).map(|n| board.get(first + n * step * self.spacing));
+            let parts = (0..count).map(|n| board.get(first + n * step * apart));
             parts
                 .reduce(|total, part| scalar::combine(reduction, compute, total, part))
                 .expect("there is a part")
@@ -87,7 +114,7 @@ impl<'k> Team<'k> {
         board.set(builder.thread(), part);
         builder.barrier();
         if parts > GATHERED {
-            builder.when(self.member.lt(GATHERED), || {
+            builder.when(self.member.lt(GATHERED * plane), || {
                 board.set(builder.thread(), gather(builder.thread(), parts / GATHERED, GATHERED));
             });
             builder.barrier();
@@ -105,22 +132,14 @@ impl<'k> Team<'k> {
         term: Number<'k>,
         combine: impl Fn(Number<'k>, Number<'k>) -> Number<'k>,
     ) -> [Number<'k>; 2] {
-        let (builder, mut sum) = (self.member.builder, term);
-        if self.size == 1 {
-            return [sum; 2];
-        }
-        let (board, leader) = self.board(compute);
-        let exchange = |sum: Number<'k>, from: Val<'k>| {
-            board.set(builder.thread(), sum);
-            builder.barrier();
-            let other = board.get(leader + from * self.spacing);
-            builder.barrier();
-            other
-        };
-        for distance in (0..self.size.ilog2()).map(|round| 1usize << round) {
-            let earlier = exchange(sum, self.member.max(distance) - distance);
-            sum = combine(earlier, sum).or_else(self.member.ge(distance), sum);
-        }
-        [sum, exchange(sum, builder.index(self.size - 1))]
+        bits(self.size).fold([term; 2], |[own, all], bit| {
+            let [lower, upper] = self.paired(compute, all, bit);
+            [own.or_else((self.member & bit).equals(0), combine(lower, own)), combine(lower, upper)]
+        })
     }
+}
+
+/// The powers of two below one.
+fn bits(end: usize) -> impl Iterator<Item = usize> {
+    (0..end.ilog2()).map(|place| 1 << place)
 }

@@ -6,18 +6,41 @@
 use super::cores::{Cores, DEALT};
 use super::emitter::{Coordinate, Emitter, Point};
 use super::space::Space;
+use super::staging::Staging;
 use super::team::Team;
 use crate::gpu::plan::Member;
 use crate::gpu::scalar::{Number, Parts, type_of};
 use crate::gpu::shader::{PACK, Shared, THREADS, Val, Variable};
-use crate::gpu::tiling::{DEPTH, PADDING, TILE};
+use crate::gpu::tiling::{DEPTH, TILE};
 use crate::graph::{ComputeType, ExprId};
 
-/// The shared memory of a tile of two quadrants by two, in a compute type of 4 bytes.
-pub fn doubled_bytes(emitter: &Emitter<'_>, member: &Member) -> usize {
-    let staged = 2 * DEPTH * (2 * TILE + PADDING);
-    Cores::find(emitter, member)
-        .map_or(4 * staged, |cores| cores.staged.bytes() * staged + 4 * DEALT)
+/// With more, a thread of the largest tile runs out of registers.
+const UNROLLED_TERMS: usize = 2;
+
+fn staging(emitter: &Emitter<'_>, member: &Member, matrix: ExprId, quadrants: usize) -> Staging {
+    let innermost = emitter.reading(&[matrix]).innermost(emitter.exprs[matrix].vars);
+    let cores = Cores::find(emitter, member);
+    let unit =
+        cores.map_or(emitter.exprs[member.body].ty.bytes().max(4), |cores| cores.staged.bytes());
+    Staging {
+        depth: cores.map_or(DEPTH, |cores| cores.depth()),
+        width: quadrants * TILE,
+        unit,
+        runs_deep: innermost.is_some_and(|var| member.reduced.contains(var)),
+        is_for_cores: cores.is_some(),
+    }
+}
+
+/// The shared memory of a tile with so many buffers for each of these matrices, which come with their quadrants.
+pub fn shared_bytes(
+    emitter: &Emitter<'_>,
+    member: &Member,
+    matrices: [(ExprId, usize); 2],
+    buffers: usize,
+) -> usize {
+    let stagings = matrices.map(|(matrix, quadrants)| staging(emitter, member, matrix, quadrants));
+    let dealt = if stagings[0].is_for_cores { 4 * DEALT } else { 0 };
+    buffers * stagings.iter().map(|own| own.elements() * own.unit).sum::<usize>() + dealt
 }
 
 /// The rows of a GEMM, or its columns.
@@ -27,12 +50,6 @@ pub struct Panel<'a, 'k> {
     /// The tile's first point of that space.
     pub first: Val<'k>,
     pub quadrants: usize,
-}
-
-/// A place among a matrix's staged values.
-struct Share<'k> {
-    term: Coordinate<'k>,
-    across: Coordinate<'k>,
 }
 
 pub enum Sums<'k> {
@@ -47,22 +64,36 @@ pub struct Tile<'a, 'k> {
     compute: ComputeType,
     matrices: [Panel<'a, 'k>; 2],
     depth: Space,
-    /// Each matrix's terms, one after another.
+    stagings: [Staging; 2],
     staged: [Parts<Shared<'k>>; 2],
+    /// With 2, one step's terms are staged while others may still read the last's.
+    buffers: usize,
     cores: Option<Cores<'k>>,
     /// The threads that have the same rows.
     pub team: Team<'k>,
 }
 
 impl<'a, 'k> Tile<'a, 'k> {
-    pub fn new(emitter: &'a Emitter<'k>, member: &'a Member, matrices: [Panel<'a, 'k>; 2]) -> Self {
+    /// It leaves so many bytes of shared memory `spare`, if it can.
+    pub fn new(
+        emitter: &'a Emitter<'k>,
+        member: &'a Member,
+        matrices: [Panel<'a, 'k>; 2],
+        spare: usize,
+    ) -> Self {
         let (builder, compute) = (emitter.builder, emitter.exprs[member.body].ty);
         let cores = Cores::find(emitter, member);
         let ty = cores.as_ref().map_or(type_of(compute), |cores| cores.staged);
+        let sides = matrices.each_ref().map(|own| (own.expr, own.quadrants));
+        let stagings = sides.map(|(matrix, quadrants)| staging(emitter, member, matrix, quadrants));
+        let buffers = 1 + usize::from(
+            shared_bytes(emitter, member, sides, 2).saturating_add(spare)
+                <= emitter.planner.limits.resident_bytes,
+        );
         let staged =
             [(0, ["rows", "rows im"]), (1, ["columns", "columns im"])].map(|(matrix, names)| {
                 Parts::of(compute.is_complex(), |part| {
-                    builder.shared(names[part], ty, DEPTH * matrices[matrix].stride())
+                    builder.shared(names[part], ty, buffers * stagings[matrix].elements())
                 })
             });
         let depth = emitter.space(member.reduced, &emitter.reading(&[matrices[0].expr])).packed();
@@ -72,10 +103,21 @@ impl<'a, 'k> Tile<'a, 'k> {
             compute,
             matrices,
             depth,
+            stagings,
             staged,
+            buffers,
             cores,
             team: Team::new(builder, TILE / PACK, false),
         }
+    }
+
+    /// The terms of one step.
+    pub fn step(&self) -> usize {
+        self.stagings[0].depth
+    }
+
+    pub fn is_on_cores(&self) -> bool {
+        self.cores.is_some()
     }
 
     pub fn name(&self, plain: &'static str, on_cores: &'static str) -> &'static str {
@@ -112,34 +154,19 @@ impl<'a, 'k> Tile<'a, 'k> {
         }
     }
 
-    /// The values of a matrix that this thread stages: packs along whichever way memory runs.
-    fn shares(&self, matrix: usize) -> Vec<Share<'k>> {
-        let (emitter, Panel { expr, quadrants, .. }) = (self.emitter, &self.matrices[matrix]);
-        let innermost = emitter.reading(&[*expr]).innermost(emitter.exprs[*expr].vars);
-        let runs_deep = innermost.is_some_and(|var| self.member.reduced.contains(var));
-        let length = if runs_deep { DEPTH } else { quadrants * TILE };
-        let packs =
-            (0..*quadrants).map(|n| (emitter.builder.thread() + n * THREADS).split(length / PACK));
-        let shares = packs.flat_map(|(slow, fast)| {
-            (0..PACK).map(move |lane| {
-                let (slow, fast) = (
-                    Coordinate { first: slow, lane: None },
-                    Coordinate { first: fast * PACK, lane: Some(lane) },
-                );
-                if runs_deep {
-                    Share { term: fast, across: slow }
-                } else {
-                    Share { term: slow, across: fast }
-                }
-            })
-        });
-        shares.collect()
+    /// The term and the place across of each value of a matrix that this thread stages.
+    fn shares(&self, matrix: usize) -> Vec<[Coordinate<'k>; 2]> {
+        let own = self.stagings[matrix];
+        (0..own.depth * own.width / PACK)
+            .step_by(THREADS)
+            .flat_map(|first| own.pack(self.emitter.builder.thread() + first))
+            .collect()
     }
 
     /// This thread's share of a matrix, for the terms from `start`.
     pub fn fetch(&self, matrix: usize, batch: &Point<'k>, start: Val<'k>) -> Vec<Number<'k>> {
         let Panel { expr, space, first, .. } = self.matrices[matrix];
-        let values = self.shares(matrix).into_iter().map(|Share { term, across }| {
+        let values = self.shares(matrix).into_iter().map(|[term, across]| {
             let deep = self.depth.locate(batch, Coordinate { first: start + term.first, ..term });
             let point = space.locate(&deep, Coordinate { first: first + across.first, ..across });
             self.padded(self.emitter.evaluate(&point, expr), &deep)
@@ -147,42 +174,62 @@ impl<'a, 'k> Tile<'a, 'k> {
         values.collect()
     }
 
-    /// 0 for a term past the end.
+    /// A value as it is staged, or 0 for a term past the end.
     pub fn padded(&self, value: Number<'k>, point: &Point<'k>) -> Number<'k> {
-        value
-            .widened(self.compute)
-            .or_else(point.is_real, Number::constant(self.emitter.builder, self.compute, 0.0))
+        value.widened(self.compute).map(|part| {
+            let part = self.cores.map_or(part, |cores| cores.rounded(part));
+            point.is_real.choose(part, part.builder.constant(part.ty, 0))
+        })
     }
 
-    pub fn stage(&self, matrix: usize, values: Vec<Number<'k>>) {
-        for (Share { term, across }, value) in self.shares(matrix).into_iter().zip(values) {
-            self.stage_one(matrix, term.value(), across.value(), value);
-        }
+    pub fn stage(&self, matrix: usize, buffer: Val<'k>, values: Vec<Number<'k>>) {
+        self.shares(matrix)
+            .into_iter()
+            .zip(values)
+            .for_each(|(at, value)| self.stage_one(matrix, buffer, at, value));
     }
 
-    pub fn stage_one(&self, matrix: usize, term: Val<'k>, across: Val<'k>, value: Number<'k>) {
-        let value = value.map(|part| self.cores.as_ref().map_or(part, |cores| cores.rounded(part)));
-        self.staged[matrix].set(term * self.matrices[matrix].stride() + across, value);
+    fn place(
+        &self,
+        matrix: usize,
+        buffer: Val<'k>,
+        [term, across]: [Coordinate<'k>; 2],
+    ) -> Val<'k> {
+        self.stagings[matrix].place(buffer, term, across)
     }
 
-    /// Reductions in the staged terms, which are those from `start`.
-    pub fn multiply(&self, sums: &Sums<'k>, start: Val<'k>) {
+    pub fn stage_one(
+        &self,
+        matrix: usize,
+        buffer: Val<'k>,
+        at: [Coordinate<'k>; 2],
+        value: Number<'k>,
+    ) {
+        self.staged[matrix].set(self.place(matrix, buffer, at), value);
+    }
+
+    /// Takes in the terms of one buffer, which are those from `start`.
+    pub fn multiply(&self, sums: &Sums<'k>, buffer: Val<'k>, start: Val<'k>) {
         let (emitter, builder) = (self.emitter, self.emitter.builder);
         let sums = match sums {
             Sums::Registers(sums) => sums,
             Sums::Cores(sums) => {
                 return sums.multiply(
-                    [0, 1].map(|matrix| (self.staged[matrix].re, self.matrices[matrix].stride())),
+                    [0, 1].map(|matrix| (self.staged[matrix].re, self.stagings[matrix])),
+                    buffer,
                 );
             }
         };
-        let take_in = |term: Val<'k>| {
+        let take_in = |term: Coordinate<'k>| {
             let [rows, columns] = [0, 1].map(|matrix| {
-                let first = term * self.matrices[matrix].stride();
-                let places = self
-                    .packs(matrix)
-                    .flat_map(|pack| (0..PACK).map(move |lane| first + pack + lane));
-                places.map(|place| self.staged[matrix].get(place)).collect::<Vec<_>>()
+                let places = self.packs(matrix).flat_map(|first| {
+                    (0..PACK).map(move |lane| Coordinate { first, lane: Some(lane) })
+                });
+                places
+                    .map(|across| {
+                        self.staged[matrix].get(self.place(matrix, buffer, [term, across]))
+                    })
+                    .collect::<Vec<_>>()
             });
             let pairs = rows.iter().flat_map(|row| columns.iter().map(move |column| (row, column)));
             for ((&row, &column), sum) in pairs.zip(sums) {
@@ -194,11 +241,13 @@ impl<'a, 'k> Tile<'a, 'k> {
             }
         };
         if self.member.is_sum_of_products(emitter.exprs) {
-            builder.count(builder.index(DEPTH / PACK), DEPTH / PACK, |pack| {
-                (0..PACK).for_each(|lane| take_in(pack * PACK + lane))
+            builder.count_rolled(DEPTH / UNROLLED_TERMS, |part| { (0..UNROLLED_TERMS)
+                    .for_each(|lane| take_in(Coordinate { first: part * UNROLLED_TERMS, lane: Some(lane) }))
             });
         } else {
-            builder.count((builder.size(self.depth.count) - start).min(DEPTH), DEPTH, take_in);
+            builder.count((builder.size(self.depth.count) - start).min(DEPTH), DEPTH, |term| {
+                take_in(Coordinate::single(term))
+            });
         }
     }
 
@@ -227,7 +276,7 @@ impl<'a, 'k> Tile<'a, 'k> {
 
     /// The whole GEMM. Each step's loads are issued before the arithmetic of the step before.
     pub fn compute(&self, batch: &Point<'k>) -> Vec<Vec<Number<'k>>> {
-        let (builder, steps) = (self.emitter.builder, self.depth.count.div_ceil(DEPTH));
+        let (builder, steps) = (self.emitter.builder, self.depth.count.div_ceil(self.step()));
         let (sums, end) = (self.clear(), builder.size(steps));
         let next = [0, 1].map(|matrix| {
             self.fetch(matrix, batch, builder.index(0))
@@ -236,26 +285,26 @@ impl<'a, 'k> Tile<'a, 'k> {
                 .collect::<Vec<_>>()
         });
         builder.count(end, steps, |step| {
+            let buffer = step & (self.buffers - 1);
             for (matrix, next) in next.iter().enumerate() {
-                self.stage(matrix, next.iter().map(|value| value.get()).collect());
+                self.stage(matrix, buffer, next.iter().map(|value| value.get()).collect());
             }
             builder.barrier();
             builder.when((step + 1).lt(end), || {
                 for (matrix, next) in next.iter().enumerate() {
                     next.iter()
-                        .zip(self.fetch(matrix, batch, (step + 1) * DEPTH))
+                        .zip(self.fetch(matrix, batch, (step + 1) * self.step()))
                         .for_each(|(next, value)| next.set(value));
                 }
             });
-            self.multiply(&sums, step * DEPTH);
-            builder.barrier();
+            self.multiply(&sums, buffer, step * self.step());
+            if self.buffers == 1 {
+                builder.barrier();
+            }
         });
+        if self.buffers > 1 {
+            builder.barrier();
+        }
         self.totals(&sums)
-    }
-}
-
-impl Panel<'_, '_> {
-    fn stride(&self) -> usize {
-        self.quadrants * TILE + PADDING
     }
 }

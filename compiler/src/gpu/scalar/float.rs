@@ -15,7 +15,9 @@ use crate::math::{self, Comparison, Format, Real, Rounding};
 /// The bits of its size, and those of infinity.
 fn size_bits(x: Val<'_>) -> (Val<'_>, u64) {
     let format = Float(x).format();
-    (x.to_bits() & (format.bits(-0.0) - 1), format.bits(f64::INFINITY))
+    let bits =
+        if x.builder.has_strict_floats { x.to_bits() } else { x.builder.hidden(x.to_bits()) };
+    (bits & (format.bits(-0.0) - 1), format.bits(f64::INFINITY))
 }
 
 pub fn is_nan(x: Val<'_>) -> Val<'_> {

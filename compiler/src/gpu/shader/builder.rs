@@ -1,17 +1,24 @@
 //! Records a shader, computing each value once in a scope.
 
 use std::cell::RefCell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use rustc_hash::FxHashMap;
 
 use super::{Access, Atomic, Binding, Factor, Id, Memory, Op, Shader, Statement, Ty, Val};
+use crate::gpu::limits::Limits;
+
+/// The turns that a loop is taken to make, if only its data can tell.
+const LIKELY_TURNS: usize = 32;
 
 /// What a launch passes for one [`Op::Parameter`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Parameter {
     Word(u32),
-    /// How many cubes have work. With 0 a launch only compiles.
+    /// How many cubes have work, to the end of this launch. With 0 a launch only compiles.
     Cubes,
+    /// How many of those earlier launches have taken.
+    FirstCube,
     /// The number of this launch among its repetitions.
     Round,
     /// Part of a function of the counters of the loops round the program.
@@ -53,7 +60,7 @@ struct State {
     /// The outermost holds only constants and parameters.
     scopes: Vec<Scope>,
     /// For each value but a loop's counter.
-    ops: Vec<Option<Op>>,
+    ops: Vec<Option<(Ty, Op)>>,
     parameters: Vec<(Role, Parameter)>,
     shared_names: Vec<&'static str>,
     /// Moves on whenever something may have been written.
@@ -61,6 +68,9 @@ struct State {
     /// How often the innermost scope runs in one thread, and the turns of all loops, at most.
     runs: usize,
     turns: usize,
+    /// How often it is likely to run, and the operations of one thread that are likely.
+    likely_runs: usize,
+    work: usize,
     types: Vec<Ty>,
 }
 
@@ -70,6 +80,8 @@ pub struct Builder {
     pub has_strict_floats: bool,
     /// Whether it converts to both half types, rounding to nearest.
     pub has_halves: bool,
+    /// As in [`Limits`](crate::gpu::limits::Limits).
+    pub plane: usize,
 }
 
 /// A finished shader, and what it asks of a device.
@@ -77,22 +89,40 @@ pub struct Built {
     pub shader: Shader,
     pub parameters: Vec<Parameter>,
     pub turns: usize,
+    /// Roughly, the operations of one thread.
+    pub work: usize,
     pub types: Vec<Ty>,
 }
 
 impl Builder {
-    pub fn new(has_strict_floats: bool, has_halves: bool) -> Self {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            has_strict_floats: limits.has_strict_floats,
+            has_halves: limits.has(Ty::Bf16),
+            plane: limits.plane,
+            ..Self::declaring(Shader::default())
+        }
+    }
+
+    /// For a shader whose memory and variables are declared already.
+    pub(super) fn declaring(shader: Shader) -> Self {
         let scopes = vec![Scope::default(), Scope::default()];
-        let state = RefCell::new(State { scopes, runs: 1, ..State::default() });
-        Self { state, has_strict_floats, has_halves }
+        let state =
+            RefCell::new(State { shader, scopes, runs: 1, likely_runs: 1, ..State::default() });
+        Self { state, has_strict_floats: true, has_halves: false, plane: 1 }
     }
 
     pub fn finish(self, name: &'static str) -> Built {
-        let State { mut shader, scopes, parameters, turns, types, .. } = self.state.into_inner();
+        let State { mut shader, scopes, parameters, turns, work, types, .. } =
+            self.state.into_inner();
         shader.body = scopes.into_iter().flat_map(|scope| scope.statements).collect();
-        (shader.name, shader.parameters) = (name, parameters.len());
+        (shader.name, shader.parameters) = (name, shader.parameters + parameters.len());
+        let half = |salt: u8| {
+            u128::from(BuildHasherDefault::<DefaultHasher>::default().hash_one((salt, &shader)))
+        };
+        shader.fingerprint = half(0) << 64 | half(1);
         let parameters = parameters.into_iter().map(|(_, parameter)| parameter).collect();
-        Built { shader, parameters, turns, types }
+        Built { shader, parameters, turns, work, types }
     }
 
     pub fn emit(&self, ty: Ty, op: Op) -> Val<'_> {
@@ -111,7 +141,8 @@ impl Builder {
             return Val { builder: self, id, ty };
         }
         let id = Id(state.ops.len());
-        state.ops.push(Some(op));
+        state.ops.push(Some((ty, op)));
+        state.work = state.work.saturating_add(state.likely_runs);
         if !state.types.contains(&ty) {
             state.types.push(ty);
         }
@@ -130,7 +161,20 @@ impl Builder {
     }
 
     pub fn constant(&self, ty: Ty, bits: u64) -> Val<'_> {
+        let is_finite = match ty {
+            Ty::F32 => f32::from_bits(bits as u32).is_finite(),
+            Ty::F64 => f64::from_bits(bits).is_finite(),
+            _ => true,
+        };
+        if !is_finite && !self.has_strict_floats {
+            return self.hidden(self.constant(ty.unsigned(), bits)).with_bits_as(ty);
+        }
         self.emit(ty, Op::Constant(if ty.bytes() == 8 { bits } else { bits & 0xffff_ffff }))
+    }
+
+    /// The same bits, of which the shader compiler knows nothing. With fast maths it takes every float to be finite, and would fold away one that it could see is not.
+    pub fn hidden<'b>(&'b self, bits: Val<'b>) -> Val<'b> {
+        bits ^ self.word(Role::Zero, 0).cast(bits.ty)
     }
 
     pub fn index(&self, value: usize) -> Val<'_> {
@@ -138,7 +182,11 @@ impl Builder {
     }
 
     pub(super) fn op(&self, id: Id) -> Option<Op> {
-        self.state.borrow().ops[id.0]
+        Some(self.state.borrow().ops[id.0]?.1)
+    }
+
+    pub(super) fn type_of(&self, id: Id) -> Option<Ty> {
+        Some(self.state.borrow().ops[id.0]?.0)
     }
 
     pub fn parameter(&self, role: Role, parameter: Parameter) -> Val<'_> {
@@ -169,20 +217,22 @@ impl Builder {
     }
 
     pub fn cube(&self) -> Val<'_> {
-        self.emit(Ty::U32, Op::Cube)
+        self.emit(Ty::U32, Op::Cube) + self.parameter(Role::Size, Parameter::FirstCube)
     }
 
     pub fn barrier(&self) {
         self.push(Statement::Barrier);
     }
 
-    fn block(&self, turns: Option<usize>, body: impl FnOnce()) -> Vec<Statement> {
+    /// A loop has its most turns, and those that are likely.
+    pub(super) fn block(&self, turns: Option<[usize; 2]>, body: impl FnOnce()) -> Vec<Statement> {
         let outer = {
             let state = &mut *self.state.borrow_mut();
-            let outer = state.runs;
-            if let Some(turns) = turns {
-                state.runs = outer.saturating_mul(turns);
-                state.turns = state.turns.saturating_add(state.runs).saturating_add(outer);
+            let outer = (state.runs, state.likely_runs);
+            if let Some([most, likely]) = turns {
+                (state.runs, state.likely_runs) =
+                    (outer.0.saturating_mul(most), outer.1.saturating_mul(likely));
+                state.turns = state.turns.saturating_add(state.runs).saturating_add(outer.0);
                 state.epoch += 1;
             }
             state.scopes.push(Scope::default());
@@ -190,7 +240,7 @@ impl Builder {
         };
         body();
         let state = &mut *self.state.borrow_mut();
-        state.runs = outer;
+        (state.runs, state.likely_runs) = outer;
         state.scopes.pop().expect("the block's scope is open").statements
     }
 
@@ -203,18 +253,32 @@ impl Builder {
 
     /// Runs `body` for each number below `end`, which is at most `most`.
     pub fn count<'b>(&'b self, end: Val<'b>, most: usize, body: impl FnOnce(Val<'b>)) {
+        self.counted(end, [most, most], body);
+    }
+
+    /// Likewise, for an `end` that comes from data and is mostly far less.
+    pub fn count_ragged<'b>(&'b self, end: Val<'b>, most: usize, body: impl FnOnce(Val<'b>)) {
+        self.counted(end, [most, most.min(LIKELY_TURNS)], body);
+    }
+
+    /// Likewise, for a fixed count that the shader compiler must not see. It would unroll the loop, and take too many registers.
+    pub fn count_rolled<'b>(&'b self, turns: usize, body: impl FnOnce(Val<'b>)) {
+        self.count(self.hidden(self.index(turns)), turns, body);
+    }
+
+    fn counted<'b>(&'b self, end: Val<'b>, turns: [usize; 2], body: impl FnOnce(Val<'b>)) {
         let id = {
             let ops = &mut self.state.borrow_mut().ops;
             ops.push(None);
             Id(ops.len() - 1)
         };
-        let body = self.block(Some(most), || body(Val { builder: self, id, ty: Ty::U32 }));
+        let body = self.block(Some(turns), || body(Val { builder: self, id, ty: Ty::U32 }));
         self.push(Statement::For(id, end.id, body));
     }
 
     /// Runs `body` while `test` holds, which it does at most `most` times.
     pub fn repeat<'b>(&'b self, most: usize, test: impl FnOnce() -> Val<'b>, body: impl FnOnce()) {
-        self.push(Statement::Loop(self.block(Some(most + 1), || {
+        self.push(Statement::Loop(self.block(Some([most + 1, most.min(LIKELY_TURNS)]), || {
             self.when(!test(), || self.push(Statement::Break));
             body();
         })));

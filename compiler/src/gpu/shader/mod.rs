@@ -4,9 +4,11 @@
 //! shader is its own cache key. `driver::translate` turns one into cubecl's IR.
 
 mod builder;
+mod long;
 mod value;
 
 pub use self::builder::{Builder, Built, Parameter, Role, Shared, Variable};
+pub use self::long::in_words;
 pub use self::value::Val;
 
 /// The threads of every cube.
@@ -14,7 +16,7 @@ pub const THREADS: usize = 256;
 /// The elements that one wide load or store moves.
 pub const PACK: usize = 4;
 
-/// The halves are only stored and converted, never computed in.
+/// The halves are only stored, chosen and converted, never computed in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ty {
     Bool,
@@ -134,6 +136,8 @@ pub enum Op {
     /// One element of a pack.
     Lane(Id, usize),
     Get(usize),
+    /// A `U32` or an `F32` from the thread of this plane whose number differs in that one bit.
+    Shuffle(Id, usize),
     Atomic {
         kind: Atomic,
         binding: usize,
@@ -159,6 +163,8 @@ pub struct Matrices {
     pub shared: usize,
     pub offsets: Vec<Id>,
     pub stride: usize,
+    /// Whether the terms of a sum are neighbours, and not a `stride` apart.
+    pub is_deep: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -176,8 +182,7 @@ pub enum Statement {
     Barrier,
     // The 32 threads of a warp hold each numbered sum together, and run these together.
     ClearSum(usize),
-    /// Adds the product of each of A, which is stored by columns, with each of B to
-    /// consecutive sums.
+    /// Adds the product of each of A with each of B to consecutive sums.
     AddProducts {
         first_sum: usize,
         factor: Factor,
@@ -215,6 +220,14 @@ pub struct Shader {
     pub sums: Vec<Factor>,
     pub parameters: usize,
     pub body: Vec<Statement>,
+    /// A hash of all the above, which is the same in every process.
+    pub fingerprint: u128,
+}
+
+impl Shader {
+    pub fn shared_bytes(&self) -> usize {
+        self.shared.iter().map(|(ty, length)| ty.bytes() * length).sum()
+    }
 }
 
 impl Factor {

@@ -153,6 +153,11 @@ impl<'b> Val<'b> {
         }
     }
 
+    fn before_cast(self) -> Option<Self> {
+        let Op::Unary(Unary::Cast, id) = self.builder.op(self.id)? else { return None };
+        Some(Self { id, ty: self.builder.type_of(id)?, ..self })
+    }
+
     pub fn cast(self, to: Ty) -> Self {
         match (self.ty, to) {
             (from, _) if from == to => self,
@@ -161,6 +166,10 @@ impl<'b> Val<'b> {
                 self.choose(zero.like(1), zero)
             }
             (_, Ty::Bool) => !self.equals(0),
+            // CUDA converts halves in assembly, so its compiler cannot undo a round trip.
+            (Ty::F32, Ty::F16 | Ty::Bf16) if self.before_cast().is_some_and(|own| own.ty == to) => {
+                self.before_cast().expect("it is a cast")
+            }
             _ => self.builder.emit(to, Op::Unary(Unary::Cast, self.id)),
         }
     }
@@ -175,6 +184,17 @@ impl<'b> Val<'b> {
 
     pub fn to_bits(self) -> Self {
         self.with_bits_as(self.ty.unsigned())
+    }
+
+    /// Its value in the thread of this plane whose number differs in that one `bit`.
+    pub fn shuffled(self, bit: usize) -> Self {
+        match self.ty {
+            Ty::U32 | Ty::F32 => self.builder.emit(self.ty, Op::Shuffle(self.id, bit)),
+            Ty::I32 | Ty::Bool => self.cast(Ty::U32).shuffled(bit).cast(self.ty),
+            _ => self.builder.of_words(self.ty, |word| {
+                (self.to_bits() >> (32 * word)).cast(Ty::U32).shuffled(bit)
+            }),
+        }
     }
 
     /// The quotient and the remainder of a `U32` by a constant power of two.

@@ -4,16 +4,17 @@
 //! each allocation and each compilation is confirmed, and any other failure ends the device's use.
 
 use std::panic::RefUnwindSafe;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
-use cubecl::bytes::Bytes;
-use cubecl::prelude::{ArrayArg, ComputeClient, CubeCount, KernelLauncher, Runtime};
-use cubecl::server::ServerError;
+use cubecl::InfoBuilder;
+use cubecl::prelude::{AddressType, ComputeClient, CubeCount, Runtime};
+use cubecl::server::{KernelArguments, ServerError};
 use cubecl::stream_id::StreamId;
 use rustc_hash::FxHashMap;
 
 use super::task::Task;
-use super::translate::{binding_type, settings};
+use super::translate::binding_type;
 use super::{Driver, Handle, Outcome, caught, padded};
 use indicial_compiler::gpu::shader::Shader;
 
@@ -23,12 +24,20 @@ const WIDEST_GRID: usize = 65_535;
 /// An error that the device reported beside cubecl, until it is taken.
 pub type Report = Arc<Mutex<Option<String>>>;
 
+/// The most bytes of one read. cubecl's CUDA pins a page of main memory for it, of up to 30 times that.
+const READ_BYTES: usize = 4 << 20;
+/// After reserving so much, it has cubecl give back what is no longer in use.
+const BYTES_BETWEEN_CLEANUPS: usize = 256 << 20;
+
 pub struct Client<R: Runtime> {
     client: ComputeClient<R>,
+    name: &'static str,
+    /// Since the last cleanup.
+    reserved: AtomicUsize,
     report: Report,
     /// Why the device is lost, if it is. Holding this keeps other threads from taking a report.
     loss: Mutex<Option<String>>,
-    shaders: RwLock<FxHashMap<Arc<Shader>, Outcome<Task>>>,
+    shaders: RwLock<FxHashMap<u128, Outcome<Task>>>,
 }
 
 impl<R: Runtime> RefUnwindSafe for Client<R> {}
@@ -49,15 +58,24 @@ fn cause(error: ServerError) -> String {
 }
 
 impl<R: Runtime> Client<R> {
-    pub fn leak(mut client: ComputeClient<R>, report: Report) -> &'static Self {
+    pub fn leak(mut client: ComputeClient<R>, name: &str, report: Report) -> &'static Self {
         // SAFETY: one stream for all threads orders their work as Rust's borrows order it.
         unsafe { client.set_stream(StreamId { value: 0 }) };
         Box::leak(Box::new(Self {
             client,
+            name: name.to_owned().leak(),
+            reserved: AtomicUsize::new(0),
             report,
             loss: Mutex::default(),
             shaders: RwLock::default(),
         }))
+    }
+
+    /// Gives each buffer an allocation of its own size. The default pools carve them from pages of up to a quarter of the card.
+    #[cfg(feature = "cuda")]
+    pub fn allocate_exactly(&self) {
+        // SAFETY: the mode only decides when memory is given back, and `reserve` sees to that.
+        unsafe { self.client.allocation_mode(cubecl::MemoryAllocationMode::Persistent) };
     }
 
     fn take_report(&self) -> Outcome<()> {
@@ -91,6 +109,12 @@ impl<R: Runtime> Client<R> {
         let is_there =
             |buffer: &Handle| self.client.get_resource(buffer.clone()).map(drop).map_err(cause);
         let _turn = self.enter(|| self.take_report())?;
+        if self.reserved.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes)
+            >= BYTES_BETWEEN_CLEANUPS
+        {
+            self.reserved.store(0, Ordering::Relaxed);
+            self.client.memory_cleanup();
+        }
         let attempt = || {
             let buffers = caught(|| Ok(make()))?;
             let found = caught(|| buffers.iter().try_for_each(is_there));
@@ -110,26 +134,26 @@ impl<R: Runtime> Client<R> {
     ///
     /// As for [`Driver::launch`].
     unsafe fn queue(&self, task: Task, buffers: &[&Handle], parameters: &[u32], cubes: usize) {
-        let mut launcher = KernelLauncher::<R>::new(settings(&task.shader));
+        let (mut arguments, mut info) = (KernelArguments::new(), InfoBuilder::default());
         for (&buffer, binding) in buffers.iter().zip(&task.shader.bindings) {
-            // SAFETY: the length is the buffer's own.
-            let array = unsafe {
-                ArrayArg::from_raw_parts(
-                    buffer.clone(),
-                    buffer.size() as usize / binding.ty.bytes(),
-                )
-            };
-            launcher.register_array(array, binding_type(binding));
+            let length = buffer.size() / binding_type(binding).size() as u64;
+            info.metadata.register_array(length, length, AddressType::U32);
+            arguments.buffers.push(buffer.clone().binding());
         }
-        parameters.iter().for_each(|&word| launcher.register_scalar(word));
+        parameters.iter().for_each(|&word| info.scalars.push(word));
+        arguments.info = info.finish(AddressType::U32);
         let rows = cubes.div_ceil(WIDEST_GRID);
         let grid = CubeCount::Static(cubes.div_ceil(rows) as u32, rows as u32, 1);
         // SAFETY: as the caller promises; the shader stops the cubes beyond its count.
-        unsafe { launcher.launch_unchecked(grid, task, &self.client) };
+        unsafe { self.client.launch_unchecked(Box::new(task), grid, arguments) };
     }
 
     fn task(&self, shader: &Arc<Shader>) -> Option<Outcome<Task>> {
-        self.shaders.read().unwrap_or_else(PoisonError::into_inner).get(shader).cloned()
+        self.shaders
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&shader.fingerprint)
+            .cloned()
     }
 }
 
@@ -144,10 +168,20 @@ impl<R: Runtime> Driver for Client<R> {
         Ok(self.reserve(bytes.len(), || vec![self.client.create_from_slice(bytes)])?.remove(0))
     }
 
-    fn download(&self, buffer: &Handle) -> Outcome<Bytes> {
-        let _turn = self.enter(|| self.flush())?;
-        let bytes = caught(|| self.client.read_one(buffer.clone()).map_err(cause));
-        self.take_report().and(bytes)
+    fn download(&self, buffer: &Handle, bytes: usize) -> Outcome<Vec<u8>> {
+        let (_turn, mut all) = (self.enter(|| self.flush())?, Vec::new());
+        all.try_reserve_exact(bytes).map_err(|error| error.to_string())?;
+        for start in (0..bytes).step_by(READ_BYTES) {
+            let rest = buffer.size() - bytes.min(start + READ_BYTES) as u64;
+            let part = buffer.clone().offset_start(start as u64).offset_end(rest);
+            let read = caught(|| self.client.read_one(part).map_err(cause));
+            all.extend_from_slice(&self.take_report().and(read)?);
+        }
+        Ok(all)
+    }
+
+    fn submit(&self) -> Outcome<()> {
+        self.enter(|| self.flush()).map(drop)
     }
 
     fn compile(&self, shader: &Arc<Shader>, buffers: &[&Handle]) -> Outcome<()> {
@@ -156,10 +190,11 @@ impl<R: Runtime> Driver for Client<R> {
         }
         let _turn = self.enter(|| self.flush())?;
         let outcome = self.task(shader).unwrap_or_else(|| {
-            let task = Task::new(shader.clone());
+            let task = Task::new(shader.clone(), self.name);
             // SAFETY: with all parameters 0, no cube has work.
             unsafe { self.queue(task.clone(), buffers, &vec![0; shader.parameters], 1) };
-            let flushed = self.flush().and_then(|()| task.was_translated());
+            let flushed =
+                self.flush().and_then(|()| task.was_translated(R::name(&self.client) == "cuda"));
             flushed
                 .map(|()| task)
                 .map_err(|cause| format!("the shader `{}` failed: {cause}", shader.name))
@@ -167,7 +202,7 @@ impl<R: Runtime> Driver for Client<R> {
         self.shaders
             .write()
             .unwrap_or_else(PoisonError::into_inner)
-            .insert(shader.clone(), outcome.clone());
+            .insert(shader.fingerprint, outcome.clone());
         outcome.map(drop)
     }
 

@@ -2,18 +2,19 @@
 
 mod client;
 #[cfg(feature = "cuda")]
-mod cuda;
-#[cfg(all(feature = "cuda", feature = "__testing"))]
-pub mod offline;
-mod task;
+pub mod cuda;
+
+mod pool;
+pub mod probe;
+pub mod task;
 mod translate;
 #[cfg(feature = "wgpu")]
-mod wgpu;
+pub mod wgpu;
 
 use std::panic::{AssertUnwindSafe, RefUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
-use cubecl::bytes::Bytes;
+pub use self::pool::{Page, Pool};
 pub use cubecl::server::Handle;
 
 use crate::Error;
@@ -37,8 +38,11 @@ pub trait Driver: Send + Sync + RefUnwindSafe {
     /// The bytes are [`padded`].
     fn upload(&self, bytes: &[u8]) -> Outcome<Handle>;
 
-    /// Waits for the launches so far.
-    fn download(&self, buffer: &Handle) -> Outcome<Bytes>;
+    /// The first `bytes`, which are [`padded`]. It waits for the launches so far.
+    fn download(&self, buffer: &Handle, bytes: usize) -> Outcome<Vec<u8>>;
+
+    /// Hands the launches so far to the device as one batch, and does not wait for them.
+    fn submit(&self) -> Outcome<()>;
 
     /// Compiles a shader unless an equal one has been, and leaves the buffers as they are.
     fn compile(&self, shader: &Arc<Shader>, buffers: &[&Handle]) -> Outcome<()>;
@@ -62,6 +66,13 @@ pub trait Driver: Send + Sync + RefUnwindSafe {
 pub struct Card {
     pub limits: Limits,
     pub driver: &'static dyn Driver,
+    pub pool: &'static Pool,
+}
+
+impl Card {
+    pub fn new(limits: Limits, driver: &'static dyn Driver) -> Self {
+        Self { pool: Box::leak(Box::new(Pool::new(driver, limits.buffer_bytes))), limits, driver }
+    }
 }
 
 /// A GPU that is opened when it is first wanted.
@@ -113,7 +124,7 @@ pub(super) fn cards() -> impl Iterator<Item = Result<&'static Card, Error>> {
         let opened = candidates.iter().map(move |candidate| {
             candidate
                 .card
-                .get_or_init(|| caught(&candidate.open))
+                .get_or_init(|| caught(|| probe::proved((candidate.open)()?)))
                 .as_ref()
                 .map_err(|cause| failure(cause))
         });

@@ -33,7 +33,7 @@ pub fn element_type(ty: Ty) -> ElemType {
     }
 }
 
-pub fn factor_type(factor: Factor) -> StorageType {
+fn factor_type(factor: Factor) -> StorageType {
     StorageType::Scalar(match factor {
         Factor::F16 => element_type(Ty::F16),
         Factor::Bf16 => element_type(Ty::Bf16),
@@ -200,20 +200,8 @@ impl Translation {
                 ir::Instruction::new(CoopMma::Fill { value }, self.sums[*sum])
             }
             Statement::AddProducts { first_sum, factor, matrices } => {
-                let rows = self.load_matrices(
-                    scope,
-                    &matrices[0],
-                    *factor,
-                    MatrixIdent::A,
-                    MatrixLayout::ColMajor,
-                );
-                let columns = self.load_matrices(
-                    scope,
-                    &matrices[1],
-                    *factor,
-                    MatrixIdent::B,
-                    MatrixLayout::RowMajor,
-                );
+                let rows = self.load_matrices(scope, &matrices[0], *factor, MatrixIdent::A);
+                let columns = self.load_matrices(scope, &matrices[1], *factor, MatrixIdent::B);
                 let pairs =
                     rows.iter().flat_map(|&row| columns.iter().map(move |&column| (row, column)));
                 for ((mat_a, mat_b), &sum) in pairs.zip(&self.sums[*first_sum..]) {
@@ -246,8 +234,9 @@ impl Translation {
         from: &Matrices,
         factor: Factor,
         ident: MatrixIdent,
-        layout: MatrixLayout,
     ) -> Vec<Variable> {
+        let is_by_rows = from.is_deep == (ident == MatrixIdent::A);
+        let layout = if is_by_rows { MatrixLayout::RowMajor } else { MatrixLayout::ColMajor };
         let loaded = from.offsets.iter().map(|offset| {
             let matrix = matrix(scope, ident, factor.depth(), factor_type(factor), layout);
             let load = CoopMma::Load {
@@ -272,6 +261,9 @@ impl Translation {
             Op::Thread => builtin(Builtin::UnitPosX),
             Op::Cube => builtin(Builtin::CubePos),
             Op::Get(variable) => Operation::Copy(*self.variables[variable]),
+            Op::Shuffle(value, bit) => {
+                ir::Plane::ShuffleXor(BinaryOperator { lhs: of(value), rhs: word(bit) }).into()
+            }
             Op::Unary(op, input) => unary(op, UnaryOperator { input: of(input) }),
             Op::Binary(op, lhs, rhs) => {
                 binary(op, ty == Ty::Bool, BinaryOperator { lhs: of(lhs), rhs: of(rhs) })

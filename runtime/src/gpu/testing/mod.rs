@@ -1,17 +1,22 @@
 //! Devices for the tests of this crate, which reach the kernels and errors that a machine's own
 //! GPU would not.
 
-use std::collections::HashSet;
-use std::sync::{Arc, LazyLock, Mutex};
+mod offline;
+mod watch;
 
-use super::driver::{Card, Driver, Handle, Outcome, cards};
+use std::sync::{Arc, LazyLock};
+
+pub use self::offline::*;
+pub use self::watch::{Record, Watch};
+use super::driver::{Card, cards};
 use crate::arguments::Arguments;
 use crate::cache::EngineCache;
 use crate::device::Buffer;
 use crate::{Error, Gpu};
 use indicial_compiler::Source;
 use indicial_compiler::gpu::limits::Limits;
-use indicial_compiler::gpu::shader::{Builder, Factor, Shader, Ty};
+pub use indicial_compiler::gpu::shader;
+use indicial_compiler::gpu::shader::{Builder, Factor, Ty};
 
 fn card(gpu: &Gpu) -> &'static Card {
     let mut cards = cards().filter_map(Result::ok);
@@ -19,16 +24,17 @@ fn card(gpu: &Gpu) -> &'static Card {
 }
 
 /// The same hardware as another GPU, with other limits.
-fn altered(gpu: &Gpu, alter: impl FnOnce(&mut Limits)) -> Gpu {
+pub fn altered(gpu: &Gpu, alter: impl FnOnce(&mut Limits)) -> Gpu {
     let mut other = card(gpu).clone();
     alter(&mut other.limits);
     Gpu::of(Box::leak(Box::new(other)))
 }
 
-/// A GPU with WebGPU's least bindings and shared memory, and no halves.
+/// A GPU with WebGPU's least bindings and shared memory, and no halves or planes.
 pub fn cramped(gpu: &Gpu) -> Gpu {
     altered(gpu, |limits| {
-        (limits.bindings, limits.shared_bytes) = (7, 16 << 10);
+        (limits.bindings, limits.plane) = (7, 1);
+        (limits.shared_bytes, limits.resident_bytes) = (16 << 10, 16 << 10);
         limits.types.retain(|ty| ty.bytes() == 8);
         limits.tensor_cores.clear();
     })
@@ -59,67 +65,34 @@ pub fn overstated(gpu: &Gpu) -> Gpu {
 
 /// Has the driver compile a shader that needs a gigabyte of shared memory.
 pub fn launch_oversized_shader(gpu: &Gpu) -> Result<(), Error> {
-    let builder = Builder::new(false, false);
+    let builder = Builder::new(limits(gpu));
     builder.shared("vast", Ty::U32, 1 << 28).set(builder.thread(), builder.size(1));
     let shader = Arc::new(builder.finish("oversized").shader);
     card(gpu).driver.compile(&shader, &[]).map_err(Error::new)
 }
 
-/// A GPU that compiles each kernel for sm_90 and runs none, and how many it has compiled.
-#[cfg(feature = "cuda")]
-pub fn offline_cuda() -> Result<(Gpu, impl Fn() -> usize), String> {
-    super::driver::offline::open().map(counted)
+/// The same hardware as another GPU, with a record of what it is asked to do.
+pub fn watching(gpu: &Gpu) -> (Gpu, &'static Watch) {
+    watch::watched(card(gpu).clone())
 }
 
-/// The same hardware as another GPU, and how many different shaders that has used.
-pub fn counting(gpu: &Gpu) -> (Gpu, impl Fn() -> usize + use<>) {
-    counted(card(gpu).clone())
+/// Likewise, as if it had a watchdog that allows so many operations.
+pub fn with_watchdog(gpu: &Gpu, most_work: usize) -> (Gpu, &'static Watch) {
+    let mut card = card(gpu).clone();
+    card.limits.most_work = Some(most_work);
+    watch::watched(card)
 }
 
-fn counted(card: Card) -> (Gpu, impl Fn() -> usize) {
-    let driver: &'static _ =
-        Box::leak(Box::new(Counting { inner: card.driver, seen: Mutex::default() }));
-    (Gpu::of(Box::leak(Box::new(Card { driver, ..card }))), || {
-        driver.seen.lock().map_or(0, |seen| seen.len())
-    })
+/// What becomes of a GPU as it is opened, if its driver is made to fail so.
+pub fn open_broken(gpu: &Gpu, fault: impl FnOnce(&mut Record)) -> Result<(), String> {
+    let (card, watch) = watch::watched_card(card(gpu).clone());
+    fault(&mut watch.record());
+    super::driver::probe::proved(card).map(drop)
 }
 
-struct Counting {
-    inner: &'static dyn Driver,
-    seen: Mutex<HashSet<Arc<Shader>>>,
-}
-
-impl Driver for Counting {
-    fn allocate(&self, sizes: &[usize]) -> Outcome<Vec<Handle>> {
-        self.inner.allocate(sizes)
-    }
-
-    fn upload(&self, bytes: &[u8]) -> Outcome<Handle> {
-        self.inner.upload(bytes)
-    }
-
-    fn download(&self, buffer: &Handle) -> Outcome<cubecl::bytes::Bytes> {
-        self.inner.download(buffer)
-    }
-
-    fn compile(&self, shader: &Arc<Shader>, buffers: &[&Handle]) -> Outcome<()> {
-        self.inner.compile(shader, buffers)?;
-        self.seen
-            .lock()
-            .map(|mut seen| _ = seen.insert(shader.clone()))
-            .map_err(|error| error.to_string())
-    }
-
-    unsafe fn launch(
-        &self,
-        shader: &Arc<Shader>,
-        buffers: &[&Handle],
-        parameters: &[u32],
-        cubes: usize,
-    ) {
-        // SAFETY: as the caller promises.
-        unsafe { self.inner.launch(shader, buffers, parameters, cubes) }
-    }
+/// What it can do.
+pub fn limits(gpu: &Gpu) -> &'static Limits {
+    &card(gpu).limits
 }
 
 /// With `INDICIAL_DIVERT` set, runs a block on a GPU even though its operands are in main memory,
