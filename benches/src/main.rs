@@ -43,7 +43,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let mode: Option<String> = arguments.opt_value_from_str("--gpu")?;
     let card = mode.map(|mode| gpu::Card::open(&mode)).transpose()?;
-    card.iter().flat_map(|card| &card.gpus).for_each(|gpu| eprintln!("running on {gpu}"));
+    card.iter()
+        .filter(|card| !card.only_compiles)
+        .for_each(|card| eprintln!("running on {:?}", card.gpus[0]));
     let folder: Option<String> = arguments.opt_value_from_str("--applications")?;
     let records: Option<String> = arguments.opt_value_from_str("--programs")?;
     let texts: Option<String> = arguments.opt_value_from_str("--low-precision")?;

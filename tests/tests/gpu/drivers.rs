@@ -58,7 +58,8 @@ fn a_repeated_block_allocates_nothing_and_waits_for_nothing() {
 
 #[test]
 fn a_long_kernel_is_several_batches_where_there_is_a_watchdog() {
-    let (gpu, watch) = testing::with_watchdog(&gpu(), 1 << 20);
+    let (gpu, watch) =
+        testing::watching(&testing::altered(&gpu(), |limits| limits.most_work = Some(1 << 20)));
     let (a, b): (Matrix, Matrix) = (random([600, 20]), random([20, 700]));
     same!(gpu, 0.0, [a, b], [i, j] = a[i, k] * b[k, j]);
     let record = watch.record();

@@ -1,8 +1,10 @@
 //! Each form of kernel, at sizes that cross its tiles and the device's limits.
 
+use std::sync::Arc;
+
 use half::{bf16, f16};
 use indicial::__private::testing;
-use indicial::__private::testing::shader::{Op, Statement};
+use indicial::__private::testing::shader::{Op, Shader, Statement};
 use indicial::{Plan, tensor};
 use num_complex::Complex;
 
@@ -251,21 +253,23 @@ fn planes_and_shared_memory_give_the_same_totals() {
 
 #[test]
 fn attention_computes_each_score_once_whatever_its_maximum_does() {
-    let (gpu, watch) = testing::watching(&gpu());
+    let (gpu, watch) = testing::watching(&testing::with_tensor_cores(&gpu()));
     let [q, v]: [Matrix; 2] = [random([20, 8]), random([300, 8])];
     // The first tiles are masked, the last row is wholly so, and the maximum starts far below 0 and keeps rising.
     let bias =
         tensor!(<i = 20, j = 300> [i, j] = if j < 16 * i { -INF } else { (j as f32) / 4 - 500 });
     same!(gpu, 1e-4, [q, v, bias], let p[i, j] = softmax[j](q[i, d] * v[j, d] + bias[i, j]); [i, d] = p[i, j] * v[j, d]);
-    let shader = watch.record().shaders[0].clone();
-    let Some(Statement::If(_, body)) = shader.body.last() else {
-        panic!("a cube first asks whether it has work")
-    };
-    assert_eq!(
-        (shader.name, body.iter().filter(|own| matches!(own, Statement::For(..))).count()),
-        ("sweep", 1)
-    );
     same!(gpu, 1e-4, [q, v, bias], [i] = logsumexp[j](q[i, d] * v[j, d] + bias[i, j]));
+    let (q, v) = (tensor!([i, d] = (q[i, d] / 4) as f16), tensor!([j, d] = v[j, d] as f16));
+    let plan = same!(gpu, 4e-3, [q, v], let p[i, j] = softmax[j](if j > 16 * i { q[i, d] * v[j, d] } else { -INF }); [i, d] = p[i, j] * v[j, d]);
+    assert_one_kernel(&plan, "sweep on tensor cores");
+    let sweeps = |shader: &Arc<Shader>| {
+        let Some(Statement::If(_, body)) = shader.body.last() else {
+            panic!("a cube first asks whether it has work")
+        };
+        body.iter().filter(|own| matches!(own, Statement::For(..))).count()
+    };
+    assert_eq!(watch.record().shaders.iter().map(sweeps).collect::<Vec<_>>(), [1; 3]);
 }
 
 #[test]

@@ -101,14 +101,23 @@ impl<'a, 'k> Sweep<'a, 'k> {
     fn write(&self) -> &'static str {
         let (emitter, first) = (self.emitter, self.tile(self.emitter.builder.index(0)));
         let mut rows = first.points(0, &self.batch);
-        let sums = self.weighted.map(|(tile, _)| tile.clear());
+        let (online, mut scale) = (Online::find(emitter, self.weighted.map(|own| own.1)), None);
+        // The sums of tensor cores are in no order that a thread could scale.
+        let is_scaled =
+            online.as_ref().is_some_and(|own| own.sums.iter().any(|sum| sum.matrices.is_some()));
+        let sums = self
+            .weighted
+            .map(|(tile, _)| if is_scaled { tile.clear_registers() } else { tile.clear() });
         let (mut waiting, mut done): (Vec<&Member>, Vec<ExprId>) = (Vec::new(), Vec::new());
         for member in &emitter.group.members[1..] {
             let needed = emitter.exprs.reachable(&[member.body]);
             if waiting.iter().any(|earlier| needed.contains(&earlier.load)) {
-                let online = if let [maximum] = waiting[..] { self.online(maximum) } else { None };
+                let online = online
+                    .as_ref()
+                    .filter(|own| waiting.len() == 1 && waiting[0].load == own.maximum.load);
                 waiting.extend(online.iter().flat_map(|own| &own.sums));
-                self.pass(&waiting, online.map(|own| own.shift), &mut rows, sums.as_ref());
+                scale = scale.or(online.and_then(|own| own.scale));
+                self.pass(&waiting, online, &mut rows, sums.as_ref());
                 done.extend(waiting.drain(..).map(|own| own.load));
             }
             if member.reduction.is_some() {
@@ -124,21 +133,18 @@ impl<'a, 'k> Sweep<'a, 'k> {
             self.pass(&waiting, None, &mut rows, sums.as_ref());
         }
         match self.weighted.zip(sums) {
-            Some(((tile, _), sums)) => tile.write(&rows, tile.totals(&sums)),
+            Some(((tile, _), sums)) => {
+                let mut totals = tile.totals(&sums);
+                for (row, totals) in rows.iter().zip(&mut totals) {
+                    if let Some(scale) = scale.map(|own| emitter.evaluate(row, own).re) {
+                        totals.iter_mut().for_each(|total| total.re = total.re * scale);
+                    }
+                }
+                tile.write(&rows, totals);
+            }
             None => emitter.builder.when(first.team.member.equals(0), || emitter.write(&rows)),
         }
         first.name("sweep", "sweep_on_tensor_cores")
-    }
-
-    fn online(&self, maximum: &Member) -> Option<Online<'k>> {
-        Online::find(self.emitter, maximum, |member| match member.matrices {
-            None => Some(member.body),
-            // The sums of tensor cores are in no order that a thread could scale.
-            Some(_) => self
-                .weighted
-                .filter(|(tile, _)| member.load != self.scores.load && !tile.is_on_cores())
-                .map(|own| own.1),
-        })
     }
 
     /// Takes a tile into the maximum of a row, and gives the new shift, and what it does to a sum.
@@ -166,11 +172,11 @@ impl<'a, 'k> Sweep<'a, 'k> {
         })
     }
 
-    /// Computes these reductions, and adds their totals to what `rows` know. With a `shift`, the first is a maximum and the rest are online.
+    /// Computes these reductions, and adds their totals to what `rows` know. If they are `online`, the first is their maximum.
     fn pass(
         &self,
         members: &[&Member],
-        shift: Option<ExprId>,
+        online: Option<&Online<'_>>,
         rows: &mut [Point<'k>],
         sums: Option<&Sums<'k>>,
     ) {
@@ -189,12 +195,20 @@ impl<'a, 'k> Sweep<'a, 'k> {
                     points.map(|(point, score)| point.knowing(self.scores.load, score)).collect()
                 });
                 let mut points: Vec<Vec<_>> = points.collect();
-                let (maximum, plain) = reductions.split_at(usize::from(shift.is_some()));
-                for (shift, (member, greatest)) in shift.into_iter().zip(maximum) {
+                let (maximum, plain) = reductions.split_at(usize::from(online.is_some()));
+                for (online, (member, greatest)) in online.into_iter().zip(maximum) {
                     for (n, row) in points.iter_mut().enumerate() {
                         let (value, scale) = self.raise((member, greatest[n]), row, &tile.team);
-                        row.iter_mut()
-                            .for_each(|point| point.known.push((shift, Number::real(value))));
+                        let known = online
+                            .scale
+                            .map(|own| (own, value.like(1)))
+                            .into_iter()
+                            .chain([(online.shift, value)]);
+                        row.iter_mut().for_each(|point| {
+                            point
+                                .known
+                                .extend(known.clone().map(|(expr, own)| (expr, Number::real(own))))
+                        });
                         plain.iter().for_each(|(_, totals)| scale(totals[n].re));
                         if let Some(Sums::Registers(sums)) = sums {
                             sums.chunks(sums.len() / PACK)
@@ -235,6 +249,8 @@ impl<'a, 'k> Sweep<'a, 'k> {
         let weights: Vec<Vec<_>> =
             points.iter().map(|row| row.iter().map(weight).collect()).collect();
         let (depth, buffer) = (tile.step(), builder.index(0));
+        let on_cores =
+            (tile.is_on_cores() && matches!(sums, Sums::Registers(_))).then(|| tile.clear());
         let (own_part, first_term) = (tile.team.member * PACK).split(depth);
         builder.count(builder.index(TILE / depth), TILE / depth, |part| {
             builder.when(part.equals(own_part), || {
@@ -248,9 +264,14 @@ impl<'a, 'k> Sweep<'a, 'k> {
             });
             tile.stage(1, buffer, tile.fetch(1, &self.batch, start + part * depth));
             builder.barrier();
-            tile.multiply(sums, buffer, start + part * depth);
+            tile.multiply(on_cores.as_ref().unwrap_or(sums), buffer, start + part * depth);
             builder.barrier();
         });
+        if let (Some(own), Sums::Registers(sums)) = (on_cores, sums) {
+            sums.iter()
+                .zip(tile.totals(&own).concat())
+                .for_each(|(sum, part)| sum.re.set(sum.re.get() + part.re));
+        }
     }
 
     /// False for a tile in which an index condition masks every term of these reductions.

@@ -143,15 +143,14 @@ impl<'a, 'k> Tile<'a, 'k> {
     }
 
     pub fn clear(&self) -> Sums<'k> {
-        let [rows, columns] = [0, 1].map(|matrix| self.matrices[matrix].quadrants);
-        match &self.cores {
-            Some(cores) => Sums::Cores(cores.clear([rows, columns])),
-            None => Sums::Registers(
-                (0..rows * columns * PACK * PACK)
-                    .map(|_| self.emitter.identity(self.member).variable())
-                    .collect(),
-            ),
-        }
+        let quadrants = self.matrices.each_ref().map(|own| own.quadrants);
+        self.cores
+            .map_or_else(|| self.clear_registers(), |cores| Sums::Cores(cores.clear(quadrants)))
+    }
+
+    pub fn clear_registers(&self) -> Sums<'k> {
+        let count = self.matrices.iter().map(|own| own.quadrants * PACK).product::<usize>();
+        Sums::Registers((0..count).map(|_| self.emitter.identity(self.member).variable()).collect())
     }
 
     /// The term and the place across of each value of a matrix that this thread stages.
@@ -241,8 +240,10 @@ impl<'a, 'k> Tile<'a, 'k> {
             }
         };
         if self.member.is_sum_of_products(emitter.exprs) {
-            builder.count_rolled(DEPTH / UNROLLED_TERMS, |part| { (0..UNROLLED_TERMS)
-                    .for_each(|lane| take_in(Coordinate { first: part * UNROLLED_TERMS, lane: Some(lane) }))
+            builder.count_rolled(DEPTH / UNROLLED_TERMS, |part| {
+                (0..UNROLLED_TERMS).for_each(|lane| {
+                    take_in(Coordinate { first: part * UNROLLED_TERMS, lane: Some(lane) })
+                })
             });
         } else {
             builder.count((builder.size(self.depth.count) - start).min(DEPTH), DEPTH, |term| {

@@ -4,7 +4,7 @@
 mod offline;
 mod watch;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 pub use self::offline::*;
 pub use self::watch::{Record, Watch};
@@ -18,16 +18,26 @@ use indicial_compiler::gpu::limits::Limits;
 pub use indicial_compiler::gpu::shader;
 use indicial_compiler::gpu::shader::{Builder, Factor, Ty};
 
+/// Those that tests have made.
+static MADE: Mutex<Vec<&Card>> = Mutex::new(Vec::new());
+
 fn card(gpu: &Gpu) -> &'static Card {
-    let mut cards = cards().filter_map(Result::ok);
-    cards.find(|&card| Gpu::of(card) == *gpu).expect("it came from `Gpu::new` or `Gpu::all`")
+    let made = MADE.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let mut all = made.into_iter().chain(cards().filter_map(Result::ok));
+    all.find(|&card| Gpu::of(card) == *gpu).expect("every GPU has a card")
+}
+
+fn made(card: Card) -> Gpu {
+    let card = Box::leak(Box::new(card));
+    MADE.lock().unwrap_or_else(PoisonError::into_inner).push(card);
+    Gpu::of(card)
 }
 
 /// The same hardware as another GPU, with other limits.
 pub fn altered(gpu: &Gpu, alter: impl FnOnce(&mut Limits)) -> Gpu {
     let mut other = card(gpu).clone();
     alter(&mut other.limits);
-    Gpu::of(Box::leak(Box::new(other)))
+    made(other)
 }
 
 /// A GPU with WebGPU's least bindings and shared memory, and no halves or planes.
@@ -74,13 +84,6 @@ pub fn launch_oversized_shader(gpu: &Gpu) -> Result<(), Error> {
 /// The same hardware as another GPU, with a record of what it is asked to do.
 pub fn watching(gpu: &Gpu) -> (Gpu, &'static Watch) {
     watch::watched(card(gpu).clone())
-}
-
-/// Likewise, as if it had a watchdog that allows so many operations.
-pub fn with_watchdog(gpu: &Gpu, most_work: usize) -> (Gpu, &'static Watch) {
-    let mut card = card(gpu).clone();
-    card.limits.most_work = Some(most_work);
-    watch::watched(card)
 }
 
 /// What becomes of a GPU as it is opened, if its driver is made to fail so.

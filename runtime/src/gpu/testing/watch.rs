@@ -46,7 +46,7 @@ pub(super) fn watched_card(card: Card) -> (Card, &'static Watch) {
 
 pub(super) fn watched(card: Card) -> (Gpu, &'static Watch) {
     let (card, watch) = watched_card(card);
-    (Gpu::of(Box::leak(Box::new(card))), watch)
+    (super::made(card), watch)
 }
 
 impl Driver for Watch {
