@@ -46,7 +46,10 @@ WORKLOADS: dict[str, Callable[..., Tensor]] = {
     "linear_gelu": lambda x, w, bias: functional.gelu(torch.addmm(bias, x, w), approximate="tanh"),
     "ccsd": lambda t, w: torch.einsum("aeim,mbej->abij", t, w).contiguous(),
     "four_index": four_index,
-    "attention": lambda q, k, v: functional.scaled_dot_product_attention(q, k, v, is_causal=True),
+    **dict.fromkeys(
+        ["attention", "attention_bf16"],
+        lambda q, k, v: functional.scaled_dot_product_attention(q, k, v, is_causal=True),
+    ),
     "nearest": lambda x, c: ((x[:, None] - c) ** 2).sum(-1).argmin(1),
     "minplus": lambda a, b: (a[:, :, None] + b).amin(1),
     "nbody": nbody,
@@ -66,6 +69,7 @@ TYPES = {
     **dict.fromkeys(["matmul_f64", "ccsd", "four_index"], torch.float64),
     "matmul_f16": torch.float16,
     "matmul_bf16": torch.bfloat16,
+    "attention_bf16": torch.bfloat16,
 }
 
 

@@ -66,7 +66,9 @@ def main() -> None:
         ours, theirs = [], []
         for _ in range(ROUNDS):
             printed = output(
-                [tests, "--nocapture", "--exact", name], INDICIAL_TIME="1", RAYON_NUM_THREADS=str(THREADS)
+                [tests, "--nocapture", "--exact", name],
+                INDICIAL_TIME="1",
+                RAYON_NUM_THREADS=str(THREADS),
             )
             ours.append(re.findall(r"time (\[.*\]) (\S+)", printed))
             theirs.append(their_times(folder / name, RUNS))

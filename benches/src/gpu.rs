@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 use indicial::{Device, Dyn, Error, Gpu, Plan, Shape, Tensor, TensorView, tensor};
-use ndarray::{Array, Array1, Array2, Dimension, Ix1, Ix2, Ix3, Ix4};
+use ndarray::{Array, Array1, Array2, Array4, Dimension, Ix1, Ix2, Ix3, Ix4};
 
 use crate::Workload;
 use crate::harness::{Bench, Number, Work};
@@ -16,6 +16,7 @@ pub const ALL: &[Workload] = &[
     ("matmul_f16", matmul::<f16>),
     ("matmul_bf16", matmul::<bf16>),
     ("matmul_tf32", matmul_tf32),
+    ("attention_bf16", attention_bf16),
 ];
 
 pub struct Card {
@@ -156,4 +157,14 @@ fn matmul_tf32(bench: &Bench) {
     // With few bits in each factor, tf32 gives what f32 does.
     let [a, b]: [Array2<f32>; 2] = [0, 1].map(|_| bench.array::<f16, _>([n, n]).mapv(f32::from));
     on_card!(bench, Work::Arithmetic(n * n * n), [a, b], { [i, j] = a[i, k] * b[k, j] });
+}
+
+fn attention_bf16(bench: &Bench) {
+    let length = bench.grown(1024, 8);
+    let [q, k, v]: [Array4<bf16>; 3] = [0, 1, 2].map(|_| bench.array([1, 12, length, 64]));
+    on_card!(bench, Work::Arithmetic(12 * length * (length + 1) * 64), [q, k, v], {
+        let p[b, h, s, t] =
+            softmax[t](if t <= s { q[b, h, s, d] * k[b, h, t, d] / 8 } else { -INF });
+        [b, h, s, e] = p[b, h, s, t] * v[b, h, t, e]
+    });
 }

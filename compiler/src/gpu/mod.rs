@@ -50,7 +50,9 @@ pub fn compile(
     let mut planner = Planner { graph: &mut graph, limits, allows_tf32, operands, label };
     planner.inline();
     show("inline", planner.graph);
-    planner.split();
+    let swept = planner.recompute();
+    show("recompute", planner.graph);
+    planner.split(&swept);
     show("split", planner.graph);
     let groups = planner.fuse();
     let program = planner.assemble(&groups, recurrence.as_ref())?;

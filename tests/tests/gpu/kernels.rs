@@ -279,3 +279,20 @@ fn float_sums_into_few_bins_are_merged_before_they_meet() {
     let plan = same!(gpu, 0.0, [x, bins], <b = 5> let mut h[b] = 0.5; h[bins[n]] -= x[n]; h);
     assert!(plan.to_string().contains("merging scatter add"), "{plan}");
 }
+
+#[test]
+fn the_gradient_of_attention_stores_no_scores() {
+    let [q, k, v, seed]: [Block; 4] = [0, 1, 2, 3].map(|_| random([2, 400, 16]));
+    // A reach of the whole length masks nothing, and one of zero is causal.
+    for reach in [400_i32, 0] {
+        let plan = same!(gpu(), 1e-3, [q, k, v, seed],
+            let s[h, i, j] = q[h, i, d] * k[h, j, d] / 4;
+            let p[h, i, j] = softmax[j](if j <= i + reach { s[h, i, j] } else { -INF });
+            let o[h, i, d] = p[h, i, j] * v[h, j, d];
+            let loss = o[h, i, d] * seed[h, i, d];
+            [h, i, d] = grad(loss, q)[h, i, d] + 2 * grad(loss, k)[h, i, d]
+                + 3 * grad(loss, v)[h, i, d]
+        );
+        assert!(plan.scratch_bytes() < 2 * 400 * 400 * 4 / 2, "{plan}");
+    }
+}

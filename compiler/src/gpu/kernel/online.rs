@@ -19,8 +19,7 @@ pub struct Online<'a> {
 impl<'a> Online<'a> {
     /// `weights` is the first matrix of the second GEMM, if there is one.
     pub fn find(emitter: &Emitter<'a>, weights: Option<ExprId>) -> Option<Self> {
-        let mut reductions =
-            emitter.group.members[1..].iter().filter(|own| own.reduction.is_some());
+        let mut reductions = emitter.group.scores().1.iter().filter(|own| own.reduction.is_some());
         let maximum = reductions.next().filter(|own| own.reduction == Some(Reduction::Max))?;
         let shares = weights.and_then(|own| rounded_shares(emitter, maximum, own));
         let shifted =

@@ -21,9 +21,8 @@ const SPARE_BYTES: usize = 12 << 10;
 
 struct Sweep<'a, 'k> {
     emitter: &'a Emitter<'k>,
-    /// The GEMM, and its matrices: those of its rows, and along them.
-    scores: &'a Member,
-    matrices: [ExprId; 2],
+    /// Each GEMM, with its matrices: that of its rows, and that along them.
+    scores: Vec<(&'a Member, [ExprId; 2])>,
     rows: &'a Space,
     swept: &'a Space,
     first_row: Val<'k>,
@@ -40,11 +39,18 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
     let ending_in = |vars: VarSet, [a, b]: [ExprId; 2]| {
         if (exprs[a].vars & vars).is_empty() { [a, b] } else { [b, a] }
     };
-    let matrices = ending_in(swept_vars, scores.matrices.expect("it is a product"));
+    let all: Vec<_> = group
+        .scores()
+        .0
+        .iter()
+        .map(|own| (own, ending_in(swept_vars, own.matrices.expect("it is a product"))))
+        .collect();
     let second = last.matrices.map(|matrices| ending_in(column_vars, matrices));
-    let batch_vars = second
-        .into_iter()
-        .fold(exprs[matrices[1]].vars, |vars, matrices| vars | exprs[matrices[1]].vars)
+    let batch_vars = all
+        .iter()
+        .map(|own| own.1)
+        .chain(second)
+        .fold(VarSet::EMPTY, |vars, matrices| vars | exprs[matrices[1]].vars)
         & row_vars;
 
     let batches = emitter.space(batch_vars, &writing);
@@ -75,31 +81,38 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
     });
     let weighted = output.as_ref().map(|(tile, weights)| (tile, *weights));
     let sweep =
-        Sweep { emitter, scores, matrices, rows: &rows, swept: &swept, first_row, batch, weighted };
+        Sweep { emitter, scores: all, rows: &rows, swept: &swept, first_row, batch, weighted };
     (sweep.write(), batches.count * row_tiles * column_tiles)
 }
 
 impl<'a, 'k> Sweep<'a, 'k> {
-    /// The tile of the GEMM from this point along the rows.
-    fn tile(&self, start: Val<'k>) -> Tile<'a, 'k> {
-        Tile::new(
-            self.emitter,
-            self.scores,
-            [
-                Panel {
-                    expr: self.matrices[0],
-                    space: self.rows,
-                    first: self.first_row,
-                    quadrants: 1,
-                },
-                Panel { expr: self.matrices[1], space: self.swept, first: start, quadrants: 1 },
-            ],
-            SPARE_BYTES,
-        )
+    /// The tile of one GEMM from this point along the rows.
+    fn tile(&self, number: usize, start: Val<'k>) -> Tile<'a, 'k> {
+        let (member, [rows, swept]) = self.scores[number];
+        let panels = [
+            Panel { expr: rows, space: self.rows, first: self.first_row, quadrants: 1 },
+            Panel { expr: swept, space: self.swept, first: start, quadrants: 1 },
+        ];
+        Tile::new(self.emitter, member, panels, SPARE_BYTES)
+    }
+
+    /// This thread's points of a tile, by rows, each with its scores.
+    fn scored(&self, rows: &[Point<'k>], start: Val<'k>) -> Vec<Vec<Point<'k>>> {
+        let mut points: Vec<_> =
+            rows.iter().map(|row| self.tile(0, start).points(1, row)).collect();
+        for (number, (member, _)) in self.scores.iter().enumerate() {
+            let scores = self.tile(number, start).compute(&self.batch).concat();
+            points
+                .iter_mut()
+                .flatten()
+                .zip(scores)
+                .for_each(|(point, score)| point.known.push((member.load, score)));
+        }
+        points
     }
 
     fn write(&self) -> &'static str {
-        let (emitter, first) = (self.emitter, self.tile(self.emitter.builder.index(0)));
+        let (emitter, first) = (self.emitter, self.tile(0, self.emitter.builder.index(0)));
         let mut rows = first.points(0, &self.batch);
         let (online, mut scale) = (Online::find(emitter, self.weighted.map(|own| own.1)), None);
         // The sums of tensor cores are in no order that a thread could scale.
@@ -109,7 +122,7 @@ impl<'a, 'k> Sweep<'a, 'k> {
             .weighted
             .map(|(tile, _)| if is_scaled { tile.clear_registers() } else { tile.clear() });
         let (mut waiting, mut done): (Vec<&Member>, Vec<ExprId>) = (Vec::new(), Vec::new());
-        for member in &emitter.group.members[1..] {
+        for member in emitter.group.scores().1 {
             let needed = emitter.exprs.reachable(&[member.body]);
             if waiting.iter().any(|earlier| needed.contains(&earlier.load)) {
                 let online = online
@@ -186,19 +199,15 @@ impl<'a, 'k> Sweep<'a, 'k> {
         let reductions: Vec<_> = reductions
             .map(|&member| (member, [0; PACK].map(|_| emitter.identity(member).variable())))
             .collect();
+        let team = self.tile(0, builder.index(0)).team;
         let steps = self.swept.count.div_ceil(TILE);
         builder.count(builder.size(steps), steps, |step| {
             builder.when(self.may_matter(members, step * TILE), || {
-                let tile = self.tile(step * TILE);
-                let points = rows.iter().zip(tile.compute(&self.batch)).map(|(row, scores)| {
-                    let points = tile.points(1, row).into_iter().zip(scores);
-                    points.map(|(point, score)| point.knowing(self.scores.load, score)).collect()
-                });
-                let mut points: Vec<Vec<_>> = points.collect();
+                let mut points = self.scored(rows, step * TILE);
                 let (maximum, plain) = reductions.split_at(usize::from(online.is_some()));
                 for (online, (member, greatest)) in online.into_iter().zip(maximum) {
                     for (n, row) in points.iter_mut().enumerate() {
-                        let (value, scale) = self.raise((member, greatest[n]), row, &tile.team);
+                        let (value, scale) = self.raise((member, greatest[n]), row, &team);
                         let known = online
                             .scale
                             .map(|own| (own, value.like(1)))
@@ -231,7 +240,7 @@ impl<'a, 'k> Sweep<'a, 'k> {
                 }
             });
         });
-        let team = self.tile(builder.index(0)).team;
+
         for (member, totals) in reductions {
             let (reduction, compute) =
                 (member.reduction.expect("it is a reduction"), emitter.exprs[member.body].ty);

@@ -19,7 +19,7 @@ const WIDEST_ROW: usize = 1 << 18;
 const FEW_ROWS: usize = 64;
 const SHORT_ROW: usize = 1 << 16;
 /// A GEMM with more terms than this is cheaper stored than computed in each pass.
-const DEEPEST_SWEPT: usize = 256;
+pub const DEEPEST_SWEPT: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
@@ -28,7 +28,7 @@ pub enum Form {
     Rows,
     /// The one member is a GEMM, with a value for each element of the root.
     Gemm,
-    /// The first member is a GEMM of which the others reduce each row, as in attention.
+    /// The first members are GEMMs of which the others reduce each row, as in attention.
     Sweep,
     Scan(Scan, Var),
     Scatter,
@@ -75,6 +75,13 @@ pub struct Group {
 impl Group {
     pub fn volume(&self, vars: VarSet) -> usize {
         vars.iter().fold(1, |volume, var| volume.saturating_mul(self.ranges[var].len()))
+    }
+
+    /// The GEMMs that a sweep starts with, and its other members.
+    pub fn scores(&self) -> (&[Member], &[Member]) {
+        let is_swept =
+            |own: &&Member| own.matrices.is_some() && !own.vars.without(self.vars).is_empty();
+        self.members.split_at(self.members.iter().take_while(is_swept).count())
     }
 
     fn roots(&self) -> Vec<ExprId> {
@@ -224,14 +231,15 @@ impl Planner<'_> {
 
     fn is_sweep(&self, group: &Group) -> bool {
         let exprs = &self.graph.exprs;
-        let [first, later @ ..] = &group.members[..] else { return false };
-        let (Some(matrices), Some(last)) = (first.matrices, later.last()) else { return false };
+        let (scores @ [first, ..], later @ [.., last]) = group.scores() else { return false };
         let (rows, swept) = (first.vars & group.vars, first.vars.without(group.vars));
         let follows = |matrix: &ExprId| !(exprs[*matrix].vars & swept).is_empty();
         let is_held =
             |matrix: ExprId| self.graph.inputs(&[matrix]).iter().any(|&input| group.holds(input));
-        let mut batch = matrices
-            .into_iter()
+        let mut batch = scores
+            .iter()
+            .flat_map(|own| own.matrices)
+            .flatten()
             .filter(follows)
             .fold(VarSet::EMPTY, |vars, matrix| vars | exprs[matrix].vars);
         let columns = group.vars.without(rows);
@@ -249,8 +257,15 @@ impl Planner<'_> {
         };
         fits_columns
             && swept.len() == 1
-            && matrices.iter().filter(|matrix| follows(matrix)).count() == 1
-            && group.volume(first.reduced) <= DEEPEST_SWEPT
+            && scores.iter().all(|own| {
+                own.vars == first.vars
+                    && exprs[own.body].ty == exprs[first.body].ty
+                    && own.matrices.is_some_and(|both| {
+                        both.iter().filter(|matrix| follows(matrix)).count() == 1
+                            && !both.into_iter().any(is_held)
+                    })
+                    && group.volume(own.reduced) <= DEEPEST_SWEPT
+            })
             && group.volume(rows.without(batch)) >= LEAST_TILED
             && exprs[first.body].ty.is_float()
             && later.iter().all(|member| member.reduction.is_none() || member.reduced == swept)
@@ -260,13 +275,15 @@ impl Planner<'_> {
     }
 }
 
-/// Takes a GEMM for each element, reductions of one row, and then a GEMM that they reduce.
+/// Takes a GEMM for each element, reductions of one row, and then the GEMMs that they reduce.
 fn may_sweep(group: &Group, new: &Member) -> bool {
     let leaves_root = |member: &Member| !member.vars.without(group.vars).is_empty();
     let rows =
         group.members.iter().find(|member| member.matrices.is_none()).map(|member| member.vars);
     match new.matrices {
-        _ if group.members.iter().any(leaves_root) => false,
+        _ if group.members.iter().any(leaves_root) => {
+            new.matrices.is_some() && new.vars == group.members[0].vars
+        }
         Some(_) => leaves_root(new) || group.members.is_empty() && new.vars == group.vars,
         None => {
             new.reduction.is_some() && rows.is_none() && !leaves_root(new) || rows == Some(new.vars)

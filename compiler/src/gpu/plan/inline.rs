@@ -82,7 +82,7 @@ impl Planner<'_> {
         is_cheap && readers.iter().all(|&reader| self.can_wait(flow, id, reader))
     }
 
-    fn inline_into(&mut self, id: ValueId, reader: ValueId) {
+    pub(super) fn inline_into(&mut self, id: ValueId, reader: ValueId) {
         let (stage, shape) = (self.graph.stage(id).clone(), self.graph.value(id).shape.clone());
         let ranges = self.graph.stage(reader).ranges();
         rewrite(self.graph, reader, |graph, expr| {

@@ -1,12 +1,14 @@
 //! From a graph to the groups of values that become a GPU's kernels.
 //!
 //! `inline` computes cheap maps where they are read, since arithmetic is cheaper than memory.
+//! `recompute` copies the scores of attention for each reduction of its gradient.
 //! `split` cuts what is too long or reads too many buffers for one kernel.
 //! `fuse` gathers values into groups, each with a form of kernel.
 
 mod fuse;
 mod inline;
 mod layout;
+mod recompute;
 mod split;
 
 use indicial_ir::{ElementType, TensorId};

@@ -1,6 +1,7 @@
 //! Cuts stages down to what one kernel can do accurately, in parallel and within a device's limits.
 
 use indicial_ir::{ElementType, Function};
+use rustc_hash::FxHashSet;
 
 use super::Planner;
 use crate::graph::{
@@ -16,7 +17,8 @@ const LONGEST_SCAN: usize = 1 << 10;
 const SHARED_POINTS: usize = 1 << 22;
 
 impl Planner<'_> {
-    pub fn split(&mut self) {
+    /// The `swept` GEMMs are not to be stored.
+    pub fn split(&mut self, swept: &FxHashSet<ValueId>) {
         // The stages that it remembers have been rewritten, or dropped.
         self.graph.known.clear();
         let (flow, count) = (Dataflow::of(self.graph), self.graph.values.len());
@@ -25,7 +27,7 @@ impl Planner<'_> {
             let mut own = Planner { graph, limits, allows_tf32, operands, label };
             if !is_new {
                 own.detach_matrices(id, |input| {
-                    input.get() < count && flow.readers(input).len() == 1
+                    input.get() < count && !swept.contains(&input) && flow.readers(input).len() == 1
                 });
             }
             while own.isolate_loop(id)
