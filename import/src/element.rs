@@ -49,7 +49,7 @@ impl Number {
 }
 
 /// What the importer asks of an element type, beyond what the language does.
-pub trait Onnx: Sized {
+pub trait Onnx: Copy {
     fn from_onnx(number: i64) -> Result<Self>;
     fn dtype(self) -> Dtype;
     fn is_float(self) -> bool;

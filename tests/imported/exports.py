@@ -39,6 +39,7 @@ class Export:
 def exported(export: Export, uses_dynamo: bool) -> onnx.ModelProto:
     names = [f"input{n}" for n in range(len(export.axes))]
     example = tuple(map(torch.randn, export.shapes[0]))
+    options: dict[str, object]
     if uses_dynamo:
         shapes = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in export.axes]
         is_variadic = isinstance(export.network, Network)
@@ -88,7 +89,9 @@ def detector(layers: nn.ModuleDict, image: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def decoder(layers: nn.ModuleDict, x: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
-    query, key, value = layers.project(layers.norm(x)).unflatten(2, (3, 2, 4)).permute(2, 0, 3, 1, 4)
+    query, key, value = (
+        layers.project(layers.norm(x)).unflatten(2, (3, 2, 4)).permute(2, 0, 3, 1, 4)
+    )
     keys, values = torch.cat([keys, key], 2), torch.cat([values, value], 2)
     places = torch.arange(keys.shape[2])
     is_seen = places <= places[keys.shape[2] - x.shape[1] :, None]

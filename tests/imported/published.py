@@ -21,7 +21,9 @@ def case_of(name: str, model: onnx.ModelProto, runs: list[list[Array]], toleranc
 
 def piper_cases() -> Iterator[Case]:
     """With its noise scales at 0, and its length scale at 1."""
-    model = downloaded("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    model = downloaded(
+        "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    )
     random, runs = np.random.default_rng(0), []
     for count in (20, 100):
         # Each phoneme is followed by a pad.
@@ -75,7 +77,8 @@ def whisper_cases() -> Iterator[Case]:
     yield encoder
 
     model = downloaded("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
-    heard, empty = encoder.runs[0].outputs[0], np.zeros((1, 6, 0, 64), np.float32)
+    heard = encoder.runs[0].outputs[0]
+    empty: np.ndarray = np.zeros((1, 6, 0, 64), np.float32)
     first = [np.array([[50258, 50259, 50359]]), heard, *[empty] * 16, np.array([False])]
     cache = recorded(session(model), first, (0, 0)).outputs[1:17]
     second = [np.array([[50363]]), heard, *cache, np.array([True])]

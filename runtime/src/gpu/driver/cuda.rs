@@ -114,8 +114,8 @@ pub fn limits(name: String, card: &Attributes) -> Limits {
 fn open(index: usize) -> Outcome<Card> {
     let device = driver::result::device::get(index as i32).map_err(|error| error.to_string())?;
     let name = driver::result::device::get_name(device).map_err(|error| error.to_string())?;
-    // SAFETY: the device came from the driver.
     let attribute = |which| {
+        // SAFETY: the device came from the driver.
         unsafe { driver::result::device::get_attribute(device, which) }
             .map_err(|error| error.to_string())
     };
