@@ -73,7 +73,8 @@ impl Product {
         statement.body.parts().into_iter().filter_map(|part| Self::of(program, part)).collect()
     }
 
-    /// The index that should fill vectors: the longest column that ends its axis, or in a depthwise convolution the channel.
+    /// The index that should fill vectors: the longest column that ends its axis, or in a depthwise
+    /// convolution the channel.
     pub fn lanes(&self) -> Option<&Index> {
         const FEWEST: i64 = 8;
         let ends_axis = |index: &&Index| {

@@ -4,6 +4,7 @@ use indicial_ir::Function;
 use indicial_ir::Function::{And, Or};
 
 use super::Translation;
+use super::control::truth;
 use crate::builder::{Builder, Value};
 use crate::element::Element;
 use crate::error::{Error, Result, fail};
@@ -56,7 +57,7 @@ impl Axes {
     }
 
     /// Whether it holds this choice.
-    fn holds(&self, choice: &[i64]) -> Expr {
+    fn holds(&self, choice: &[i64]) -> Tensor {
         let each = choice.iter().enumerate().map(|(n, &axis)| {
             let candidates = if self.is_ordered { &self.listed[n..=n] } else { &self.listed[..] };
             let tests = candidates.iter().flat_map(|own| {
@@ -64,7 +65,8 @@ impl Axes {
             });
             tests.reduce(|a, b| a.with(Or, b)).expect("there is a candidate")
         });
-        each.reduce(|a, b| a.with(And, b)).expect("a list from data is not empty")
+        let all = each.reduce(|a, b| a.with(And, b)).expect("a list from data is not empty");
+        Tensor::new(Vec::new(), all)
     }
 }
 
@@ -91,6 +93,8 @@ impl Translation<'_> {
             let results = operator(builder, &node.with_input(axes.input, list.into()))?;
             Ok(results.into_iter().map(|result| result.tensor).collect())
         };
+        // A part of the list may be constant.
+        choices.retain(|choice| truth(&axes.holds(choice)) != Some(false));
         // A choice that the operator refuses is an error at run time.
         let mut refusal = Error::new("it lists more axes than there are");
         choices.retain(|choice| {
@@ -113,7 +117,11 @@ fn chained(
     choices: &[Vec<i64>],
     case: &Case<'_>,
 ) -> Result<Vec<Tensor>> {
-    let holds = builder.measure(&Tensor::new(Vec::new(), axes.holds(&choices[0])))?.remove(0);
+    let holds = axes.holds(&choices[0]);
+    if truth(&holds) == Some(true) {
+        return case(builder, &choices[0]);
+    }
+    let holds = builder.measure(&holds)?.remove(0);
     if choices.len() == 1 {
         builder.assume(holds);
         return case(builder, &choices[0]);

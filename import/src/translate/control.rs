@@ -13,7 +13,7 @@ use crate::size::Size;
 /// A loop with a condition takes every step, and so cannot have more.
 const MOST_CONDITIONAL_STEPS: i64 = 1 << 16;
 
-fn truth(tensor: &Tensor) -> Option<bool> {
+pub(super) fn truth(tensor: &Tensor) -> Option<bool> {
     Some(tensor.entries()?.first()?.constant()? != 0)
 }
 

@@ -148,7 +148,8 @@ impl<'g> Translation<'g> {
         }
     }
 
-    /// What an earlier `NonZero` found in the same mask. Exporters repeat it, and each would have a size of its own.
+    /// What an earlier `NonZero` found in the same mask. Exporters repeat it, and each would have a
+    /// size of its own.
     fn repeated(&self, node: &proto::Node) -> Option<Value> {
         if node.op_type != "NonZero" {
             return None;

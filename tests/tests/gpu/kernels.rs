@@ -296,3 +296,23 @@ fn the_gradient_of_attention_stores_no_scores() {
         assert!(plan.scratch_bytes() < 2 * 400 * 400 * 4 / 2, "{plan}");
     }
 }
+
+#[test]
+fn gradients_of_uneven_attention_agree() {
+    let (q, seed): (Block, Block) = (random([2, 333, 9]), random([2, 333, 21]));
+    let (k, v): (Block, Block) = (random([2, 451, 9]), random([2, 451, 21]));
+    let gpu = gpu();
+    same!(gpu, 1e-3, [q, k, v, seed],
+        let p[h, i, j] = softmax[j](tanh(q[h, i, d] * k[h, j, d] / 4) * 3 - abs(i - j) as f32 / 50);
+        let o[h, i, e] = p[h, i, j] * v[h, j, e];
+        let loss = sum[h, i, e](square(o[h, i, e] - seed[h, i, e]));
+        [h, j, e] = grad(loss, v)[h, j, e] + sum[d](grad(loss, k)[h, j, d])
+    );
+    // The scores are read along both axes, with no softmax.
+    same!(gpu, 1e-3, [q, k, v, seed],
+        let s[h, i, j] = q[h, i, d] * k[h, j, d];
+        let a[h, i, e] = sigmoid(s[h, i, j]) * v[h, j, e];
+        let b[h, j, e] = relu(s[h, i, j]) * seed[h, i, e];
+        [h, e] = max[i](a[h, i, e]) + mean[j](b[h, j, e])
+    );
+}

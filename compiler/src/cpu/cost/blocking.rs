@@ -3,11 +3,11 @@
 //! Packing evaluates the matrix's own expression, so casts, windows and masks cost no copy of a
 //! whole tensor.
 
-use crate::graph::Home;
 use smallvec::SmallVec;
 
 use super::{CostModel, FEW_ROWS, GEMM_ROWS, LoopBox, part};
 use crate::cpu::program::{ALIGN, Blocking, Loop};
+use crate::graph::Home;
 use crate::graph::{ExprId, Sizes, Stage, Strides, ValueId, Var, VarSet};
 
 /// The most steps in depth, in 4-byte elements, that a register tile takes before it is stored.

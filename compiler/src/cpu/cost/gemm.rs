@@ -3,10 +3,10 @@
 //! A is broadcast into registers one element at a time, so it is read where it lies if it is a
 //! plain load. B fills vectors, and is packed unless it is compact or only a few rows use it.
 
-use super::PANEL_LANES;
 use indicial_ir::Function;
 use smallvec::SmallVec;
 
+use super::PANEL_LANES;
 use super::{CostModel, TRANSPOSED};
 use crate::cpu::program::Loop;
 use crate::graph::{

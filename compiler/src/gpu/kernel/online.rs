@@ -12,7 +12,8 @@ pub struct Online<'a> {
     /// What the exponents subtract: the maximum if it is finite, and else 0.
     pub shift: ExprId,
     pub sums: Vec<&'a Member>,
-    /// What the second GEMM's weights are multiplied by, if they are halves. It needs a total, and so waits for the end: the powers are rounded in place of the shares.
+    /// What the second GEMM's weights are multiplied by, if they are halves. It needs a total, and
+    /// so waits for the end: the powers are rounded in place of the shares.
     pub scale: Option<ExprId>,
 }
 

@@ -85,7 +85,8 @@ fn is_enabled<'k>(emitter: &Emitter<'k>) -> Val<'k> {
     }
 }
 
-/// How many neighbouring points should merge their terms first, if they choose among so few bins that their swaps would keep displacing each other.
+/// How many neighbouring points should merge their terms first, if they choose among so few bins
+/// that their swaps would keep displacing each other.
 fn merged_points(emitter: &Emitter<'_>, points: &Addressing) -> Option<usize> {
     let (group, planner, target) = (emitter.group, emitter.planner, emitter.writing());
     let along = points.innermost(group.vars)?;

@@ -51,7 +51,8 @@ impl Staging {
         } else {
             fast.first ^ (term.first & (DEPTH - PACK)) << 1
         };
-        // The mask changes nothing. It shows a compiler that a pack is aligned and that no sum wraps, without which it loads each lane from an address of its own.
+        // The mask changes nothing. It shows a compiler that a pack is aligned and that no sum
+        // wraps, without which it loads each lane from an address of its own.
         let mask = (1 << 16) - if fast.lane.is_some() { PACK } else { 1 };
         let start = (buffer * self.elements() + slow.first * self.stride() + first) & mask;
         start + (slow.lane.unwrap_or(0) * self.stride() + fast.lane.unwrap_or(0))

@@ -1,7 +1,8 @@
 //! Reductions along the rows of a GEMM that is never stored: attention, and nearest neighbours.
 //!
 //! A cube has a tile of rows, and sweeps along them computing one tile of the GEMM at a time.
-//! A softmax's sums share a sweep with its maximum, as `online` has it. Any other reduction that needs an earlier one's total takes another sweep.
+//! A softmax's sums share a sweep with its maximum, as `online` has it. Any other reduction that
+//! needs an earlier one's total takes another sweep.
 
 use indicial_ir::Function;
 
@@ -185,7 +186,8 @@ impl<'a, 'k> Sweep<'a, 'k> {
         })
     }
 
-    /// Computes these reductions, and adds their totals to what `rows` know. If they are `online`, the first is their maximum.
+    /// Computes these reductions, and adds their totals to what `rows` know. If they are `online`,
+    /// the first is their maximum.
     fn pass(
         &self,
         members: &[&Member],

@@ -172,7 +172,8 @@ impl Builder {
         self.emit(ty, Op::Constant(if ty.bytes() == 8 { bits } else { bits & 0xffff_ffff }))
     }
 
-    /// The same bits, of which the shader compiler knows nothing. With fast maths it takes every float to be finite, and would fold away one that it could see is not.
+    /// The same bits, of which the shader compiler knows nothing. With fast maths it takes every
+    /// float to be finite, and would fold away one that it could see is not.
     pub fn hidden<'b>(&'b self, bits: Val<'b>) -> Val<'b> {
         bits ^ self.word(Role::Zero, 0).cast(bits.ty)
     }
@@ -261,7 +262,8 @@ impl Builder {
         self.counted(end, [most, most.min(LIKELY_TURNS)], body);
     }
 
-    /// Likewise, for a fixed count that the shader compiler must not see. It would unroll the loop, and take too many registers.
+    /// Likewise, for a fixed count that the shader compiler must not see. It would unroll the loop,
+    /// and take too many registers.
     pub fn count_rolled<'b>(&'b self, turns: usize, body: impl FnOnce(Val<'b>)) {
         self.count(self.hidden(self.index(turns)), turns, body);
     }

@@ -57,7 +57,6 @@ struct Shape {
 #[derive(Clone, Copy, PartialEq)]
 enum Variant {
     Usual,
-
     /// It prefetches this many lines of each step far ahead, so only into the second-level cache.
     Streamed(usize),
     /// It reduces with a plain `min` or `max`.

@@ -71,7 +71,8 @@ impl<R: Runtime> Client<R> {
         }))
     }
 
-    /// Gives each buffer an allocation of its own size. The default pools carve them from pages of up to a quarter of the card.
+    /// Gives each buffer an allocation of its own size. The default pools carve them from pages of
+    /// up to a quarter of the card.
     #[cfg(feature = "cuda")]
     pub fn allocate_exactly(&self) {
         // SAFETY: the mode only decides when memory is given back, and `reserve` sees to that.

@@ -37,7 +37,8 @@ impl Task {
         Self { shader, key, is_translated: Arc::default() }
     }
 
-    /// cubecl drops a launch in silence if its own thread panics first. It translates nothing that it finds on disk.
+    /// cubecl drops a launch in silence if its own thread panics first. It translates nothing that
+    /// it finds on disk.
     pub fn was_translated(&self, may_be_on_disk: bool) -> Outcome<()> {
         let is_known = self.is_translated.load(Ordering::Acquire)
             || CubeClRuntimeConfig::get().compilation.cache.is_some() && may_be_on_disk;
