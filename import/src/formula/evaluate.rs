@@ -1,14 +1,14 @@
 //! Works out small integer tensors while importing. This is how shape arithmetic is resolved, for
 //! every operator alike.
 
-use super::Form;
-use super::{Expr, Index, Kind, Source, Table, Tensor, positions};
-use crate::element::{Element, Number, Onnx};
-use crate::size::{Factor, Size};
 use indicial_ir::Function::{
     Abs, Add, And, Div, Eq, Ge, Gt, Le, Lt, Max, Min, Mul, Ne, Neg, Not, Or, Relu, Rem, Square, Sub,
 };
 use indicial_ir::{Function, Reducer};
+
+use super::{Expr, Form, Index, Kind, Source, Table, Tensor, positions};
+use crate::element::{Element, Number, Onnx};
+use crate::size::{Factor, Size};
 
 /// Enough for the pads of a tensor of the greatest rank.
 pub const MOST_ENTRIES: usize = 32;

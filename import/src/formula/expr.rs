@@ -1,13 +1,12 @@
 //! The right side of a statement.
 
-use indicial_ir::Function::{And, Ge, Lt, Ne};
-use indicial_ir::{Distribution, Edge, Function, Reducer};
-
-use super::{Definition, Form};
 use std::ops::{Add, Div, Mul, Neg, Not, Rem, Sub};
 use std::rc::Rc;
 
-use super::{Affine, Index};
+use indicial_ir::Function::{And, Ge, Lt, Ne};
+use indicial_ir::{Distribution, Edge, Function, Reducer};
+
+use super::{Affine, Definition, Form, Index};
 use crate::element::{Element, Number, Onnx};
 use crate::size::Size;
 

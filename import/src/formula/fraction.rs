@@ -1,11 +1,12 @@
 //! Works out the floats in shape arithmetic, as in `ceil(length / 8.0)`. It takes only the steps at which an
 //! `f32` would give the same integer in the end, for sizes up to millions.
 
+use indicial_ir::Function::{Add, Ceil, Div, Floor, Max, Min, Mul, Neg, Sub};
+
 use super::evaluate::Scope;
 use super::{Expr, Kind};
 use crate::element::{Element, Onnx};
 use crate::size::Size;
-use indicial_ir::Function::{Add, Ceil, Div, Floor, Max, Min, Mul, Neg, Sub};
 
 /// A float constant is a whole number of these parts of 1.
 const PARTS: i64 = 16;

@@ -1,16 +1,17 @@
 //! Arithmetic, comparisons, logic and casts, element by element.
 
+use indicial_ir::Function;
+use indicial_ir::Function::{
+    Abs, Add, And, Div, Eq, ExpM1, Ge, Gt, IsNan, Le, Ln, Ln1p, Lt, Max, Min, Mul, Ne, Or, Pow,
+    Recip, Sign, Sqrt, Square, Sub,
+};
+
 use super::{Outputs, Row, map_widened, one};
 use crate::builder::Builder;
 use crate::element::{Element, Onnx};
 use crate::error::require;
 use crate::formula::{Definition, Expr};
 use crate::node::Node;
-use indicial_ir::Function;
-use indicial_ir::Function::{
-    Abs, Add, And, Div, Eq, ExpM1, Ge, Gt, IsNan, Le, Ln, Ln1p, Lt, Max, Min, Mul, Ne, Or, Pow,
-    Recip, Sign, Sqrt, Square, Sub,
-};
 
 pub const OPERATORS: &[Row] = &[
     ("Abs Neg Sign", "", signs),

@@ -1,5 +1,7 @@
 //! Tensors that are made from attributes and shapes, and operators that change nothing.
 
+use indicial_ir::Function::{Ceil, Eq, Or};
+
 use super::{Outputs, Row, axis, one, require_rank, scalar};
 use crate::builder::Builder;
 use crate::element::{Element, Number, Onnx};
@@ -7,7 +9,6 @@ use crate::error::{fail, require};
 use crate::formula::{Expr, Tensor};
 use crate::node::Node;
 use crate::size::Size;
-use indicial_ir::Function::{Ceil, Eq, Or};
 
 pub const OPERATORS: &[Row] = &[
     (

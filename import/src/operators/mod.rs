@@ -26,7 +26,6 @@ mod transposed;
 mod windows;
 
 pub use self::normalise::{log_shares, normalised};
-
 use crate::builder::{Builder, Value};
 use crate::error::{Result, fail, quoted, require};
 use crate::formula::{Expr, Tensor};

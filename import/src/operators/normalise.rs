@@ -1,5 +1,8 @@
 //! Softmax, and the normalisations.
 
+use indicial_ir::Function::{Add, Eq, Mul, Ne, Powf, Rsqrt, Sqrt, Square};
+use indicial_ir::{Composite, Reducer};
+
 use super::reduce::{folded, norm, scanned};
 use super::reshape::{flattened, reshaped};
 use super::{Outputs, Row, axis, distinct_axes, one, require_rank};
@@ -8,8 +11,6 @@ use crate::element::Element;
 use crate::error::{Result, require};
 use crate::formula::{Affine, Definition, Form, Index, Tensor, indices, positions};
 use crate::node::Node;
-use indicial_ir::Function::{Add, Eq, Mul, Ne, Powf, Rsqrt, Sqrt, Square};
-use indicial_ir::{Composite, Reducer};
 
 pub const OPERATORS: &[Row] = &[
     ("Softmax LogSoftmax Hardmax", "axis:int", softmax),

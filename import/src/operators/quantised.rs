@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use crate::onnx::Data;
 use indicial_ir::Function::{Max, Min, Ne};
 use indicial_ir::Reducer;
 
@@ -17,6 +16,7 @@ use crate::element::Onnx;
 use crate::error::{Result, require};
 use crate::formula::{Definition, Expr, Tensor};
 use crate::node::Node;
+use crate::onnx::Data;
 
 pub const OPERATORS: &[Row] = &[
     (

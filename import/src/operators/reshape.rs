@@ -1,14 +1,14 @@
 //! The same elements in another shape or order.
 
+use std::ops::Range;
+
 use indicial_ir::Function::{Abs, Max, Ne};
 use indicial_ir::Reducer;
 
 use super::reduce::folded;
-use crate::element::Element;
-use std::ops::Range;
-
 use super::{Outputs, Row, axis, distinct_axes, one, require_rank};
 use crate::builder::Builder;
+use crate::element::Element;
 use crate::error::{Result, fail, require};
 use crate::formula::{Affine, Expr, Tensor, indices};
 use crate::node::Node;

@@ -2,9 +2,9 @@
 
 use std::f64::consts::TAU;
 
-use super::products::contract;
 use indicial_ir::Function::{Abs, Cos, Ne, Sin};
 
+use super::products::contract;
 use super::{Outputs, Row, axis, one, require_rank};
 use crate::builder::Builder;
 use crate::element::{Element, Onnx};

@@ -1,6 +1,9 @@
 //! Transposed convolution, as a plain one for each phase of the stride. It needs no scatter, and
 //! multiplies none of the zeros that would lie between the input's elements.
 
+use indicial_ir::Edge;
+use indicial_ir::Function::{And, Eq, Lt};
+
 use super::reshape::reshaped;
 use super::windows::{biased, listed, window_and};
 use super::{Outputs, Row, require_rank};
@@ -10,8 +13,6 @@ use crate::error::{Result, require};
 use crate::formula::{Affine, Expr, Index, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::{Size, require_shape};
-use indicial_ir::Edge;
-use indicial_ir::Function::{And, Eq, Lt};
 
 pub const OPERATORS: &[Row] =
     &[("ConvTranspose", window_and!("group:int output_padding:ints output_shape:ints"), convolve)];

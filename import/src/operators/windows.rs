@@ -1,5 +1,8 @@
 //! Convolution and pooling.
 
+use indicial_ir::Function::{And, Eq, Ge, IsNan, Lt, Or};
+use indicial_ir::Reducer;
+
 use super::normalise::per_channel;
 use super::reduce::norm;
 use super::reshape::reshaped;
@@ -10,8 +13,6 @@ use crate::error::{Result, fail, require};
 use crate::formula::{Affine, Expr, Index, Operand, Tensor, indices, positions};
 use crate::node::Node;
 use crate::size::{Size, shown};
-use indicial_ir::Function::{And, Eq, Ge, IsNan, Lt, Or};
-use indicial_ir::Reducer;
 
 /// The attributes that every window has, and then these.
 macro_rules! window_and {

@@ -1,14 +1,14 @@
 //! Prints an expression, with no more parentheses and types than the language needs.
 
+use indicial_ir::Function::{Add, And, BitAnd, BitOr, BitXor, Div, Mul, Or, Rem, Shl, Shr, Sub};
+use indicial_ir::{Edge, Function, Reducer};
+
 use super::scalars::{literal, sign_after};
 use super::statement::Printer;
 use super::wrap::{LOOSE, TIGHT};
 use crate::element::Onnx;
-use crate::formula::Form;
-use crate::formula::{Affine, Expr, Index, Kind, Source, Table};
+use crate::formula::{Affine, Expr, Form, Index, Kind, Source, Table};
 use crate::size::Size;
-use indicial_ir::Function::{Add, And, BitAnd, BitOr, BitXor, Div, Mul, Or, Rem, Shl, Shr, Sub};
-use indicial_ir::{Edge, Function, Reducer};
 
 /// How tightly text binds.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

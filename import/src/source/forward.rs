@@ -1,12 +1,11 @@
 //! Prints the method `forward`.
 
-use super::steps::{INDENT, Steps, failing_if};
-use super::wrap::tuple;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Module;
 use super::statement::Printer;
-use super::wrap::{LOOSE, wrapped};
+use super::steps::{INDENT, Steps, failing_if};
+use super::wrap::{LOOSE, tuple, wrapped};
 
 impl Module<'_> {
     pub(super) fn forward(&self) -> String {

@@ -10,10 +10,10 @@ mod statement;
 mod steps;
 mod wrap;
 
-use self::fields::Fields;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use self::fields::Fields;
 use self::names::Names;
 use self::scalars::Sizes;
 use self::wrap::{LOOSE, listed};

@@ -1,9 +1,9 @@
 //! Numbers and sizes, as text.
 
-use super::names::Names;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
+use super::names::Names;
 use crate::element::{Element, Number, Onnx};
 use crate::size::{Factor, Size};
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Module;
 use indicial_ir::Function;
 
+use super::Module;
 use super::wrap::{LOOSE, tuple, wrapped};
 use crate::formula::{Expr, Index, Kind, Source};
 use crate::program::Statement;

@@ -6,15 +6,14 @@ mod faults;
 mod patterns;
 mod sizing;
 
-use self::axes::Axes;
-use self::patterns::Patterns;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use self::axes::Axes;
 use self::faults::Faults;
+use self::patterns::Patterns;
 use crate::builder::{Builder, Value};
 use crate::error::{Result, fail, quoted, require};
-
 use crate::formula::Tensor;
 use crate::node::Node;
 use crate::onnx::{Data, Graph, proto};

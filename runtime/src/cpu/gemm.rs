@@ -1,9 +1,10 @@
 //! Drives a blocked GEMM: loops over blocks, packs the matrices, and calls the microkernel's tiles.
 
-use super::run::Worker;
-use super::{Block, Slot, nest};
 use indicial_compiler::cpu::program::{Blocking, Gemm, Matrix, Packing, Place};
 use indicial_compiler::graph::{ComputeType, Range, Ranges, Var};
+
+use super::run::Worker;
+use super::{Block, Slot, nest};
 
 /// How far in depth a B that is in cache is prefetched.
 const PREFETCHED_STEPS: usize = 8;

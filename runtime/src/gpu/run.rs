@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use indicial_compiler::gpu::limits::widened;
+use indicial_compiler::gpu::program::{Launch, Place, Program, Step};
+use indicial_compiler::gpu::shader::Parameter;
+use indicial_compiler::graph::ValueId;
 use indicial_ir::{ElementType, Extent};
 
 use super::driver::{Card, Handle, Outcome, Page, padded};
@@ -12,10 +16,6 @@ use crate::device::{Buffer, Remote};
 use crate::element::with_element;
 use crate::error::Result;
 use crate::{Error, Gpu};
-use indicial_compiler::gpu::limits::widened;
-use indicial_compiler::gpu::program::{Launch, Place, Program, Step};
-use indicial_compiler::gpu::shader::Parameter;
-use indicial_compiler::graph::ValueId;
 
 /// How many launches cubecl hands to wgpu at once.
 const LAUNCHES_IN_BATCH: usize = 32;

@@ -7,8 +7,7 @@ use smallvec::SmallVec;
 
 use super::{CostModel, FEW_ROWS, GEMM_ROWS, LoopBox, part};
 use crate::cpu::program::{ALIGN, Blocking, Loop};
-use crate::graph::Home;
-use crate::graph::{ExprId, Sizes, Stage, Strides, ValueId, Var, VarSet};
+use crate::graph::{ExprId, Home, Sizes, Stage, Strides, ValueId, Var, VarSet};
 
 /// The most steps in depth, in 4-byte elements, that a register tile takes before it is stored.
 const DEPTH: usize = 512;

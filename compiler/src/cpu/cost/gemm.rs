@@ -6,8 +6,7 @@
 use indicial_ir::Function;
 use smallvec::SmallVec;
 
-use super::PANEL_LANES;
-use super::{CostModel, TRANSPOSED};
+use super::{CostModel, PANEL_LANES, TRANSPOSED};
 use crate::cpu::program::Loop;
 use crate::graph::{
     AccessPattern, Action, ExprId, Kind, Reduction, Stage, Strides, ValueId, VarSet,

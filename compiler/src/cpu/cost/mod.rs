@@ -14,7 +14,6 @@ mod planes;
 mod rewrites;
 mod tiles;
 
-use crate::graph::WORD_BYTES;
 use smallvec::SmallVec;
 
 pub use self::blocking::GemmPlan;
@@ -26,7 +25,7 @@ pub use self::tiles::Floor;
 use super::Target;
 use crate::graph::{
     AccessPattern, Action, ExprId, Graph, Home, Kind, Positions, Scan, Stage, Strides, ValueId,
-    dense,
+    WORD_BYTES, dense,
 };
 
 /// A variable with fewer values cannot fill a vector.

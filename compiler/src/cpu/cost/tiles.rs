@@ -1,12 +1,10 @@
 //! How far a stage's variables may be cut into tiles before it slows down.
 
-use super::{Jammed, SHORT};
-use crate::graph::WORD_BYTES;
 use smallvec::SmallVec;
 
-use super::{CostModel, DOT_ROWS, FEW_ROWS, GEMM_ROWS, part};
+use super::{CostModel, DOT_ROWS, FEW_ROWS, GEMM_ROWS, Jammed, SHORT, part};
 use crate::cpu::program::{Loop, NETWORK_LINES};
-use crate::graph::{AccessPattern, Action, ValueId, VarSet};
+use crate::graph::{AccessPattern, Action, ValueId, VarSet, WORD_BYTES};
 
 /// How far a variable's tile may shrink: gladly down to `soft`, and if need be to `hard`.
 #[derive(Clone, Copy)]

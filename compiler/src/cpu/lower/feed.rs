@@ -1,16 +1,15 @@
 //! How a nest's operands reach its microkernel: staging, blocks of rows by lanes, and prefetching.
 
-use super::jam::COMPACT_ROWS;
-use crate::cpu::program::Marks;
 use smallvec::SmallVec;
 
 use super::casts::Dense;
+use super::jam::COMPACT_ROWS;
 use super::microkernel::{Builder, Slot};
 use super::nest::is_regular;
 use crate::cpu::cost::{PlaneShape, SHARED_LANES, SHORT, STREAMS};
 use crate::cpu::program::{
-    ALIGN, Access, Body, Instruction, Lookup, Loop, Microkernel, Neighbour, Nest, Operation, Sink,
-    Staging, Transfer,
+    ALIGN, Access, Body, Instruction, Lookup, Loop, Marks, Microkernel, Neighbour, Nest, Operation,
+    Sink, Staging, Transfer,
 };
 use crate::cpu::vector::lower::widest;
 use crate::graph::Var;

@@ -6,12 +6,11 @@
 //! a softmax stops tiling along its rows. A value that later kernels read too may join the first of
 //! them, and is then stored whole.
 
-use crate::graph::WORD_BYTES;
 use smallvec::SmallVec;
 
 use super::{Aim, Context, Group, Member};
 use crate::cpu::cost::Floor;
-use crate::graph::{Action, Affine, ExprId, Home, ValueId, Var, VarSet};
+use crate::graph::{Action, Affine, ExprId, Home, ValueId, Var, VarSet, WORD_BYTES};
 
 /// Judging a member looks at all the others, so this keeps a long block's planning linear.
 const MOST_MEMBERS: usize = 128;

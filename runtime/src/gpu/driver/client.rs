@@ -11,12 +11,12 @@ use cubecl::InfoBuilder;
 use cubecl::prelude::{AddressType, ComputeClient, CubeCount, Runtime};
 use cubecl::server::{KernelArguments, ServerError};
 use cubecl::stream_id::StreamId;
+use indicial_compiler::gpu::shader::Shader;
 use rustc_hash::FxHashMap;
 
 use super::task::Task;
 use super::translate::binding_type;
 use super::{Driver, Handle, Outcome, caught, padded};
-use indicial_compiler::gpu::shader::Shader;
 
 /// The most cubes along one axis of a launch that every device allows.
 const WIDEST_GRID: usize = 65_535;

@@ -10,11 +10,11 @@ use cudarc::driver::sys::CUdevice_attribute::{
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
 };
 use cudarc::{driver, nvrtc};
+use indicial_compiler::gpu::limits::Limits;
+use indicial_compiler::gpu::shader::{Factor, Ty};
 
 use super::client::{Client, Report};
 use super::{Candidate, Card, GRAIN, Outcome, caught};
-use indicial_compiler::gpu::limits::Limits;
-use indicial_compiler::gpu::shader::{Factor, Ty};
 
 /// A launch of so many operations takes a small card a few tenths of a second.
 const MOST_WORK: usize = 1 << 38;

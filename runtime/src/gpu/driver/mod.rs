@@ -14,12 +14,12 @@ pub mod wgpu;
 use std::panic::{AssertUnwindSafe, RefUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
-pub use self::pool::{Page, Pool};
 pub use cubecl::server::Handle;
-
-use crate::Error;
 use indicial_compiler::gpu::limits::Limits;
 use indicial_compiler::gpu::shader::Shader;
+
+pub use self::pool::{Page, Pool};
+use crate::Error;
 
 /// Every buffer is a multiple of this many bytes, so that it holds whole packs and is never empty.
 pub const GRAIN: usize = 64;

@@ -10,10 +10,10 @@ use cubecl::prelude::{
     KernelMetadata, KernelTask,
 };
 use cubecl::{CompilationError, Compiler, CubeTask};
+use indicial_compiler::gpu::shader::{Shader, THREADS, Ty};
 
 use super::translate::{element_type, settings, translate};
 use super::{Outcome, caught};
-use indicial_compiler::gpu::shader::{Shader, THREADS, Ty};
 
 /// What cubecl keeps a compiled shader by, on disk too if the user has it cache there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

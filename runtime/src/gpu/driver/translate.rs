@@ -6,12 +6,11 @@ use cubecl::ir::{
     MatrixLayout, Operation, Operator, Scope, StorageType, Type, UIntKind, UnaryOperator, Variable,
 };
 use cubecl::prelude::{AddressType, CubeDim, KernelBuilder, KernelDefinition, KernelSettings};
-use rustc_hash::FxHashMap;
-
 use indicial_compiler::gpu::shader::{
     Access, Atomic, Binary, Binding, Factor, Id, MATRIX, Matrices, Memory, Op, PACK, Shader,
     Statement, THREADS, Ty, Unary,
 };
+use rustc_hash::FxHashMap;
 
 pub fn settings(shader: &Shader) -> KernelSettings {
     KernelSettings::default()

@@ -5,6 +5,8 @@ use std::sync::{Arc, LazyLock, PoisonError};
 use cubecl::future::block_on;
 use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
 use cubecl::{MemoryConfiguration, Runtime};
+use indicial_compiler::gpu::limits::Limits;
+use indicial_compiler::gpu::shader::{THREADS, Ty};
 use wgpu::{
     Adapter, Backend, BackendOptions, Backends, DeviceType, Features, Instance, InstanceDescriptor,
     InstanceFlags,
@@ -12,8 +14,6 @@ use wgpu::{
 
 use super::client::{Client, Report};
 use super::{Candidate, Card, GRAIN, Outcome, caught};
-use indicial_compiler::gpu::limits::Limits;
-use indicial_compiler::gpu::shader::{THREADS, Ty};
 
 /// Mesa's software adapter silently leaves a thread's loops after this many turns in all.
 const SOFTWARE_TURNS: usize = 65_535;

@@ -6,6 +6,11 @@ mod watch;
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use indicial_compiler::Source;
+use indicial_compiler::gpu::limits::Limits;
+pub use indicial_compiler::gpu::shader;
+use indicial_compiler::gpu::shader::{Builder, Factor, Ty};
+
 pub use self::offline::*;
 pub use self::watch::{Record, Watch};
 use super::driver::{Card, cards};
@@ -13,10 +18,6 @@ use crate::arguments::Arguments;
 use crate::cache::EngineCache;
 use crate::device::Buffer;
 use crate::{Error, Gpu};
-use indicial_compiler::Source;
-use indicial_compiler::gpu::limits::Limits;
-pub use indicial_compiler::gpu::shader;
-use indicial_compiler::gpu::shader::{Builder, Factor, Ty};
 
 /// Those that tests have made.
 static MADE: Mutex<Vec<&Card>> = Mutex::new(Vec::new());
