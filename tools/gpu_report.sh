@@ -21,7 +21,7 @@ sed -n -e 's/^running on \(.*\)/| GPU | `\1` |/p' \
     -e 's/^test \(.*\) \.\.\. FAILED/| `\1` | failed |/p' \
     -e 's/^test result: \(.*ignored\);.*/| tests | \1 |/p' \
     -e '/"ms"/s/.*"name": "\([^"]*\)".*"value": \([0-9]*\.\{0,1\}[0-9]\{0,3\}\).*/| `\1` | \2 ms |/p' \
-    -e 's/^\([Ee]rror.*\)/| error | \1 |/p' "$log"
+    -e 's/^\([Ee]rror.*\)/| error | \1 |/p' "$log" | awk '!seen[$0]++'
 echo
 echo "The whole output is in $log."
 exit $status

@@ -80,6 +80,12 @@ fn rare_quantised_products_agree() {
     check_shrunk(compare_quantised, 20_000, 334_389..334_390, |_| 3);
 }
 
+/// Its rows choose matrices beyond a padded axis.
+#[test]
+fn rare_grouped_rows_agree() {
+    check_shrunk(compare, 3000, 70_585..70_586, |seed| 10 + seed as u32 % 11);
+}
+
 #[test]
 fn ranges_and_loops_agree() {
     check_shrunk(compare_control, 500, 80_000..82_000, |seed| seed as u32 % 2 * (seed as u32 % 17));

@@ -132,3 +132,14 @@ fn a_permutation_fills_pages_that_threads_share() {
     });
     assert_eq!(in_pool(2, || tensor!([l, k, j, i] = x[i, j, k, l])).into_ndarray(), x.t());
 }
+
+#[test]
+fn rows_that_choose_a_padded_matrix_differ_from_those_that_choose_the_last() {
+    let (x, w) =
+        (ndarray::Array2::<f32>::ones([512, 64]), ndarray::Array3::<f32>::ones([2, 64, 64]));
+    let chosen = ndarray::Array1::from_shape_fn(512, |t| t as i64 % 4 - 1);
+    let y = tensor!([t, o] = x[t, i] * pad(w[chosen[t], i, o], 2));
+    let wanted =
+        ndarray::Array2::from_shape_fn([512, 64], |(t, _)| [128.0, 64.0, 64.0, 128.0][t % 4]);
+    assert_eq!(y.as_ndarray(), wanted);
+}

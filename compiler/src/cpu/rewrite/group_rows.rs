@@ -50,11 +50,16 @@ fn product(graph: &Graph, stage: &Stage) -> Option<Product> {
             if std::ptr::eq(expr, &exprs[choice]) { &[] } else { expr.kind.children() }
         });
         let knows_row = |id: &ExprId| exprs[*id].kind.children().is_empty() && !(exprs[*id].vars & rows).is_empty();
+        // Choices beyond the axis share a block with its end, and `pad` can tell them apart.
+        let uses_choice = |id: &ExprId| {
+            let kind = &exprs[*id].kind;
+            !matches!(kind, Kind::Load(..)) && kind.children().contains(&choice)
+        };
         let is_product = (rows & depth).is_empty()
             && exprs[a].vars.without(rows) == depth
             && exprs[b].vars == stage.vars()
             && stage.kept_vars() != rows
-            && !others.iter().any(knows_row)
+            && !others.iter().any(|id| knows_row(id) || uses_choice(id))
             // A longer axis would not clamp the choice where this one does.
             && graph.loads(&[b]).all(|(value, at)| at.iter().zip(&graph.value(value).shape).all(|(&own, &length)| own != choice || length == matrices));
         is_product.then_some(Product { factors, choice, matrices, rows })
