@@ -1,7 +1,6 @@
 //! Axes that come from data. A formula names its axes, so each choice becomes a side of a branch.
 
-use indicial_ir::Function;
-use indicial_ir::Function::{And, Or};
+use indicial_ir::Function::{self, And, Or};
 
 use super::Translation;
 use super::control::truth;

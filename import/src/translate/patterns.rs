@@ -4,6 +4,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, SQRT_2};
 
+use indicial_ir::Function;
+
 use super::Translation;
 use crate::element::{Element, Onnx};
 use crate::formula::{Definition, Tensor};
@@ -26,7 +28,6 @@ enum Pattern {
 }
 
 use Pattern::{Commuting, Constant, Either, Input, Node, Number, Reduce};
-use indicial_ir::Function;
 
 const EPSILON: usize = 0;
 const GAIN: usize = 1;

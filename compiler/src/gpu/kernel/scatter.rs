@@ -130,18 +130,12 @@ fn add(emitter: &Emitter<'_>, negates: bool) -> &'static str {
     let point = emitter
         .space(group.vars, &reading)
         .place(&emitter.origin(), builder.cube() * THREADS + builder.thread());
-    let (mut adds, merged) =
-        (point.is_real & is_enabled(emitter), merged_points(emitter, &reading));
-    let mut sum_of_many = None;
-    if let Some(count) = merged {
-        let [sum, is_first] = merge(
-            emitter.target(&point).index,
-            emitter.evaluate(&point, group.body).re,
-            adds,
-            count,
-        );
-        (adds, sum_of_many) = (is_first, Some(Number::real(sum)));
-    }
+    let is_real = point.is_real & is_enabled(emitter);
+    let merged = merged_points(emitter, &reading).map(|count| {
+        merge(emitter.target(&point).index, emitter.evaluate(&point, group.body).re, is_real, count)
+    });
+    let (sum_of_many, adds) =
+        merged.map_or((None, is_real), |[sum, is_first]| (Some(Number::real(sum)), is_first));
     builder.when(adds, || {
         let (first, parts) =
             (emitter.target(&point).index, if element.is_complex() { 2 } else { 1 });
