@@ -17,6 +17,10 @@ impl Compilation {
                 .last()
                 .map_or(String::new(), |launch| launch.shader.name.replace('_', " "));
             let mut details = format!("{cubes} on {device}");
+            if let [Step::Fastest(choice)] = &steps[..] {
+                let rivals = counted(choice.candidates.len() - 1, "other tile");
+                let _ = write!(details, ", timed at first use against {rivals}");
+            }
             let members =
                 group.members.iter().map(|member| member.value).filter(|&id| id != group.root);
             for id in members.chain([group.root]) {

@@ -34,6 +34,8 @@ pub struct Limits {
     pub plane: usize,
     /// The most operations of one launch, where a longer one would trip the watchdog of a display.
     pub most_work: Option<usize>,
+    /// The fewest terms in all for which a product's tiles are worth timing, if any are.
+    pub least_timed: Option<u64>,
     /// How many turns all the loops of one thread may make, if they are cut short beyond that.
     pub turns: Option<usize>,
 }

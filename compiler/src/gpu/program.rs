@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indicial_ir::ElementType;
 use rustc_hash::FxHashMap;
 
-use super::shader::{Parameter, Shader};
+use super::shader::{Access, Parameter, Shader};
 use crate::graph::{Fault, Sizes, ValueId};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +30,11 @@ pub struct Launch {
 }
 
 impl Launch {
+    pub fn written(&self) -> impl Iterator<Item = PageOf> {
+        let bound = self.buffers.iter().zip(&self.shader.bindings);
+        bound.filter(|(_, binding)| binding.access != Access::Read).map(|(&page, _)| page)
+    }
+
     /// Its cubes, in parts that each take at most so many operations, as long as those fill a small GPU.
     pub fn parts(&self, most_work: Option<usize>) -> impl Iterator<Item = Range<usize>> {
         const FEWEST_CUBES: usize = 32;
@@ -41,21 +46,47 @@ impl Launch {
     }
 }
 
+/// For each candidate, its shader, its cubes, and the logarithm of the work of one. So a product
+/// that grows a little at each call seldom has a new key.
+pub type ChoiceKey = Vec<(u128, usize, u32)>;
+
+/// Launches that bind the same values and give the same bits.
+pub struct Choice {
+    /// The first is the likeliest to be fastest.
+    pub candidates: Vec<Launch>,
+    /// On one card, choices with equal keys have the same winner.
+    pub key: ChoiceKey,
+}
+
+impl Choice {
+    pub fn new(candidates: Vec<Launch>) -> Self {
+        let key = |own: &Launch| (own.shader.fingerprint, own.cubes, own.work.max(1).ilog2());
+        Self { key: candidates.iter().map(key).collect(), candidates }
+    }
+}
+
 pub enum Step {
     /// Each round launches them all.
     Launch { launches: Vec<Launch>, rounds: usize },
+    /// Launches one candidate, which the runtime picks by timing them.
+    Fastest(Choice),
     /// With the type of the culprit.
     Check(Fault, ElementType),
 }
 
 impl Step {
+    /// The first candidate stands for a choice.
     pub fn launches(&self) -> &[Launch] {
-        if let Self::Launch { launches, .. } = self { launches } else { &[] }
+        match self {
+            Self::Launch { launches, .. } => launches,
+            Self::Fastest(choice) => &choice.candidates[..1],
+            Self::Check(..) => &[],
+        }
     }
 
     pub fn buffers(&self) -> Vec<ValueId> {
         match self {
-            Self::Launch { launches, .. } => {
+            Self::Launch { launches, .. } | Self::Fastest(Choice { candidates: launches, .. }) => {
                 launches.iter().flat_map(|launch| &launch.buffers).map(|page| page.0).collect()
             }
             Self::Check(fault, _) => vec![fault.first, fault.culprit],

@@ -11,5 +11,6 @@ mod routine;
 mod run;
 #[cfg(feature = "__testing")]
 pub mod testing;
+mod tune;
 
 pub(crate) use self::engine::discover;

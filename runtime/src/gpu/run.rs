@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use indicial_compiler::gpu::limits::widened;
-use indicial_compiler::gpu::program::{Launch, Place, Program, Step};
+use indicial_compiler::gpu::program::{Launch, PageOf, Place, Program, Step};
 use indicial_compiler::gpu::shader::Parameter;
 use indicial_compiler::graph::ValueId;
 use indicial_ir::{ElementType, Extent};
@@ -91,7 +91,7 @@ impl Card {
         outcome
     }
 
-    fn failed(&self, cause: String) -> Error {
+    pub(super) fn failed(&self, cause: String) -> Error {
         Error::new(format_args!("{}: {cause}", self.limits.name))
     }
 
@@ -139,12 +139,15 @@ impl Card {
 
 impl Run<'_> {
     pub fn compile(&self) -> Result<()> {
-        self.program.steps.iter().flatten().flat_map(Step::launches).try_for_each(|launch| {
-            self.card
-                .driver
-                .compile(&launch.shader, &self.buffers(launch))
-                .map_err(|cause| self.card.failed(cause))
+        self.program.steps.iter().flatten().try_for_each(|step| match step {
+            Step::Fastest(choice) => self.compile_candidates(choice),
+            _ => step.launches().iter().try_for_each(|launch| self.compile_launch(launch)),
         })
+    }
+
+    pub fn compile_launch(&self, launch: &Launch) -> Result<()> {
+        let compiled = self.card.driver.compile(&launch.shader, &self.buffers(launch));
+        compiled.map_err(|cause| self.card.failed(cause))
     }
 
     pub fn steps(&self) -> Result<()> {
@@ -158,8 +161,12 @@ impl Run<'_> {
         }
     }
 
+    pub fn buffer(&self, (id, page): PageOf) -> &Handle {
+        &self.pages(&id)[page].buffer
+    }
+
     fn buffers(&self, launch: &Launch) -> Vec<&Handle> {
-        launch.buffers.iter().map(|(id, page)| &self.pages(id)[*page].buffer).collect()
+        launch.buffers.iter().map(|&page| self.buffer(page)).collect()
     }
 
     fn step(&self, step: &Step) -> Result<()> {
@@ -167,6 +174,7 @@ impl Run<'_> {
             Step::Launch { launches, rounds } => (0..*rounds).try_for_each(|round| {
                 launches.iter().try_for_each(|launch| self.launch(launch, round))
             }),
+            Step::Fastest(choice) => self.launch(self.fastest(choice)?, 0),
             Step::Check(fault, element) => {
                 let first = self.card.read_integer(self.pages(&fault.first), ElementType::I64)?;
                 if first == i64::MAX.into() {
@@ -179,13 +187,29 @@ impl Run<'_> {
     }
 
     fn launch(&self, launch: &Launch, round: usize) -> Result<()> {
+        // SAFETY: these are the launch's own buffers.
+        unsafe { self.launch_on(launch, &self.buffers(launch), round) }
+    }
+
+    /// # Safety
+    ///
+    /// Each buffer is at least as large as the one that the launch names.
+    pub unsafe fn launch_on(
+        &self,
+        launch: &Launch,
+        buffers: &[&Handle],
+        round: usize,
+    ) -> Result<()> {
         let most_work = self.card.limits.most_work;
         for cubes in launch.parts(most_work) {
             // A watchdog times a whole batch.
             let is_long = most_work.is_some_and(|most| {
                 cubes.len().saturating_mul(launch.work) > most / LAUNCHES_IN_BATCH
             });
-            self.launch_part(launch, round, cubes)?;
+            let words = self.words(launch, round, &cubes)?;
+            // SAFETY: the program was planned for operands with these layouts, and its own buffers
+            // have the sizes that it gave, so every address is inside its buffer.
+            unsafe { self.card.driver.launch(&launch.shader, buffers, &words, cubes.len()) };
             if is_long {
                 self.card.driver.submit().map_err(|cause| self.card.failed(cause))?;
             }
@@ -193,7 +217,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn launch_part(&self, launch: &Launch, round: usize, cubes: Range<usize>) -> Result<()> {
+    /// The parameters with which a launch runs these of its cubes.
+    fn words(&self, launch: &Launch, round: usize, cubes: &Range<usize>) -> Result<Vec<u32>> {
         let words = launch.parameters.iter().map(|parameter| match *parameter {
             Parameter::Word(word) => Ok(word),
             Parameter::Cubes => Ok(cubes.end as u32),
@@ -206,12 +231,6 @@ impl Run<'_> {
                 Ok(u32::from_le_bytes(bytes.as_chunks().0[word]))
             }
         });
-        let words = words.collect::<Result<Vec<_>>>()?;
-        // SAFETY: the program was planned for operands with these layouts, and its own buffers
-        // have the sizes that it gave, so every address is inside its buffer.
-        unsafe {
-            self.card.driver.launch(&launch.shader, &self.buffers(launch), &words, cubes.len())
-        };
-        Ok(())
+        words.collect()
     }
 }

@@ -17,3 +17,4 @@ mod properties;
 mod support;
 mod tensors;
 mod training;
+mod tuning;

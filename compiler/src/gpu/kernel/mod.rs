@@ -31,7 +31,7 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
     let write: fn(&Emitter<'_>) -> (&'static str, usize) = match group.form {
         Form::Map => map::write,
         Form::Rows => rows::write,
-        Form::Gemm => gemm::write,
+        Form::Gemm => return Ok(vec![gemm::step(planner, group)?]),
         Form::Sweep => sweep::write,
         Form::Scan(scan, along) if scan.gives_positions() => {
             return sort::steps(planner, group, along, scan == Scan::Argtop);

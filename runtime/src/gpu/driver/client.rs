@@ -6,8 +6,10 @@
 use std::panic::RefUnwindSafe;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::time::Instant;
 
 use cubecl::InfoBuilder;
+use cubecl::future::block_on;
 use cubecl::prelude::{AddressType, ComputeClient, CubeCount, Runtime};
 use cubecl::server::{KernelArguments, ServerError};
 use cubecl::stream_id::StreamId;
@@ -183,6 +185,15 @@ impl<R: Runtime> Driver for Client<R> {
 
     fn submit(&self) -> Outcome<()> {
         self.enter(|| self.flush()).map(drop)
+    }
+
+    fn wait(&self) -> Outcome<Instant> {
+        let settle = || {
+            self.flush()?;
+            let synced = caught(|| block_on(self.client.sync()).map_err(cause));
+            self.take_report().and(synced)
+        };
+        self.enter(settle).map(|_turn| Instant::now())
     }
 
     fn compile(&self, shader: &Arc<Shader>, buffers: &[&Handle]) -> Outcome<()> {

@@ -18,6 +18,8 @@ use super::{Candidate, Card, GRAIN, Outcome, caught};
 
 /// A launch of so many operations takes a small card a few tenths of a second.
 const MOST_WORK: usize = 1 << 38;
+/// A product with fewer terms takes a large card little longer than its launch does.
+const LEAST_TIMED: u64 = 1 << 30;
 
 /// What a card says of itself.
 pub struct Attributes {
@@ -107,6 +109,7 @@ pub fn limits(name: String, card: &Attributes) -> Limits {
         resident_bytes,
         plane: 32,
         most_work: card.has_watchdog.then_some(MOST_WORK),
+        least_timed: Some(LEAST_TIMED),
         turns: None,
     }
 }

@@ -12,11 +12,14 @@ mod translate;
 pub mod wgpu;
 
 use std::panic::{AssertUnwindSafe, RefUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 pub use cubecl::server::Handle;
 use indicial_compiler::gpu::limits::Limits;
+use indicial_compiler::gpu::program::ChoiceKey;
 use indicial_compiler::gpu::shader::Shader;
+use rustc_hash::FxHashMap;
 
 pub use self::pool::{Page, Pool};
 use crate::Error;
@@ -44,6 +47,9 @@ pub trait Driver: Send + Sync + RefUnwindSafe {
     /// Hands the launches so far to the device as one batch, and does not wait for them.
     fn submit(&self) -> Outcome<()>;
 
+    /// Waits for the launches so far, and gives the time at which they had ended.
+    fn wait(&self) -> Outcome<Instant>;
+
     /// Compiles a shader unless an equal one has been, and leaves the buffers as they are.
     fn compile(&self, shader: &Arc<Shader>, buffers: &[&Handle]) -> Outcome<()>;
 
@@ -67,11 +73,14 @@ pub struct Card {
     pub limits: Limits,
     pub driver: &'static dyn Driver,
     pub pool: &'static Pool,
+    /// The number of the fastest candidate of each choice that it has met.
+    pub winners: Arc<Mutex<FxHashMap<ChoiceKey, usize>>>,
 }
 
 impl Card {
     pub fn new(limits: Limits, driver: &'static dyn Driver) -> Self {
-        Self { pool: Box::leak(Box::new(Pool::new(driver, limits.buffer_bytes))), limits, driver }
+        let pool = Box::leak(Box::new(Pool::new(driver, limits.buffer_bytes)));
+        Self { limits, driver, pool, winners: Arc::default() }
     }
 }
 

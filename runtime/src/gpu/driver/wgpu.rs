@@ -20,6 +20,8 @@ const SOFTWARE_TURNS: usize = 65_535;
 
 /// A launch of so many operations takes a small integrated GPU a few tenths of a second.
 const MOST_WORK: usize = 1 << 35;
+/// A product with fewer terms takes a laptop's GPU little longer than a wait for it does.
+const LEAST_TIMED: u64 = 1 << 28;
 /// Those that it uses wherever an adapter has them. cubecl uses its timers.
 const FEATURES: Features = Features::SHADER_INT64
     .union(Features::SHADER_F64)
@@ -97,6 +99,7 @@ pub fn limits(name: String, adapter: &Attributes) -> Limits {
         resident_bytes: shared_bytes.min(32 << 10),
         plane: if has(Features::SUBGROUP) { adapter.least_plane.max(1) } else { 1 },
         most_work: (!adapter.is_software).then_some(MOST_WORK),
+        least_timed: (!adapter.is_software).then_some(LEAST_TIMED),
         turns: adapter.is_software.then_some(SOFTWARE_TURNS),
     }
 }

@@ -1,6 +1,7 @@
 //! Made-up cards that run nothing, and the source that real ones would be given.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use cubecl::prelude::{ExecutionMode, KernelMetadata};
 use cubecl::stream_id::StreamId;
@@ -30,6 +31,10 @@ impl Driver for Offline {
 
     fn submit(&self) -> Outcome<()> {
         Ok(())
+    }
+
+    fn wait(&self) -> Outcome<Instant> {
+        Ok(Instant::now())
     }
 
     fn compile(&self, _: &Arc<Shader>, _: &[&Handle]) -> Outcome<()> {

@@ -1,6 +1,9 @@
 //! A driver that notes what another is asked to do, and can fail as a broken one would.
+//!
+//! Its clock is made up: it moves only by the cost that a test gives each launch.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use indicial_compiler::gpu::shader::Shader;
 
@@ -14,22 +17,45 @@ pub struct Record {
     pub shaders: Vec<Arc<Shader>>,
     /// The cubes of each launch.
     pub launches: Vec<usize>,
+    /// The shader of each launch, as its place in `shaders`.
+    pub launched: Vec<usize>,
     /// The calls that allocate or upload.
     pub allocations: usize,
-    /// Those that download.
+    /// The bytes of the largest buffer that it has allocated.
+    pub largest: usize,
+    /// The calls that download or wait.
     pub waits: usize,
     /// Those that submit.
     pub batches: usize,
     /// Whether it should fail to compile from now on.
     pub refuses_shaders: bool,
+    /// The places in `shaders` of some that it should fail to compile.
+    pub refused: Vec<usize>,
+    /// Whether it should fail to allocate from now on.
+    pub lacks_memory: bool,
+    /// What a launch of each of `shaders` takes. Those past the end take no time.
+    pub costs: Vec<Duration>,
+    /// Whether every download should give zeros, which takes a card that runs nothing past a read.
+    pub downloads_zeros: bool,
     /// Whether it should drop launches in silence.
     pub drops_launches: bool,
+}
+
+impl Record {
+    fn place_of(&mut self, shader: &Arc<Shader>) -> usize {
+        let known = self.shaders.iter().position(|own| own.fingerprint == shader.fingerprint);
+        known.unwrap_or_else(|| {
+            self.shaders.push(shader.clone());
+            self.shaders.len() - 1
+        })
+    }
 }
 
 /// The driver.
 pub struct Watch {
     inner: &'static dyn Driver,
     record: Mutex<Record>,
+    start: Instant,
 }
 
 impl Watch {
@@ -40,7 +66,8 @@ impl Watch {
 }
 
 pub(super) fn watched_card(card: Card) -> (Card, &'static Watch) {
-    let watch = Box::leak(Box::new(Watch { inner: card.driver, record: Mutex::default() }));
+    let watch = Watch { inner: card.driver, record: Mutex::default(), start: Instant::now() };
+    let watch = Box::leak(Box::new(watch));
     (Card::new(card.limits, watch), watch)
 }
 
@@ -51,7 +78,12 @@ pub(super) fn watched(card: Card) -> (Gpu, &'static Watch) {
 
 impl Driver for Watch {
     fn allocate(&self, sizes: &[usize]) -> Outcome<Vec<Handle>> {
-        self.record().allocations += 1;
+        let record = &mut *self.record();
+        record.allocations += 1;
+        record.largest = sizes.iter().copied().fold(record.largest, usize::max);
+        if record.lacks_memory {
+            return Err("out of memory".to_owned());
+        }
         self.inner.allocate(sizes)
     }
 
@@ -61,8 +93,9 @@ impl Driver for Watch {
     }
 
     fn download(&self, buffer: &Handle, bytes: usize) -> Outcome<Vec<u8>> {
-        self.record().waits += 1;
-        self.inner.download(buffer, bytes)
+        let record = &mut *self.record();
+        record.waits += 1;
+        if record.downloads_zeros { Ok(vec![0; bytes]) } else { self.inner.download(buffer, bytes) }
     }
 
     fn submit(&self) -> Outcome<()> {
@@ -70,12 +103,19 @@ impl Driver for Watch {
         self.inner.submit()
     }
 
+    fn wait(&self) -> Outcome<Instant> {
+        self.inner.wait()?;
+        let record = &mut *self.record();
+        record.waits += 1;
+        let costs = record.launched.iter().filter_map(|&place| record.costs.get(place));
+        Ok(self.start + costs.sum())
+    }
+
     fn compile(&self, shader: &Arc<Shader>, buffers: &[&Handle]) -> Outcome<()> {
         let mut record = self.record();
-        if record.refuses_shaders {
+        let place = record.place_of(shader);
+        if record.refuses_shaders || record.refused.contains(&place) {
             return Err("the compiler is broken".to_owned());
-        } else if record.shaders.iter().all(|own| own.fingerprint != shader.fingerprint) {
-            record.shaders.push(shader.clone());
         }
         drop(record);
         self.inner.compile(shader, buffers)
@@ -88,8 +128,11 @@ impl Driver for Watch {
         parameters: &[u32],
         cubes: usize,
     ) {
-        self.record().launches.push(cubes);
-        if !self.record().drops_launches {
+        let mut record = self.record();
+        let place = record.place_of(shader);
+        record.launches.push(cubes);
+        record.launched.push(place);
+        if !record.drops_launches {
             // SAFETY: as the caller promises.
             unsafe { self.inner.launch(shader, buffers, parameters, cubes) }
         }
