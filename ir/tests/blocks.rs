@@ -60,7 +60,8 @@ return (y.2)
 
 fn passes(block: &Block, element: ElementType) -> Result<Passes, NoDerivative> {
     let sizes = &|_| Extent::Known(100);
-    split(block, &Call { types: &[element], sizes, variables: &[0], targets: &[], aliases: &[] })
+    let (types, variables) = (&[element], &[0]);
+    split(block, &Call { types, sizes, sweeps: false, variables, targets: &[], aliases: &[] })
 }
 
 #[test]

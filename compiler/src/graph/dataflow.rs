@@ -43,6 +43,11 @@ impl Dataflow {
         &self.0[id.get()].readers
     }
 
+    /// Whether one stage runs before another.
+    pub fn precedes(&self, first: ValueId, second: ValueId) -> bool {
+        self.0[first.get()].place < self.0[second.get()].place
+    }
+
     /// Whether a later stage writes into its memory.
     pub fn is_updated(&self, id: ValueId) -> bool {
         !self.0[id.get()].versions.is_empty()

@@ -13,6 +13,10 @@ const CHEAP_TERMS: i128 = 4;
 /// as a hidden layer's have and the scores of attention have not, and only up to so many times their size.
 const DEAR_TERMS: i128 = 96;
 const MOST_GROWTH: i128 = 8;
+/// A back end that sweeps computes a product of up to so many terms in passing. So it stores one
+/// only up to a hidden layer's growth, which the scores of a long sequence pass.
+const SWEPT_TERMS: i128 = 256;
+const MOST_SWEPT_GROWTH: i128 = 4;
 
 /// How many of a block's operands, results and loops come before those of its gradient.
 pub struct Roles {
@@ -28,6 +32,8 @@ struct Choice<'a> {
     versions: Vec<Vec<TensorId>>,
     /// The elements of the largest operand or result.
     largest: i128,
+    /// For each node, its free indices, if the back end sweeps.
+    free: Option<Vec<Vec<IndexId>>>,
 }
 
 /// Makes a local of each reduction that is worth storing in its statement's stead: one that has fewer
@@ -94,6 +100,7 @@ pub fn residuals(
     block: &Block,
     roles: &Roles,
     sizes: &dyn Fn(Size) -> Extent,
+    sweeps: bool,
 ) -> Result<Vec<TensorId>> {
     let is_seed = |operand: usize| operand >= roles.operands;
     let input = |step| match step {
@@ -102,7 +109,9 @@ pub fn residuals(
     };
     let mut versions = vec![Vec::new(); block.tensors.len()];
     block.ids().for_each(|id| versions[block.origin(id).get()].push(id));
-    let mut choice = Choice { block, sizes: block.sizes.evaluate(input), versions, largest: 0 };
+    let free = sweeps.then(|| block.free_indices());
+    let mut choice =
+        Choice { block, sizes: block.sizes.evaluate(input), versions, largest: 0, free };
     let (results, gradients) = block.results.split_at(roles.results);
     let of_operands = block.operands[..roles.operands]
         .iter()
@@ -198,6 +207,24 @@ impl Choice<'_> {
         let (terms, elements) =
             (terms.fold(1, i128::max), self.volume(&block.tensor(id).indices()));
         terms > CHEAP_TERMS && elements <= self.largest
-            || terms >= DEAR_TERMS && elements / MOST_GROWTH <= self.largest
+            || terms >= DEAR_TERMS
+                && elements / MOST_GROWTH <= self.largest
+                && !self.is_better_swept(id, elements)
+    }
+
+    /// For a value that outgrows the operands and results.
+    fn is_better_swept(&self, id: TensorId, elements: i128) -> bool {
+        let (block, Some(free)) = (self.block, &self.free) else { return false };
+        // A whole row shares the sum of a softmax, so that adds only one term to each element.
+        let terms = |node: NodeId| match &block.node(node).op {
+            Op::Reduce { over, .. } => {
+                let (each, sums) = (self.volume(over), self.volume(&free[node.get()]));
+                each.min(each.saturating_mul(sums) / elements.max(1))
+            }
+            _ => 1,
+        };
+        let terms = block.reachable(block.roots(id)).into_iter().map(terms).fold(1, i128::max);
+        terms < DEAR_TERMS
+            || terms <= SWEPT_TERMS && elements > self.largest.saturating_mul(MOST_SWEPT_GROWTH)
     }
 }

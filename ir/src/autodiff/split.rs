@@ -13,6 +13,9 @@ pub struct Call<'a> {
     pub types: &'a [ElementType],
     /// Gives each axis, value and dim. They decide only what is stored and what is computed again.
     pub sizes: &'a dyn Fn(Size) -> Extent,
+    /// Whether the back end computes a shallow product inside the reductions that read it, as a
+    /// GPU does the scores of attention. Such a product is then better computed again than stored.
+    pub sweeps: bool,
     /// The operands whose gradients are wanted.
     pub variables: &'a [usize],
     /// The written operands that can have gradients afterwards.
@@ -80,7 +83,7 @@ pub fn split(block: &Block, call: &Call<'_>) -> Result<Passes> {
     let whole = with_reductions_named(with_gradients(block, call)?, call.types);
     let count = block.results.len();
     let roles = Roles { operands: block.operands.len(), results: count, loops: block.loops.len() };
-    let kept = residuals(&whole, &roles, call.sizes)?;
+    let kept = residuals(&whole, &roles, call.sizes, call.sweeps)?;
 
     let mut forward = Builder::resume(whole.clone());
     forward.block.results.truncate(count);

@@ -62,6 +62,13 @@ impl Recorder {
         })
     }
 
+    fn is_on_gpu(&self) -> bool {
+        match self.base() {
+            Some(Remote::Tape(tape)) => tape.is_on_gpu(),
+            base => matches!(base, Some(Remote::Gpu(_))),
+        }
+    }
+
     pub(super) fn next_order(&self) -> u64 {
         self.nodes.fetch_add(1, Ordering::Relaxed)
     }
@@ -185,7 +192,7 @@ impl Recorder {
     ) -> Result<()> {
         let (lease, inputs) = (self.lease()?, arguments.operands);
         let mut states = states(inputs);
-        let recording = Recording::of(site, arguments, |n| match &states[n] {
+        let recording = Recording::of(site, arguments, self.is_on_gpu(), |n| match &states[n] {
             Some(State { origin: Some(_), .. }) => Role::Variable,
             Some(_) => Role::Constant,
             None => Role::Host,

@@ -47,10 +47,12 @@ impl Recording {
     pub(super) fn of(
         site: &Site,
         arguments: &Arguments<'_>,
+        is_on_gpu: bool,
         role: impl Fn(usize) -> Role,
     ) -> Result<Arc<Self>> {
         let (source, inputs) = (site.source(), arguments.operands);
         let mut key = SmallVec::<[usize; 64]>::new();
+        key.push(is_on_gpu.into());
         for (n, input) in inputs.iter().enumerate() {
             key.push(
                 input.rank() << 16
@@ -81,7 +83,7 @@ impl Recording {
             let targets: Vec<_> = (0..inputs.len()).filter(is_target).collect();
             arguments.bound(source, |bound| {
                 Ok(stack::with_room_for(source, || {
-                    Self::new(&bound, &variables, &targets, &aliases)
+                    Self::new(&bound, is_on_gpu, &variables, &targets, &aliases)
                 }))
             })
         })
@@ -89,13 +91,16 @@ impl Recording {
 
     fn new(
         bound: &Bound<'_>,
+        sweeps: bool,
         variables: &[usize],
         targets: &[usize],
         aliases: &[(usize, usize)],
     ) -> Self {
         let sizes = &|size| bound.signature.size(size);
-        let (block, call) =
-            (bound.block, Call { types: bound.types(), sizes, variables, targets, aliases });
+        let (block, call) = (
+            bound.block,
+            Call { types: bound.types(), sizes, sweeps, variables, targets, aliases },
+        );
         let mut numbers = 0..;
         let outputs: Vec<_> = call
             .outputs(block)

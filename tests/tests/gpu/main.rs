@@ -2,6 +2,7 @@
 //!
 //! The tests of the language itself run on a GPU with `INDICIAL_DIVERT` set.
 
+mod attention;
 mod banks;
 mod drivers;
 mod failures;

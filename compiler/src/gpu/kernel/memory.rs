@@ -133,6 +133,17 @@ impl<'k> Emitter<'k> {
         self.at(point).address(self.group.root, &self.group.target)
     }
 
+    /// Stores the members that are needed after the kernel, which the point knows, if it is real.
+    pub fn store_members(&self, point: &Point<'k>) {
+        for member in self.group.members.iter().filter(|own| self.group.stored.contains(&own.value))
+        {
+            let mut at = self.at(point);
+            let address = at.address(member.value, self.exprs[member.load].kind.children());
+            let value = at.value(member.load);
+            self.builder.when(point.is_real, || self.set(member.value, address.index, value));
+        }
+    }
+
     /// Computes the root at each point, and stores it at the real ones.
     pub fn write(&self, points: &[Point<'k>]) {
         let root = self.group.root;

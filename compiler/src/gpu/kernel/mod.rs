@@ -40,7 +40,7 @@ pub fn steps(planner: &mut Planner<'_>, group: &Group) -> Result<Vec<Step>> {
         Form::Scatter => return scatter::steps(planner, group),
         Form::Check(_) => unreachable!("a check has no kernel"),
     };
-    Ok(vec![once(launch(planner, group, &[], write)?)])
+    Ok(vec![once(launch(planner, group, &group.stored, write)?)])
 }
 
 fn once(launch: Launch) -> Step {

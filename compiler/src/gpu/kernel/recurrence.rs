@@ -29,6 +29,7 @@ pub fn step(planner: &Planner<'_>, recurrence: &Recurrence) -> Result<Step> {
         body: *body,
         target,
         members: Vec::new(),
+        stored: Vec::new(),
     };
     let written: Vec<_> = recurrence.writes.iter().map(|own| own.value).collect();
     let most = STEPS_AT_ONCE[usize::from(planner.limits.turns.is_some())];

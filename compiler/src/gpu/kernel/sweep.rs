@@ -27,6 +27,8 @@ struct Sweep<'a, 'k> {
     rows: &'a Space,
     swept: &'a Space,
     first_row: Val<'k>,
+    /// Whether this cube has the first columns of the second GEMM, among those with its rows.
+    leads: Val<'k>,
     batch: Point<'k>,
     /// The second GEMM, if there is one, and the matrix of it that comes from the first.
     weighted: Option<(&'a Tile<'a, 'k>, ExprId)>,
@@ -81,8 +83,8 @@ pub fn write(emitter: &Emitter<'_>) -> (&'static str, usize) {
         )
     });
     let weighted = output.as_ref().map(|(tile, weights)| (tile, *weights));
-    let sweep =
-        Sweep { emitter, scores: all, rows: &rows, swept: &swept, first_row, batch, weighted };
+    let (rows, swept, leads) = (&rows, &swept, column_tile.equals(0));
+    let sweep = Sweep { emitter, scores: all, rows, swept, first_row, leads, batch, weighted };
     (sweep.write(), batches.count * row_tiles * column_tiles)
 }
 
@@ -145,6 +147,12 @@ impl<'a, 'k> Sweep<'a, 'k> {
         }
         if !waiting.is_empty() {
             self.pass(&waiting, None, &mut rows, sums.as_ref());
+        }
+        if !emitter.group.stored.is_empty() {
+            let is_writer = self.leads & first.team.member.equals(0);
+            emitter
+                .builder
+                .when(is_writer, || rows.iter().for_each(|row| emitter.store_members(row)));
         }
         match self.weighted.zip(sums) {
             Some(((tile, _), sums)) => {

@@ -1,16 +1,17 @@
-//! Gathers values into groups that one kernel computes, storing only the root of each.
+//! Gathers values into groups that one kernel computes, storing the root of each.
 //!
 //! A group has one set of loop variables: the root's, and then those that its members reduce. Every
 //! reader of a member loads it at the same variables, so that load is one expression, whose value
-//! the kernel keeps in a register.
+//! the kernel keeps in a register. Only a sweep stores members too: the totals of its rows, where
+//! they are needed later, as a tape needs those of a softmax.
 
 use indicial_ir::Function;
 use rustc_hash::FxHashSet;
 
 use super::{LEAST_TILED, Planner};
 use crate::graph::{
-    Action, Dataflow, ExprId, Exprs, Kind, Positions, Primitive, Range, Ranges, Reduction, Scan,
-    ValueId, Var, VarSet, ranges_of,
+    Action, Dataflow, ExprId, Exprs, Home, Kind, Positions, Primitive, Range, Ranges, Reduction,
+    Scan, ValueId, Var, VarSet, ranges_of,
 };
 
 /// The most elements that one team of threads writes.
@@ -70,6 +71,8 @@ pub struct Group {
     pub target: Positions,
     /// In the order in which they are computed.
     pub members: Vec<Member>,
+    /// The members that it stores besides the root.
+    pub stored: Vec<ValueId>,
 }
 
 impl Group {
@@ -127,6 +130,7 @@ impl Planner<'_> {
             body: stage.body,
             target: stage.target,
             members: Vec::new(),
+            stored: Vec::new(),
         };
         if form != Form::Map {
             return alone;
@@ -137,17 +141,19 @@ impl Planner<'_> {
                 self.with_member(&alone, root).expect("a reduction is loaded at its own variables");
         }
 
-        let swept = self.gather(&alone, flow, may_sweep);
-        if self.is_sweep(&swept) {
-            return Group { form: Form::Sweep, ..swept };
+        for may_store in [false, true] {
+            let swept = self.gather(&alone, flow, may_store, may_sweep);
+            if self.is_sweep(&swept) {
+                return Group { form: Form::Sweep, ..swept };
+            }
         }
-        let product = self.gather(&alone, flow, |group, new| {
+        let product = self.gather(&alone, flow, false, |group, new| {
             group.members.is_empty() && new.matrices.is_some() && new.vars == group.vars
         });
         if product.members.iter().any(|member| member.matrices.is_some()) {
             return Group { form: Form::Gemm, ..product };
         }
-        let rows = self.gather(&alone, flow, may_share_rows);
+        let rows = self.gather(&alone, flow, false, may_share_rows);
         if rows.members.iter().any(|member| member.reduction.is_some()) {
             Group { form: Form::Rows, ..rows }
         } else {
@@ -156,21 +162,37 @@ impl Planner<'_> {
     }
 
     /// The group, with every value that can join it and that `accepts`, from the last to run.
+    /// Unless it `may_store` them, those are values that nothing else needs.
     fn gather(
         &mut self,
         group: &Group,
         flow: &Dataflow,
+        may_store: bool,
         accepts: fn(&Group, &Member) -> bool,
     ) -> Group {
         let mut group = group.clone();
         for id in self.graph.order.clone().into_iter().rev() {
             let readers = flow.readers(id);
-            let is_free = !readers.is_empty() && readers.iter().all(|&reader| group.holds(reader));
-            if !(is_free && self.is_movable(flow, id) && self.can_wait(flow, id, group.root)) {
+            if !readers.iter().any(|&reader| group.holds(reader)) {
                 continue;
             }
-            let Some(larger) = self.with_member(&group, id) else { continue };
-            let buffers = self.buffers(&larger.roots(), |input| larger.holds(input));
+            let mut others = readers.iter().filter(|&&reader| !group.holds(reader)).peekable();
+            let is_stored = others.peek().is_some() || self.graph.value(id).home != Home::Temporary;
+            let is_free =
+                !is_stored || may_store && others.all(|&reader| flow.precedes(group.root, reader));
+            if !(is_free
+                && self.is_computable_elsewhere(flow, id)
+                && self.can_wait(flow, id, group.root))
+            {
+                continue;
+            }
+            let Some(mut larger) = self.with_member(&group, id) else { continue };
+            if is_stored && larger.members[0].matrices.is_some() {
+                continue;
+            }
+            larger.stored.extend(is_stored.then_some(id));
+            let is_in_registers = |input| larger.holds(input) && !larger.stored.contains(&input);
+            let buffers = self.buffers(&larger.roots(), is_in_registers);
             if buffers <= self.most_buffers(group.root) && accepts(&group, &larger.members[0]) {
                 group = larger;
             }

@@ -58,10 +58,11 @@ impl Planner<'_> {
         let is_plain_reduction = |&reader: &ValueId| {
             matches!(self.graph.stage(reader).action, Action::Reduce(_)) && !self.is_gemm(reader)
         };
-        // Between two GEMMs, it is better computed once as the first is stored.
-        let is_epilogue = inputs.iter().any(|&input| self.is_gemm(input))
-            && readers.iter().any(|&reader| self.is_gemm(reader))
-            && !readers.iter().any(is_plain_reduction);
+        let is_between_gemms = inputs.iter().any(|&input| self.is_gemm(input))
+            && readers.iter().any(|&reader| self.is_gemm(reader));
+        // There it is better computed once as the first is stored, unless a sweep stores neither.
+        let may_be_swept = is_between_gemms && readers.iter().any(is_plain_reduction);
+        let is_epilogue = is_between_gemms && !may_be_swept;
         if stage.action != Action::Map
             || cost > INLINED_COST
             || is_epilogue
@@ -69,11 +70,12 @@ impl Planner<'_> {
         {
             return false;
         }
+        // The columns of a GEMM that share one evaluation of its matrix.
+        let sharing = if may_be_swept { 2 * TILE } else { TILE } as f64;
         let evaluations = readers.iter().map(|&reader| {
             let own = self.graph.stage(reader);
             let loads = self.graph.loads(&own.roots()).filter(|load| load.0 == id).count();
-            loads as f64 * own.volume() as f64
-                / if self.is_gemm(reader) { TILE as f64 } else { 1.0 }
+            loads as f64 * own.volume() as f64 / if self.is_gemm(reader) { sharing } else { 1.0 }
         });
         let repeats = evaluations.sum::<f64>() / stage.volume() as f64 - 1.0;
         let loads = self.graph.loads(&[stage.body]).count();

@@ -54,10 +54,14 @@ impl Planner<'_> {
 
     /// Whether it is a temporary map or reduction that another kernel could compute in passing.
     fn is_movable(&self, flow: &Dataflow, id: ValueId) -> bool {
+        self.graph.value(id).home == Home::Temporary && self.is_computable_elsewhere(flow, id)
+    }
+
+    /// Likewise for a result too, which that kernel would have to store.
+    fn is_computable_elsewhere(&self, flow: &Dataflow, id: ValueId) -> bool {
         let value = self.graph.value(id);
-        let Some(stage) = value.stage.as_ref().filter(|_| value.home == Home::Temporary) else {
-            return false;
-        };
+        let is_own = matches!(value.home, Home::Temporary | Home::Result(_));
+        let Some(stage) = value.stage.as_ref().filter(|_| is_own) else { return false };
         let is_plain = |&at: &ExprId| {
             self.graph.exprs.as_var(at).is_some() || self.graph.exprs[at].vars.is_empty()
         };

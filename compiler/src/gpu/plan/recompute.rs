@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Planner;
 use super::fuse::DEEPEST_SWEPT;
-use crate::graph::{Action, Dataflow, Home, Kind, ValueId, rewrite};
+use crate::graph::{Action, Dataflow, ExprId, Home, Kind, ValueId, rewrite};
 
 /// Scores are vast if they outgrow every operand and result so many times, and have so many elements.
 const OUTGROWTH: usize = 4;
@@ -24,14 +24,17 @@ impl Planner<'_> {
         let readers: Vec<_> = self.graph.order.iter().copied().filter(is_reader).collect();
         let can_sweep = |&reader: &ValueId| {
             matches!(self.graph.stage(reader).action, Action::Reduce(_))
-                && vast.iter().all(|&id| {
-                    self.can_wait(&flow, id, reader) || !precedes(&self.graph.order, id, reader)
-                })
+                && vast
+                    .iter()
+                    .all(|&id| self.can_wait(&flow, id, reader) || !flow.precedes(id, reader))
         };
-        // One GEMM of them is attention alone, which is one sweep as it stands.
-        if readers.iter().filter(|&&reader| self.is_gemm(reader)).count() < 2
-            || !readers.iter().all(can_sweep)
-        {
+        // One GEMM, along the same axis as the other readers, is attention alone: one sweep as it stands.
+        let needs_copies = match readers.iter().filter(|&&reader| self.is_gemm(reader)).count() {
+            0 => false,
+            1 => vast.iter().any(|&id| self.is_reduced_both_ways(id, &readers)),
+            _ => true,
+        };
+        if !(needs_copies && readers.iter().all(can_sweep)) {
             return copies;
         }
         let maps: Vec<_> = vast.iter().copied().filter(|&id| !self.is_gemm(id)).collect();
@@ -56,6 +59,18 @@ impl Planner<'_> {
         }
         self.graph.order.retain(|id| !vast.contains(id));
         copies
+    }
+
+    /// Whether these stages differ in the axes of a value that they reduce.
+    fn is_reduced_both_ways(&self, id: ValueId, readers: &[ValueId]) -> bool {
+        let mut ways = FxHashSet::<Vec<bool>>::default();
+        for stage in readers.iter().map(|&reader| self.graph.stage(reader)) {
+            let is_reduced =
+                |&at: &ExprId| !(self.graph.exprs[at].vars & stage.reduced_vars()).is_empty();
+            let loads = self.graph.loads(&[stage.body]).filter(|load| load.0 == id);
+            ways.extend(loads.map(|(_, at)| at.iter().map(is_reduced).collect::<Vec<_>>()));
+        }
+        ways.len() > 1
     }
 
     /// The vast GEMMs that read nothing vast, and the vast maps, in order.
@@ -83,8 +98,4 @@ impl Planner<'_> {
         }
         vast
     }
-}
-
-fn precedes(order: &[ValueId], first: ValueId, second: ValueId) -> bool {
-    order.iter().find(|&&id| id == first || id == second) == Some(&first)
 }
