@@ -80,6 +80,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         if only.as_ref().is_none_or(|only| only.split(',').any(|wanted| wanted == name)) {
             bench.name = name;
             workload(&bench);
+            // At its plain size, a product has smaller tiles among its candidates.
+            if let Some(card) = bench.card.filter(|card| card.only_compiles) {
+                let plain = gpu::Card { gpus: card.gpus.clone(), is_filled: false, ..*card };
+                workload(&Bench { card: Some(Box::leak(Box::new(plain))), ..bench });
+            }
         }
     }
     #[cfg(feature = "cuda")]
