@@ -86,6 +86,19 @@ fn rare_grouped_rows_agree() {
     check_shrunk(compare, 3000, 70_585..70_586, |seed| 10 + seed as u32 % 11);
 }
 
+/// It writes at a gathered position that simplifies to a counted index, and so may leave its axis.
+#[test]
+fn rare_reused_scatters_agree() {
+    check(compare_reuse, 1500, 70_646..70_647);
+    check_shrunk(compare_reuse, 3000, 70_646..70_647, |seed| 2 + seed as u32 % 8);
+}
+
+/// For seed 71,173 the generator draws a constant, empty range for a `max`.
+#[test]
+fn rare_empty_ranges_agree() {
+    check_shrunk(compare_control, 500, 71_170..71_180, |seed| seed as u32 % 2 * (seed as u32 % 17));
+}
+
 #[test]
 fn ranges_and_loops_agree() {
     check_shrunk(compare_control, 500, 80_000..82_000, |seed| seed as u32 % 2 * (seed as u32 % 17));

@@ -50,12 +50,14 @@ impl Builder<'_> {
             return Ok(base);
         }
         body = self.apply(Primitive::Convert(ComputeType::of(element)), &[body]);
-        if self.source.has_control_flow {
-            // Points that are not visited may be outside, and several are then at one element.
-            if update.derived && update.operator.is_none() {
-                let inside = self.is_inside(&target, &shape);
-                visits = self.guarded(visits, inside, true);
-            }
+        if self.source.has_control_flow && update.derived && update.operator.is_none() {
+            let inside = self.is_inside(&target, &shape);
+            visits = self.guarded(visits, inside, true);
+        }
+        // Points that are not visited may be outside, and several are then at one element.
+        // A gathered position may simplify to an affine one, which only its check keeps on the axis.
+        let is_gathered = update.positions.iter().any(|position| position.gathered().is_some());
+        if self.source.has_control_flow || is_gathered && !update.derived {
             self.clamp_affine(&mut target, &shape);
         }
 

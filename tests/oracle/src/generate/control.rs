@@ -101,9 +101,15 @@ impl Generator<'_> {
             _ => "sum",
         };
         let is_full = self.indices.iter().all(|own| own.1 > 0);
-        let may_be_empty = ["any", "all", "prod", "sum"].contains(&name)
-            || self.may_fault && is_full && name.starts_with(['a', 'm']) && name != "mean";
-        let header = self.perhaps_ranged(index, free, may_be_empty);
+        let has_identity = ["any", "all", "prod", "sum"].contains(&name);
+        let may_fault = self.may_fault && is_full && name.starts_with(['a', 'm']) && name != "mean";
+        let mut header = self.perhaps_ranged(index, free, has_identity || may_fault);
+        // A constant range that is empty is a mistake in the sizes, and no fault of the data.
+        let is_constant =
+            header.split_once(" in ").is_some_and(|own| !own.1.contains(char::is_alphabetic));
+        if may_fault && !has_identity && is_constant {
+            header = self.perhaps_ranged(index, free, false);
+        }
         let Term { text, tracked } = match name {
             "argmax" | "argmin" => {
                 let searched = self.pick(&[F32, F64, I32]);
