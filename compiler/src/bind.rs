@@ -204,6 +204,11 @@ impl<'a> Bound<'a> {
         (shape, strides)
     }
 
+    #[cfg(feature = "cluster")]
+    pub(crate) fn extent(&self, id: SizeId) -> Extent {
+        self.values[id.get()]
+    }
+
     pub fn value(&self, id: SizeId) -> i128 {
         match self.values[id.get()] {
             Extent::Known(value) => value,

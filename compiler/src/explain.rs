@@ -143,6 +143,19 @@ impl<'a> Explanation<'a> {
     }
 }
 
+/// A local's name as a message shows it. The compiler's own are phrases, such as "the result".
+pub fn label(name: &str) -> String {
+    if name.contains(' ') { name.to_owned() } else { format!("`{name}`") }
+}
+
+/// A line of a plan that is one of several, each of which numbers its kernels from 1.
+pub fn unnumbered(line: &str) -> String {
+    match line.split_once(':') {
+        Some((number, rest)) if number.starts_with("kernel ") => format!("kernel:{rest}"),
+        _ => line.to_owned(),
+    }
+}
+
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -3,7 +3,8 @@
 //! It holds no pointers and reads no global state, so any machine can compile for any target.
 //! [`Bound`] solves a block's sizes, and [`build`] makes it a [`graph`], which every back end starts
 //! from. [`cpu::compile`] lists the passes that follow for a CPU. A block with loops is first cut
-//! into graphs by [`control`]. Nothing here is a stable interface.
+//! into graphs by [`control`], and one on several processes into local blocks by `cluster`.
+//! Nothing here is a stable interface.
 
 #![forbid(unsafe_code)]
 #![allow(
@@ -13,6 +14,8 @@
 
 mod bind;
 mod build;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod control;
 pub mod cpu;
 mod error;
@@ -24,6 +27,7 @@ pub mod math;
 mod parameters;
 mod signature;
 mod source;
+mod split;
 #[cfg(test)]
 mod testing;
 
@@ -33,3 +37,4 @@ pub use self::error::Error;
 pub use self::explain::Report;
 pub use self::signature::{OperandType, Signature, element_count};
 pub use self::source::Source;
+pub use self::split::Split;

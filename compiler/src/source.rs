@@ -114,7 +114,7 @@ impl Source {
     /// The tensor's name as a message shows it.
     pub fn label(&self, id: TensorId) -> String {
         match (self.block.name(id), self.block.tensor(self.block.origin(id))) {
-            (name, Tensor::Local { .. }) if name.contains(' ') => name.to_owned(),
+            (name, Tensor::Local { .. }) => crate::explain::label(name),
             (name, _) => format!("`{name}`"),
         }
     }

@@ -119,12 +119,21 @@ pub struct Index {
     pub is_step: bool,
     /// The reducer that binds it, if that has no value over an empty range.
     pub needs_a_term: Option<Reducer>,
+    /// If it is one process's part of a longer index: the value that its 0 stands for in an error.
+    pub first: Option<u64>,
 }
 
 impl Index {
     /// An index that visits all of `0..size`.
     pub fn new(name: String, size: SizeId) -> Self {
-        Self { name, size, bounds: Bounds::default(), is_step: false, needs_a_term: None }
+        Self {
+            name,
+            size,
+            bounds: Bounds::default(),
+            is_step: false,
+            needs_a_term: None,
+            first: None,
+        }
     }
 }
 

@@ -39,6 +39,17 @@ impl Op {
     }
 }
 
+impl Tensor {
+    /// Its [`roots`](Self::roots), to be replaced.
+    pub fn roots_mut(&mut self) -> Vec<&mut NodeId> {
+        match self {
+            Self::Operand(_) | Self::Carried { .. } => Vec::new(),
+            Self::Local { body, .. } => vec![body],
+            Self::Update(own) => gathered_mut(&mut own.positions).chain([&mut own.value]).collect(),
+        }
+    }
+}
+
 impl Block {
     /// Writes the table of nodes anew. `rebuild` is given each old one that is `kept`, with its
     /// children renumbered, and gives what stands for it.
@@ -58,13 +69,7 @@ impl Block {
         }
         let renumber = |id: &mut NodeId| *id = new[id.get()].expect("a statement's nodes are kept");
         for tensor in &mut self.tensors {
-            match tensor {
-                Tensor::Local { body, .. } => renumber(body),
-                Tensor::Update(own) => {
-                    gathered_mut(&mut own.positions).chain([&mut own.value]).for_each(renumber)
-                }
-                Tensor::Operand(_) | Tensor::Carried { .. } => {}
-            }
+            tensor.roots_mut().into_iter().for_each(renumber);
         }
         for Bounds { start, end, .. } in self.indices.iter_mut().map(|own| &mut own.bounds) {
             for bound in [start, end] {

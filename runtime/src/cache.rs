@@ -72,8 +72,27 @@ pub(crate) const WORDS_PER_VALUE: usize = 2;
 
 /// Gives `push` everything about a call that its bound program depends on, besides the device.
 #[inline]
-pub(crate) fn key(source: &Source, arguments: &Arguments<'_>, mut push: impl FnMut(usize)) {
-    let Arguments { operands, types, dims, callees } = arguments;
+pub(crate) fn key(source: &Source, arguments: &Arguments<'_>, push: impl FnMut(usize)) {
+    words::<true>(source, arguments, push);
+}
+
+/// The same for a program that only makes others, and so serves any strides.
+#[cfg(feature = "mpi")]
+pub(crate) fn key_without_strides(
+    source: &Source,
+    arguments: &Arguments<'_>,
+    push: impl FnMut(usize),
+) {
+    words::<false>(source, arguments, push);
+}
+
+#[inline]
+fn words<const STRIDES: bool>(
+    source: &Source,
+    arguments: &Arguments<'_>,
+    mut push: impl FnMut(usize),
+) {
+    let Arguments { operands, types, dims, callees, .. } = arguments;
     [operands.len(), types.len(), dims.len()].into_iter().for_each(&mut push);
     for operand in *operands {
         push(
@@ -83,11 +102,14 @@ pub(crate) fn key(source: &Source, arguments: &Arguments<'_>, mut push: impl FnM
         );
         for (&size, &stride) in operand.shape().iter().zip(operand.strides()) {
             push(size);
-            push(stride as usize);
+            if STRIDES {
+                push(stride as usize);
+            }
         }
     }
     for &(later, first) in &source.namesakes {
-        push(operands[later].starts_with(&operands[first]).into());
+        let (later, first) = (&operands[later], &operands[first]);
+        push(if STRIDES { later.starts_with(first) } else { later.is_same(first) }.into());
     }
     types.iter().for_each(|&element| push(element as usize));
     dims.iter().flat_map(|size| [size.is_some().into(), size.unwrap_or(0)]).for_each(&mut push);

@@ -22,6 +22,7 @@
 //! |---|---|
 //! | `safetensors` | `Weights`, to load and save tensors, models and optimisers. |
 //! | `wgpu`, `cuda` | Back ends for [`Gpu`]. They need Rust 1.92. |
+//! | `mpi` | `Cluster`, to run on several machines. It needs an MPI library and libclang. |
 //! | `burn` | `Tensor::try_from` and `try_to_burn`, for Burn 0.22. It needs Rust 1.95. |
 //!
 //! The kernels are in this crate, so `opt-level = 3` under `[profile.dev.package.indicial]` gives a
@@ -33,6 +34,8 @@
 mod arguments;
 mod cache;
 mod callee;
+#[cfg(feature = "mpi")]
+mod cluster;
 mod cpu;
 mod device;
 mod dim;
@@ -62,6 +65,8 @@ pub use half::{bf16, f16};
 pub use indicial_ir::ElementType;
 pub use indicial_macros::Parameters;
 
+#[cfg(feature = "mpi")]
+pub use crate::cluster::Cluster;
 pub use crate::device::{Cpu, Device, Gpu};
 pub use crate::dim::{Dim, Dyn, Fixed};
 pub use crate::einsum::einsum;

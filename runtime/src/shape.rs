@@ -1,5 +1,6 @@
 //! Shapes: tuples of dims.
 
+use std::any::TypeId;
 use std::fmt::Debug;
 use std::marker::PhantomData;
 
@@ -25,6 +26,8 @@ pub trait Shape: Described + Send + Sync + 'static {
 pub struct Axis {
     pub name: Option<&'static str>,
     pub size: Option<usize>,
+    /// Tells apart two dims of one name.
+    pub id: fn() -> TypeId,
 }
 
 /// The hidden half of [`Shape`].
@@ -52,7 +55,7 @@ macro_rules! shapes {
         }
 
         impl<$($dim: Dim),*> Described for ($($dim,)*) {
-            const AXES: &'static [Axis] = &[$(Axis { name: $dim::NAME, size: $dim::SIZE }),*];
+            const AXES: &'static [Axis] = &[$(Axis { name: $dim::NAME, size: $dim::SIZE, id: TypeId::of::<$dim> }),*];
         }
 
         impl<$($dim),*> Tuple for ($($dim,)*) {

@@ -399,9 +399,20 @@ impl Builder<'_> {
     /// The open loops, and the indices of some variables.
     fn domain(&mut self, vars: VarSet) -> Vec<Coordinate> {
         let steps = self.surroundings.iter().flat_map(|own| &own.steps).map(|step| (step.0, 1, 0));
-        let named = self.scope.iter().filter_map(|own| {
-            let var = own.var.filter(|&var| vars.contains(var))?;
-            Some((own.index, self.ranges[var].len(), own.start.offset))
+        let indices = &self.source.block.indices;
+        let named = self.scope.iter().enumerate().filter_map(|(depth, own)| {
+            let index = &indices[own.index.get()];
+            let count = match own.var {
+                Some(var) => vars.contains(var).then(|| self.ranges[var].len())?,
+                // A part may have one value where the whole has many. It may also be cut again.
+                None => {
+                    let mut inner =
+                        self.scope[depth + 1..].iter().map(|own| &indices[own.index.get()]);
+                    let is_cut = inner.any(|own| own.first.is_some());
+                    index.first.filter(|_| !is_cut).map(|_| 1)?
+                }
+            };
+            Some((own.index, count, own.start.offset + index.first.unwrap_or(0) as i64))
         });
         let each =
             steps.chain(named).collect::<Vec<_>>().into_iter().map(|(index, count, offset)| {

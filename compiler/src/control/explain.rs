@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{Limit, Loop, Part, Role, Routine};
 use crate::Report;
-use crate::explain::{bytes, counted};
+use crate::explain::{bytes, counted, unnumbered};
 
 impl Loop {
     /// The number of its steps, unless that varies.
@@ -46,13 +46,11 @@ impl Routine<Report> {
             let (heading, own) = match part {
                 Part::Segment(number) => {
                     let own = &self.segments[*number].0;
-                    // Each segment numbers its kernels from 1.
-                    let lines = own.text.lines().skip(1).map(|line| match line.split_once(':') {
-                        Some((number, rest)) if number.starts_with("kernel ") => {
-                            format!("\n{indent}kernel:{rest}")
-                        }
-                        _ => format!("\n{indent}{line}"),
-                    });
+                    let lines = own
+                        .text
+                        .lines()
+                        .skip(1)
+                        .map(|line| format!("\n{indent}{}", unnumbered(line)));
                     (String::new(), Report { text: lines.collect(), ..*own })
                 }
                 Part::Loop(steps) => {

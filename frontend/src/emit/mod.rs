@@ -206,6 +206,7 @@ fn call(checked: &Checked, kind: Macro, given: &[Ident], results: &[Ident]) -> T
                 types: &[#(#p::element_type(#given)),*],
                 dims: &[#(#sizes),*],
                 callees: &[#(#callees),*],
+                results: &[#(#p::destination(#results)),*],
             };
         }
     };

@@ -6,6 +6,9 @@ use smallvec::SmallVec;
 
 use super::Input;
 
+/// It is large and aligned enough for an element of any type.
+static ZERO: [u64; 2] = [0; 2];
+
 /// Where the elements of a view are among row-major ones.
 #[derive(Clone)]
 pub(crate) struct Layout {
@@ -18,8 +21,8 @@ pub(crate) struct Layout {
 impl Layout {
     /// Zeros of this type and shape, which take no memory.
     pub fn zeros(&self) -> Input<'static> {
-        static ZERO: [u64; 2] = [0; 2];
-        // SAFETY: the one element is large and aligned enough for any type, and is not written.
+        
+        // SAFETY: it has one element, which is not written.
         let zero =
             unsafe { Input::row_major(ZERO.as_ptr().cast_mut().cast(), self.element, &[], false) };
         zero.moved(1, 0, &self.shape, &[0; RANK][..self.shape.len()])
@@ -153,5 +156,51 @@ impl Input<'_> {
     /// Only one of the two is used at a time.
     pub(crate) unsafe fn delegate(&self) -> Self {
         Self { ..*self }
+    }
+}
+
+#[cfg(feature = "mpi")]
+impl Input<'_> {
+    /// For the plan of a call whose operand does not exist yet.
+    ///
+    /// # Safety
+    ///
+    /// No element but the first is read, and none is written.
+    pub(crate) unsafe fn stand_in(element: ElementType, shape: &[usize]) -> Self {
+        // SAFETY: it has that one.
+        unsafe { Self::row_major(ZERO.as_ptr().cast_mut().cast(), element, shape, false) }
+    }
+
+/// Some positions of one axis. Panics unless it has them.
+    pub(crate) fn narrowed(mut self, axis: usize, rows: std::ops::Range<usize>) -> Self {
+        assert!(
+            rows.start <= rows.end && rows.end <= self.shape()[axis],
+            "the rows are on the axis"
+        );
+        self.shape[axis] = rows.len();
+        if self.count() > 0 {
+            let unit = self.buffer.map_or(self.element.bytes(), |_| 1) as isize;
+            self.start =
+                self.start.wrapping_offset(rows.start as isize * self.strides[axis] * unit);
+        }
+        self
+    }
+
+    /// # Safety
+    ///
+    /// If it is made writable, its elements are distinct, and nothing else uses them meanwhile.
+    pub(crate) unsafe fn writable_if(self, writable: bool) -> Self {
+        Self { writable, ..self }
+    }
+
+    /// Its elements, if they are row-major in main memory.
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
+        (self.buffer.is_none() && self.is_row_major()).then(|| match self.count() {
+            0 => &[][..],
+            // SAFETY: by invariant 1 they are initialised, and no element type has padding.
+            count => unsafe {
+                std::slice::from_raw_parts(self.start, count * self.element.bytes())
+            },
+        })
     }
 }

@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::layout::Layout;
 use crate::callee::Callee;
-use crate::device::{Buffer, Remote};
+use crate::device::{Buffer, Destination, Remote};
 use crate::error::Result;
 use crate::{Element, Error};
 
@@ -33,12 +33,31 @@ pub struct Arguments<'a> {
     pub dims: &'a [Option<usize>],
     /// What `Op::Call` refers to.
     pub callees: &'a [Callee<'a>],
+    /// Where the first results go. Any others may go anywhere.
+    pub results: &'a [Destination<'a>],
+}
+
+impl<'a> Arguments<'a> {
+    /// For a block that needs nothing else.
+    pub fn of(operands: &'a [Input<'a>]) -> Self {
+        Self { operands, types: &[], dims: &[], callees: &[], results: &[] }
+    }
 }
 
 impl Arguments<'_> {
     #[inline(always)]
     pub(crate) fn are_in_main_memory(&self) -> bool {
         self.operands.iter().all(|operand| operand.buffer.is_none())
+    }
+
+    /// For an error that comes before a call has begun. On a cluster, the other processes get it too.
+    #[cold]
+    pub(crate) fn refuse(&self, error: Error) -> Error {
+        #[cfg(feature = "mpi")]
+        if let Some(cluster) = self.operands.iter().find_map(|input| input.remote()?.cluster()) {
+            return cluster.share(error);
+        }
+        error
     }
 
     /// Shows `then` a block bound to these arguments, unless they break one of its rules.

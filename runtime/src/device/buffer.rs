@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::{Gpu, Plan};
 use indicial_compiler::Source;
 
-/// Row-major elements on a GPU or a tape, which nothing else can change.
+/// Row-major elements on a GPU, a tape or a cluster, which nothing else can change.
 pub(crate) struct Buffer {
     pub remote: Remote,
     pub element: ElementType,

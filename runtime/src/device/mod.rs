@@ -1,6 +1,7 @@
 //! Where a tensor's elements live.
 
 mod buffer;
+mod destination;
 mod gpu;
 mod remote;
 pub(crate) mod transfer;
@@ -8,11 +9,12 @@ pub(crate) mod transfer;
 use std::fmt::Debug;
 
 pub(crate) use self::buffer::{Buffer, Engine};
+pub use self::destination::{Destination, destination};
 pub use self::gpu::Gpu;
 pub use self::remote::Remote;
 
-/// A place where tensors live and blocks run: [`Cpu`], [`Gpu`] or [`Tape`](crate::Tape).
-/// The trait is sealed.
+/// A place where tensors live and blocks run: [`Cpu`], [`Gpu`], [`Tape`](crate::Tape) or, with
+/// the feature `mpi`, `Cluster`. The trait is sealed.
 ///
 /// ```
 /// use indicial::{Device, Dyn, Tensor, tensor};

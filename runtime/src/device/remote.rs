@@ -11,6 +11,8 @@ use crate::{Error, Gpu};
 pub enum Remote {
     Gpu(Gpu),
     Tape(Arc<Recorder>),
+    #[cfg(feature = "mpi")]
+    Cluster(Arc<crate::cluster::Member>),
 }
 
 impl Remote {
@@ -37,11 +39,14 @@ impl Remote {
                     )));
                 }
                 (shared, other) if shared == other => {}
-                _ => {
+                (shared, _) => {
+                    let (first, second) = (name(first), name(n));
+                    let places = match shared {
+                        Self::Tape(_) => "tapes",
+                        _ => "clusters; move one with `to_device`",
+                    };
                     return Err(Error::new(format_args!(
-                        "{} and {} are on different tapes",
-                        name(first),
-                        name(n)
+                        "{first} and {second} are on different {places}"
                     )));
                 }
             }
@@ -55,6 +60,8 @@ impl PartialEq for Remote {
         match (self, other) {
             (Self::Gpu(a), Self::Gpu(b)) => a == b,
             (Self::Tape(a), Self::Tape(b)) => Arc::ptr_eq(a, b),
+            #[cfg(feature = "mpi")]
+            (Self::Cluster(a), Self::Cluster(b)) => a == b,
             _ => false,
         }
     }

@@ -60,7 +60,7 @@ fn contract(text: &str, inputs: SmallVec<[Input<'_>; 4]>, is_bool: bool) -> Resu
             operands[n].shape()
         )));
     }
-    let arguments = Arguments { operands: &operands, types: &[], dims: &[], callees: &[] };
+    let arguments = Arguments::of(&operands);
     run_into(&contraction.site, &arguments, &mut result, Location::caller())?;
     Ok(result[0].take().expect("it has a result"))
 }

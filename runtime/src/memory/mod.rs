@@ -61,6 +61,13 @@ impl Allocation {
         Self::new(with_element!(element, T => Layout::array::<T>(count)).ok()?, true)
     }
 
+    /// Takes over some elements, which are then as from `for_elements`.
+    #[cfg(feature = "mpi")]
+    pub fn of<T: Element>(elements: Box<[T]>) -> Self {
+        let layout = Layout::for_value(&*elements);
+        Self { start: NonNull::from(Box::leak(elements)).cast(), layout, is_recycled: false }
+    }
+
     pub fn as_ptr(&self) -> *mut u8 {
         self.start.as_ptr()
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::arguments::Input;
-use crate::device::transfer;
+use crate::device::{Destination, transfer};
 use crate::error::Result;
 use crate::parameters::{each_float, quoted};
 use crate::site::Output;
@@ -80,13 +80,17 @@ impl<const N: usize> State<N> {
     /// On the device of `w`.
     fn entry(&mut self, name: &str, w: &Input<'_>) -> Result<&mut Entry<N>> {
         if !self.entries.contains_key(name) {
-            let moments =
-                try_each(|_| transfer::zeros(w.remote(), w.element().widened(), w.shape()))?;
+            let moments = try_each(|_| transfer::zeros_like(w, w.element().widened()))?;
             self.entries.insert(name.to_owned(), Entry { steps: 0, moments });
         }
         let entry = self.entries.get_mut(name).expect("it was just made");
         for moment in entry.moments.iter_mut().filter(|own| own.input().remote() != w.remote()) {
-            *moment = transfer::copy(w.remote(), &moment.input())?;
+            let split = transfer::split_of(w);
+            *moment = transfer::placed_copy(
+                w.remote(),
+                &moment.input(),
+                Destination::Like(split.as_ref()),
+            )?;
         }
         Ok(entry)
     }

@@ -17,6 +17,8 @@ pub use core::marker::PhantomData as Ty;
 pub use core::result::Result::{Err, Ok};
 pub use std::boxed::Box;
 
+#[cfg(feature = "__testing")]
+pub use indicial_compiler::Split;
 pub use indicial_ir::{Agreement, Extent, SizeOp, require};
 pub use indicial_macros::expand;
 
@@ -30,6 +32,9 @@ pub use self::terms::*;
 pub use self::view::view;
 pub use crate::arguments::{Arguments, Input};
 pub use crate::callee::{Callee, callee1, callee2, callee3, callee4, callee5, callee6};
+#[cfg(all(feature = "__testing", feature = "mpi"))]
+pub use crate::cluster::MESSAGE_LIMIT;
+pub use crate::device::{Destination, destination};
 pub use crate::dim::Declared;
 pub use crate::error::expect;
 #[cfg(all(feature = "__testing", any(feature = "cuda", feature = "wgpu")))]

@@ -110,7 +110,7 @@ pub struct AnyRank;
 
 /// One axis of unknown size stands for all, so that the small path is never taken.
 impl Described for AnyRank {
-    const AXES: &'static [Axis] = &[Axis { name: None, size: None }];
+    const AXES: &'static [Axis] = <(Dyn,)>::AXES;
     const IS_RANKED: bool = false;
 }
 

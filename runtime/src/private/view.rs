@@ -1,11 +1,10 @@
 //! `view!`: a block's affine positions as strides.
 
 use indicial_ir::{Coordinate, IndexId, Op, Tensor};
-use ndarray::{ArrayView, Axis, ShapeBuilder};
 
 use super::{Arguments, Input, Site, Ty};
 use crate::error::Result;
-use crate::{Device, Element, Error, Shape, TensorView, shape};
+use crate::{Device, Element, Error, Shape, TensorView};
 use indicial_compiler::Bound;
 use indicial_compiler::graph::Sizes;
 
@@ -23,27 +22,8 @@ pub fn view<'a, S: Shape, T: Element, D: Device>(
     let ranked = site.ranked(arguments)?;
     let Strided { offset, sizes, strides } = arguments
         .bound(ranked.as_deref().unwrap_or(site).source(), |bound| strided(&bound, source))?;
-    if let Some(buffer) = source.buffer() {
-        let offset = source.offset().wrapping_add_signed(offset);
-        return TensorView::in_buffer(buffer, offset, &sizes, &strides);
-    }
-    // ndarray takes only positive strides, so start from the lowest address and flip afterwards.
-    let lowest = offset
-        + sizes
-            .iter()
-            .zip(&strides)
-            .map(|(&size, &stride)| stride.min(0) * (size as isize - 1))
-            .sum::<isize>();
-    let magnitudes: Vec<usize> = strides.iter().map(|stride| stride.unsigned_abs()).collect();
-    let layout = shape::dimension::<S::Ix>(&sizes).strides(shape::dimension(&magnitudes));
-    // SAFETY: `strided` checked that every position is inside `source`, which is borrowed for `'a`.
-    let mut array = unsafe {
-        ArrayView::from_shape_ptr(layout, source.start().cast::<T>().cast_const().offset(lowest))
-    };
-    for axis in (0..strides.len()).filter(|&axis| strides[axis] < 0) {
-        array.invert_axis(Axis(axis));
-    }
-    TensorView::checked(array)
+    // SAFETY: `strided` checked that every position is inside `source`.
+    unsafe { TensorView::within(source, offset, &sizes, &strides) }
 }
 
 /// In elements.

@@ -32,6 +32,8 @@ pub struct Site {
     routines: Cache<Arc<Looped>>,
     on_gpu: EngineCache,
     pub(crate) on_tape: Cache<Arc<Recording>>,
+    #[cfg(feature = "mpi")]
+    pub(crate) on_cluster: crate::cluster::Programs,
     /// If its block has a `..`, a site for each list of ranks.
     ranked: Cache<Arc<Self>>,
     #[cfg(feature = "__testing")]
@@ -48,6 +50,8 @@ impl Site {
             routines: Cache::new(),
             on_gpu: EngineCache::new(),
             on_tape: Cache::new(),
+            #[cfg(feature = "mpi")]
+            on_cluster: crate::cluster::Programs::new(),
             ranked: Cache::new(),
             #[cfg(feature = "__testing")]
             smaller_by: 1,
@@ -82,11 +86,16 @@ impl Site {
     fn with_ranks(&self, arguments: &Arguments<'_>) -> Result<Arc<Self>> {
         let ranks: SmallVec<[usize; 16]> = arguments.operands.iter().map(Input::rank).collect();
         self.ranked.find_or_insert(&ranks, || {
-            let site = Self::of(self.source().block.with_ranks(&ranks).map_err(Error::new)?);
-            #[cfg(feature = "__testing")]
-            let site = site.scaled_down(self.smaller_by);
-            Ok(site)
+            Ok(self.for_part(self.source().block.with_ranks(&ranks).map_err(Error::new)?))
         })
+    }
+
+    /// A site for a block that was made of this one's.
+    pub(crate) fn for_part(&self, block: Block) -> Self {
+        let site = Self::of(block);
+        #[cfg(feature = "__testing")]
+        let site = site.scaled_down(self.smaller_by);
+        site
     }
 
     fn target(&self, threads: usize) -> Result<Target> {
@@ -118,7 +127,7 @@ impl Site {
         })
     }
 
-    /// The GPU or tape that a call runs on, if any.
+    /// The device that a call runs on, unless that is the CPU.
     fn remote(&self, arguments: &Arguments<'_>) -> Result<Option<Remote>> {
         Remote::shared_by(arguments.operands, |n| {
             format!("`{}`", self.source().block.operands[n].name)
@@ -142,10 +151,10 @@ pub(crate) fn run_into(
     outputs: &mut [Option<Output>],
     location: &'static Location<'static>,
 ) -> Result<()> {
-    if let Some(ranked) = site.ranked(arguments)? {
+    if let Some(ranked) = site.ranked(arguments).map_err(|error| arguments.refuse(error))? {
         return run_into(&ranked, arguments, outputs, location);
     }
-    require_indices_fit(site.source(), arguments)?;
+    require_indices_fit(site.source(), arguments).map_err(|error| arguments.refuse(error))?;
     if !arguments.are_in_main_memory() {
         return run_remotely(site, arguments, outputs, location);
     }
@@ -203,9 +212,23 @@ fn run_remotely(
     outputs: &mut [Option<Output>],
     location: &'static Location<'static>,
 ) -> Result<()> {
-    let gpu = match site.remote(arguments)?.expect("an operand is in a buffer") {
-        Remote::Tape(tape) => return tape.run(site, arguments, outputs, location),
-        Remote::Gpu(gpu) => gpu,
+    run_on(site.remote(arguments)?, site, arguments, outputs, location)
+}
+
+/// For a block that has no `..`. Its operands are on the `device`, or in main memory.
+pub(crate) fn run_on(
+    device: Option<Remote>,
+    site: &Site,
+    arguments: &Arguments<'_>,
+    outputs: &mut [Option<Output>],
+    location: &'static Location<'static>,
+) -> Result<()> {
+    let gpu = match device {
+        None => return run_into(site, arguments, outputs, location),
+        Some(Remote::Tape(tape)) => return tape.run(site, arguments, outputs, location),
+        #[cfg(feature = "mpi")]
+        Some(Remote::Cluster(cluster)) => return cluster.run(site, arguments, outputs, location),
+        Some(Remote::Gpu(gpu)) => gpu,
     };
     let buffers = gpu.engine.run(&gpu, site.source(), arguments, &site.on_gpu)?;
     outputs.iter_mut().zip(buffers).for_each(|(output, buffer)| *output = Some(buffer.into()));
@@ -218,7 +241,18 @@ pub fn explain(site: &Site, arguments: &Arguments<'_>) -> Result<Plan> {
         return explain(&ranked, arguments);
     }
     require_indices_fit(site.source(), arguments)?;
-    match site.remote(arguments)? {
+    explain_on(site.remote(arguments)?, site, arguments)
+}
+
+/// The plan that `run_on` would follow.
+pub(crate) fn explain_on(
+    device: Option<Remote>,
+    site: &Site,
+    arguments: &Arguments<'_>,
+) -> Result<Plan> {
+    match device {
+        #[cfg(feature = "mpi")]
+        Some(Remote::Cluster(cluster)) => return cluster.explain(site, arguments),
         Some(Remote::Gpu(gpu)) => return gpu.engine.explain(&gpu, site.source(), arguments),
         Some(Remote::Tape(tape)) => return tape.explain(site, arguments),
         None => {}

@@ -37,7 +37,7 @@ impl Site {
             operands.map(|input| input.expect("a target is one operand")).collect();
         let types: SmallVec<[_; 4]> =
             block.types.iter().filter(|ty| matches!(ty, Type::Given(_))).map(|_| own).collect();
-        let arguments = Arguments { operands: &operands, types: &types, dims: &[], callees: &[] };
+        let arguments = Arguments { types: &types, ..Arguments::of(&operands) };
         run_into(self, &arguments, outputs, Location::caller())
     }
 }

@@ -138,3 +138,58 @@ impl From<Buffer> for Output {
         Self(Place::Remote(buffer))
     }
 }
+
+#[cfg(feature = "mpi")]
+impl Output {
+    /// Takes over the memory of an array, unless that is not just its elements in row-major order.
+    pub(crate) fn of_array<T: Element, I: ndarray::Dimension>(
+        array: Array<T, I>,
+    ) -> std::result::Result<Self, Array<T, I>> {
+        if !array.is_standard_layout() {
+            return Err(array);
+        }
+        let (shape, count) = (array.raw_dim(), array.len());
+        let (mut elements, start) = array.into_raw_vec_and_offset();
+        elements.drain(..start.unwrap_or(0));
+        elements.truncate(count);
+        Ok(Self::on_host(
+            Allocation::of(elements.into_boxed_slice()),
+            T::ELEMENT_TYPE,
+            shape.slice(),
+        ))
+    }
+
+    /// The start and the bytes of its elements. Panics unless they are in main memory.
+    fn memory(&self) -> (*mut u8, usize) {
+        let input = self.input();
+        (input.start(), input.count() * input.element().bytes())
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        let (start, bytes) = self.memory();
+        // SAFETY: it owns so many, which have been written.
+        unsafe { std::slice::from_raw_parts(start, bytes) }
+    }
+
+    /// # Safety
+    ///
+    /// They are left as elements of its type.
+    pub(crate) unsafe fn bytes_mut(&mut self) -> &mut [u8] {
+        let (start, bytes) = self.memory();
+        // SAFETY: it owns so many, and is borrowed mutably.
+        unsafe { std::slice::from_raw_parts_mut(start, bytes) }
+    }
+
+    /// Panics unless they have this type.
+    pub(crate) fn elements<T: Element>(&self) -> &[T] {
+        assert!(self.input().element() == T::ELEMENT_TYPE, "it has that type");
+        // SAFETY: as was just checked.
+        unsafe { std::slice::from_raw_parts(self.memory().0.cast(), self.input().count()) }
+    }
+
+    pub(crate) fn elements_mut<T: Element>(&mut self) -> &mut [T] {
+        let count = self.elements::<T>().len();
+        // SAFETY: it has so many of this type, and is borrowed mutably.
+        unsafe { std::slice::from_raw_parts_mut(self.memory().0.cast(), count) }
+    }
+}

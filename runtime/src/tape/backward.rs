@@ -12,10 +12,12 @@ use super::graph::{Block, Edge, Node, Origin, Step};
 use super::recorder::{Lease, Recorder};
 use crate::Error;
 use crate::arguments::{Arguments, Input, Layout};
-use crate::device::transfer;
+#[cfg(feature = "mpi")]
+use crate::device::Remote;
+use crate::device::{Destination, transfer};
 use crate::element::{Stored, with_element};
 use crate::error::Result;
-use crate::site::{Output, Site, run_into, site};
+use crate::site::{Output, Site, run_into};
 
 /// The gradient of each parameter that the loss depends on, in the order in which they were lent.
 pub(super) type Slopes = std::vec::IntoIter<Option<Output>>;
@@ -57,6 +59,10 @@ pub(super) fn slopes(
             pending.add(edge, gradient)?;
         }
     }
+    #[cfg(feature = "mpi")]
+    if let Some(Remote::Cluster(cluster)) = tape.base() {
+        cluster.settle(slopes.iter_mut().flatten())?;
+    }
     Ok(slopes.into_iter())
 }
 
@@ -80,8 +86,15 @@ fn through_block(
         }
     }
     let partial = (!absent.is_empty()).then(|| passes.without(&absent)).transpose()?;
-    let arguments =
-        Arguments { operands: &operands, types: &block.types, dims: &block.dims, callees: &[] };
+    let results: Vec<_> =
+        block.splits.iter().map(|own| Destination::GradientOf(own.as_ref())).collect();
+    let arguments = Arguments {
+        operands: &operands,
+        types: &block.types,
+        dims: &block.dims,
+        callees: &[],
+        results: &results,
+    };
     let mut gradients: SmallVec<_> = (0..count).map(|_| None).collect();
     run_into(
         partial.as_deref().unwrap_or(&passes.backward),
@@ -116,10 +129,16 @@ impl Pending {
                 first.insert(transfer::zeros(gradient.input().remote(), view.element, &[*count])?)
             }
         };
+        #[cfg(feature = "mpi")]
+        if let Some(Remote::Cluster(cluster)) = gradient.input().remote().cloned() {
+            match view {
+                None => return cluster.accumulate(total, gradient),
+                Some(_) => cluster.settle([&mut *total])?,
+            }
+        }
         let (total, term) = (total.input_mut().reshaped(&[*count]), gradient.input());
         match view {
-            None => site!(total[i] += term[i];)
-                .call([("total", total), ("term", term.reshaped(&[*count]))], &mut []),
+            None => transfer::add(total, term.reshaped(&[*count])),
             Some(view) => add_view(total, term, view),
         }
     }
@@ -163,10 +182,5 @@ fn add_view(total: Input<'_>, term: Input<'_>, view: &Layout) -> Result<()> {
         .into_iter()
         .chain(numbers.iter().map(|own| Input::of_slice(own, [])))
         .collect();
-    run_into(
-        site,
-        &Arguments { operands: &operands, types: &[], dims: &[], callees: &[] },
-        &mut [],
-        Location::caller(),
-    )
+    run_into(site, &Arguments::of(&operands), &mut [], Location::caller())
 }

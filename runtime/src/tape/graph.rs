@@ -1,6 +1,7 @@
 //! The record of a program. Each tensor owns the steps that led to it, so what no tensor needs is
 //! freed at once.
 
+use indicial_compiler::Split;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -42,6 +43,8 @@ pub(super) struct Block {
     pub operands: Vec<Kept>,
     pub types: SmallVec<[ElementType; 8]>,
     pub dims: SmallVec<[Option<usize>; 1]>,
+    /// On a cluster, how each operand that gets a gradient is split.
+    pub splits: Vec<Option<Split>>,
 }
 
 /// One output of a node. A gradient of it is row-major, and may have any shape of as many elements.

@@ -163,7 +163,8 @@ impl<D: Device> Mapper<'_, D, D> for Slopes {
     ) -> Result<Tensor<S, T, D>> {
         match self.next().flatten() {
             Some(slope) => Ok(slope.reshaped(tensor.sizes()).into_tensor(PhantomData)),
-            None => Tensor::try_zeros_on(tensor.device(), tensor.shape()),
+            None => transfer::zeros_like(&tensor.as_input(), T::ELEMENT_TYPE)
+                .map(|zeros| zeros.into_tensor(PhantomData)),
         }
     }
 }

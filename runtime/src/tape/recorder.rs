@@ -4,6 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use indicial_compiler::Split;
 use indicial_ir::Class;
 use smallvec::SmallVec;
 
@@ -196,12 +197,14 @@ impl Recorder {
             Some(State { origin: Some(_), .. }) => Role::Variable,
             Some(_) => Role::Constant,
             None => Role::Host,
-        })?;
+        })
+        .map_err(|error| arguments.refuse(error))?;
         let edges = recording
             .variables
             .iter()
             .filter_map(|&n| states[n].as_ref()?.edge(&inputs[n]))
             .collect();
+        let splits = self.splits(&recording.variables, inputs, &states, &lease);
         let mut kept = Vec::new();
         if let Ok(passes) = &recording.passes {
             kept.reserve(passes.backward.source().block.operands.len());
@@ -257,6 +260,7 @@ impl Recorder {
                     operands: kept,
                     types,
                     dims,
+                    splits,
                 })
             }
             Err(cause) => Step::Failed(Error::new(format_args!(
@@ -280,6 +284,22 @@ impl Recorder {
             .zip(origins)
             .for_each(|(&n, origin)| variable::of(&inputs[n]).state().origin = origin);
         Ok(())
+    }
+
+    /// How each of the `variables` is split. It is empty unless the base is a cluster.
+    fn splits(
+        &self,
+        variables: &[usize],
+        inputs: &[Input<'_>],
+        states: &States,
+        lease: &Lease<'_>,
+    ) -> Vec<Option<Split>> {
+        if matches!(self.base(), None | Some(Remote::Gpu(_) | Remote::Tape(_))) {
+            return Vec::new();
+        }
+        let each =
+            variables.iter().filter_map(|&n| Some(states[n].as_ref()?.input(&inputs[n], lease)));
+        each.map(|input| transfer::split_of(&input)).collect()
     }
 
     /// If a statement fails, the writes before it stand, and no node accounts for them.

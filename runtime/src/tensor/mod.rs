@@ -5,6 +5,8 @@ mod build;
 #[cfg(feature = "burn")]
 mod burn;
 mod display;
+#[cfg(feature = "mpi")]
+mod parts;
 mod read;
 mod storage;
 mod transfer;
@@ -55,6 +57,11 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
     pub(crate) fn of_buffer(buffer: Buffer) -> Result<Self> {
         assert!(buffer.element == T::ELEMENT_TYPE, "a buffer holds its tensor's type");
         shape::check::<S>(&buffer.shape)?;
+        #[cfg(feature = "mpi")]
+        let buffer = match buffer.remote.clone() {
+            crate::device::Remote::Cluster(cluster) => cluster.conform(buffer, S::AXES)?,
+            _ => buffer,
+        };
         let device = D::from_remote(Some(&buffer.remote));
         Ok(Self { elements: Owned::Remote(Box::new(buffer)), device })
     }

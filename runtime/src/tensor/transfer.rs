@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use ndarray::{Array, CowArray};
 
-use crate::device::transfer;
+use crate::device::{Destination, transfer};
 use crate::error::{Result, expect};
 use crate::{Cpu, Device, Element, Error, Shape, Tensor, TensorView, memory, shape};
 
@@ -29,7 +29,13 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
         shape::check::<S>(sizes)?;
         match device.to_remote() {
             Some(remote) => Self::of_buffer(
-                transfer::zeros(Some(&remote), T::ELEMENT_TYPE, sizes)?.into_buffer(),
+                transfer::placed_zeros(
+                    Some(&remote),
+                    T::ELEMENT_TYPE,
+                    sizes,
+                    Destination::Typed(S::AXES),
+                )?
+                .into_buffer(),
             ),
             None => zeros::<S, T>(sizes).map(Self::wrap),
         }
@@ -67,7 +73,8 @@ macro_rules! transfers {
             /// finished.
             pub fn try_to_device<E: Device>(&self, device: &E) -> Result<Tensor<S, T, E>> {
                 let Some(remote) = device.to_remote() else { return self.row_major().map(Tensor::wrap) };
-                Tensor::of_buffer(transfer::copy(Some(&remote), &self.as_input())?.into_buffer())
+                let copy = transfer::placed_copy(Some(&remote), &self.as_input(), Destination::Typed(S::AXES));
+                Tensor::of_buffer(copy?.into_buffer())
             }
 
             /// A row-major copy in main memory. It waits for the blocks that compute it.
@@ -102,7 +109,7 @@ macro_rules! transfers {
                 Array::from_shape_vec(array.raw_dim(), elements).map_err(Error::new)
             }
 
-            /// Its elements in main memory, which are copied only from a GPU or a tape.
+            /// Its elements in main memory, which are copied only from another device.
             pub(super) fn on_host(&self) -> Result<CowArray<'_, T, S::Ix>> {
                 match self.elements.host() {
                     Some(array) => Ok(array.into()),

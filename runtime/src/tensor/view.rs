@@ -1,6 +1,6 @@
 //! Borrowed tensors.
 
-use ndarray::{ArrayView, Dimension};
+use ndarray::{ArrayView, Axis, Dimension, ShapeBuilder};
 
 use super::storage::{Borrowed, not_on_cpu};
 use crate::arguments::Input;
@@ -48,7 +48,48 @@ impl<'a, S: Shape, T: Element, D: Device> TensorView<'a, S, T, D> {
         Ok(Self { elements, device: D::from_remote(None) })
     }
 
-    pub(crate) fn in_buffer(
+    /// Elements of an input, from so many after its first.
+    ///
+    /// # Safety
+    ///
+    /// It holds `T`, and is not writable. Every position is one of its elements.
+    pub(crate) unsafe fn within(
+        source: &Input<'a>,
+        offset: isize,
+        sizes: &[usize],
+        strides: &[isize],
+    ) -> Result<Self> {
+        if let Some(buffer) = source.buffer() {
+            return Self::in_buffer(
+                buffer,
+                source.offset().wrapping_add_signed(offset),
+                sizes,
+                strides,
+            );
+        }
+        // ndarray takes only positive strides, so start from the lowest address and flip afterwards.
+        let is_empty = sizes.contains(&0);
+        let strides: Vec<_> =
+            strides.iter().map(|&stride| if is_empty { 0 } else { stride }).collect();
+        let reaches =
+            sizes.iter().zip(&strides).map(|(&size, &stride)| stride.min(0) * (size as isize - 1));
+        let lowest = offset + reaches.sum::<isize>();
+        let magnitudes: Vec<usize> = strides.iter().map(|stride| stride.unsigned_abs()).collect();
+        let layout = shape::dimension::<S::Ix>(sizes).strides(shape::dimension(&magnitudes));
+        // SAFETY: as the caller promises; `source` is borrowed for `'a`.
+        let mut array = unsafe {
+            ArrayView::from_shape_ptr(
+                layout,
+                source.start().cast::<T>().cast_const().offset(lowest),
+            )
+        };
+        for axis in (0..strides.len()).filter(|&axis| strides[axis] < 0) {
+            array.invert_axis(Axis(axis));
+        }
+        Self::checked(array)
+    }
+
+    fn in_buffer(
         buffer: &'a Buffer,
         offset: usize,
         sizes: &[usize],

@@ -9,6 +9,7 @@ use indicial_ir::{Block, Op, Size, Tensor, Type};
 
 use crate::dense::{Dense, Outcome};
 use crate::scalar::callee;
+use crate::spread::Spread;
 use crate::strided::{Laid, lay_out, read_back};
 
 /// A block that has been run, with nothing yet read back.
@@ -51,7 +52,7 @@ pub fn callee_count(block: &Block) -> usize {
     block.nodes.iter().filter(|node| matches!(node.op, Op::Call(..))).count()
 }
 
-/// With a `gpu`, the first operand and most others are on it.
+/// With a `gpu` or on a cluster, the first operand and most others are on it.
 pub fn submit(
     (site, block): (&Site, &Block),
     types: &[ElementType],
@@ -60,16 +61,18 @@ pub fn submit(
     random: &mut Rng,
 ) -> Submitted {
     let is_size = |operand: usize| block.sizes.steps.contains(&Size::Value(operand));
+    let lengths: Vec<_> = operands.iter().flat_map(|own| own.shape.clone()).collect();
+    let spread = Spread::new(&lengths, random);
     let mut laid: Vec<_> = operands
         .iter()
         .enumerate()
         .map(|(n, dense)| {
-            lay_out(
-                dense,
-                is_written(block, n),
-                gpu.filter(|_| !is_size(n) && (n == 0 || random.u8(..4) > 0)),
-                random,
-            )
+            let is_moved = (gpu.is_some() || spread.is_some())
+                && !is_size(n)
+                && (n == 0 || random.u8(..4) > 0);
+            let mut laid = lay_out(dense, is_written(block, n), gpu.filter(|_| is_moved), random);
+            spread.iter().filter(|_| is_moved).for_each(|spread| laid.share_out(spread, random));
+            laid
         })
         .collect();
     let mut inputs: Vec<Input<'_>> = laid.iter_mut().map(|laid| laid.input()).collect();
@@ -83,7 +86,16 @@ pub fn submit(
     }
     let given = given_types(block, types);
     let callees: Vec<_> = (0..callee_count(block)).map(|_| runtime::callee1(&callee).0).collect();
-    let arguments = Arguments { operands: &inputs, types: &given, dims: &[], callees: &callees };
+    let results = block.results.iter().filter(|_| spread.is_some());
+    let results: Vec<_> =
+        results.map(|&own| Spread::destination(block.rank(own), random)).collect();
+    let arguments = Arguments {
+        operands: &inputs,
+        types: &given,
+        dims: &[],
+        callees: &callees,
+        results: &results,
+    };
 
     let plan = runtime::explain(site, &arguments)
         .map_or_else(|error| error.to_string(), |plan| plan.to_string());

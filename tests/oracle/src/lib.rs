@@ -6,6 +6,7 @@
 //! long sums to a relative tolerance, and `gradients` checks `grad` against finite differences,
 //! as `tape` does for programs of several blocks.
 //! `reuse` calls one site again with other sizes, and `memory` holds plans to their budget.
+//! `spread` has any of those run on a cluster.
 
 mod case;
 mod dense;
@@ -19,6 +20,7 @@ pub mod precise;
 pub mod random;
 mod reuse;
 mod scalar;
+mod spread;
 mod strided;
 mod sums;
 mod tape;
@@ -31,6 +33,8 @@ pub use crate::execute::on_smaller_machine;
 pub use crate::gradients::{compare_control_gradient, compare_gradient};
 pub use crate::memory::{Sweep, sweep_memory};
 pub use crate::reuse::compare_reuse;
+#[cfg(feature = "mpi")]
+pub use crate::spread::on_cluster;
 pub use crate::sums::{compare_drifting_sum, compare_sum};
 pub use crate::tape::compare_tape;
 pub use crate::values::{

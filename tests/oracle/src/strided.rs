@@ -10,6 +10,7 @@ use num_complex::Complex;
 use crate::dense::Dense;
 use crate::guarded::Guarded;
 use crate::scalar::Scalar;
+use crate::spread::Spread;
 
 trait Convert: Element {
     fn of(scalar: Scalar) -> Self;
@@ -69,7 +70,11 @@ fn dense<T: Convert>(array: &ArrayViewD<'_, T>, element: ElementType) -> Dense {
 
 /// An operand in memory.
 pub trait Laid {
+    /// Moves all its memory to the cluster.
+    fn share_out(&mut self, spread: &Spread, random: &mut Rng);
+
     fn input(&mut self) -> Input<'_>;
+
     /// Its values now. Panics if anything between them has changed.
     fn values(&mut self) -> Dense;
 }
@@ -84,6 +89,9 @@ struct Strided<T: 'static> {
     is_written: bool,
     /// A copy of all the memory, which the block then uses instead.
     on_gpu: Option<indicial::Tensor<(Dyn,), T, Gpu>>,
+    /// The same, with the shape in which it is `stored`.
+    on_cluster: Option<Output>,
+    stored: Vec<usize>,
 }
 
 impl<T: Convert> Strided<T> {
@@ -121,12 +129,23 @@ impl<T: Convert> Strided<T> {
         let inverse: Vec<usize> = (0..rank)
             .map(|axis| order.iter().position(|&other| other == axis).expect("it is a permutation"))
             .collect();
-        let mut array =
-            ArrayViewMutD::from_shape(stored, elements).expect("it fits").permuted_axes(inverse);
+        let mut array = ArrayViewMutD::from_shape(&stored[..], elements)
+            .expect("it fits")
+            .permuted_axes(inverse);
         array.slice_each_axis_inplace(|axis| Slice::new(0, None, steps[axis.axis.0]));
         array.assign(&values);
         let (bytes, shape, element) = (count * size_of::<T>(), dense.shape.clone(), dense.element);
-        let mut laid = Self { memory, bytes, array, shape, element, is_written, on_gpu: None };
+        let mut laid = Self {
+            memory,
+            bytes,
+            array,
+            shape,
+            element,
+            is_written,
+            on_gpu: None,
+            on_cluster: None,
+            stored,
+        };
         // What the GPU refuses stays here, and the block then reports the cause.
         laid.on_gpu = gpu.and_then(|gpu| {
             let all = laid.all().to_vec();
@@ -152,29 +171,41 @@ impl<T: Convert> Strided<T> {
 }
 
 impl<T: Convert> Laid for Strided<T> {
+    fn share_out(&mut self, spread: &Spread, random: &mut Rng) {
+        let stored = self.stored.clone();
+        let all = ArrayViewD::from_shape(&stored[..], self.all()).expect("it fits");
+        self.on_cluster = spread.share_out(Input::of_view(&all), &stored, random);
+    }
+
     fn input(&mut self) -> Input<'_> {
         let (whole, start) = (self.whole(), self.memory.start.addr());
         let (offset, strides) =
             (whole.as_ptr().addr().wrapping_sub(start) / size_of::<T>(), whole.strides().to_vec());
-        match self {
-            Self { on_gpu: Some(all), shape, is_written, .. } => {
-                let offset = if shape.contains(&0) { 0 } else { offset };
-                let whole = if *is_written {
-                    all.as_writable_operand().0
-                } else {
-                    operand(&*all).checked().0
-                };
-                // SAFETY: a written operand has the strides of a mutable ndarray view.
-                unsafe { whole.restrided(offset, shape, &strides) }
-            }
-            Self { is_written: true, array, .. } => Input::of_array_mut(array),
-            _ => Input::of_view(&self.whole()),
-        }
+        let offset = if self.shape.contains(&0) { 0 } else { offset };
+        let all = match (self.on_gpu.is_some() || self.on_cluster.is_some(), self.is_written) {
+            (false, true) => return Input::of_array_mut(&mut self.array),
+            (false, false) => return Input::of_view(&self.whole()),
+            (_, true) => self
+                .on_cluster
+                .as_mut()
+                .map(Output::input_mut)
+                .or(self.on_gpu.as_mut().map(|all| all.as_writable_operand().0)),
+            (_, false) => self
+                .on_cluster
+                .as_ref()
+                .map(Output::input)
+                .or(self.on_gpu.as_ref().map(|all| operand(all).checked().0)),
+        };
+        // SAFETY: a written operand has the strides of a mutable ndarray view.
+        unsafe { all.expect("it is on one of them").restrided(offset, &self.shape, &strides) }
     }
 
     fn values(&mut self) -> Dense {
         if let Some(copy) = self.on_gpu.take() {
             self.all().copy_from_slice(&copy.to_vec());
+        }
+        if let Some(copy) = self.on_cluster.take() {
+            self.all().copy_from_slice(copy.into_array().as_slice().expect("it is row-major"));
         }
         let values = dense(&self.whole(), self.element);
         self.array.fill(T::default());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use fastrand::Rng;
-use indicial::__private::{self as runtime, Arguments, Input, Output};
+use indicial::__private::{self as runtime, Arguments, Destination, Input, Output};
 use indicial::{Cpu, Device, Dyn, ElementType, Error, Gpu, Tape, Tensor, try_gradient};
 
 use crate::case::Case;
@@ -13,6 +13,7 @@ use crate::execute::{given_types, is_written};
 use crate::generate::{self, Operand, Program, all_positions};
 use crate::gradients::{Loss, numbers};
 use crate::scalar::Scalar;
+use crate::spread::{Spread, copy};
 use crate::strided::lay_out;
 use crate::tracked::Tracked;
 use crate::verdict::{Verdict, is_refusal};
@@ -130,12 +131,6 @@ fn pieces(seed: u64, program: &Program, random: &mut Rng) -> Result<Vec<Piece>, 
     Ok(pieces)
 }
 
-fn copy(input: Input<'_>) -> Result<Output, Error> {
-    let site = runtime::expand!([indicial] site [..] = x[..]);
-    runtime::run(site, &Arguments { operands: &[input], types: &[], dims: &[], callees: &[] })
-        .map(|[own]| own)
-}
-
 impl Piece {
     /// It reads each name from the `tensors`, or else from the `views`.
     fn run(
@@ -150,7 +145,9 @@ impl Piece {
             let name = operand.name.as_str();
             targets.insert(
                 name,
-                tensors.remove(name).map_or_else(|| copy(views[name].reborrow()), Ok)?,
+                tensors
+                    .remove(name)
+                    .map_or_else(|| copy(views[name].reborrow(), None, Destination::Any), Ok)?,
             );
         }
         let mut written: HashMap<_, _> =
@@ -162,7 +159,7 @@ impl Piece {
                 .unwrap_or_else(|| views[name].reborrow())
         });
         let (inputs, types) = (inputs.collect::<Vec<_>>(), given_types(block, types));
-        let arguments = Arguments { operands: &inputs, types: &types, dims: &[], callees: &[] };
+        let arguments = Arguments { types: &types, ..Arguments::of(&inputs) };
         let results = match self.results.len() {
             0 => runtime::run::<0>(site, &arguments).map(Vec::from),
             1 => runtime::run::<1>(site, &arguments).map(Vec::from),
@@ -189,13 +186,23 @@ fn slopes<D: Device>(
             .zip(flats)
             .map(|(own, flat)| (own.operand.name.as_str(), own.input(flat)));
         let views = each.chain([("anchor", runtime::operand(&anchor).checked().0)]).collect();
-        let mut tensors = HashMap::new();
+        let (mut tensors, random) = (HashMap::new(), &mut Rng::with_seed(viewed.len() as u64));
+        for (own, flat) in
+            viewed.iter().zip(flats).filter(|_| Spread::new(&[], &mut Rng::new()).is_some())
+        {
+            let destination = Spread::destination(own.operand.dense.shape.len(), random);
+            tensors.insert(own.operand.name.clone(), copy(own.input(flat), None, destination)?);
+        }
         for Operand { name, dense, .. } in
             program.operands.iter().filter(|own| own.dense.element != ElementType::F64)
         {
             tensors.insert(
                 name.clone(),
-                copy(lay_out(dense, false, None, &mut Rng::with_seed(0)).input())?,
+                copy(
+                    lay_out(dense, false, None, &mut Rng::with_seed(0)).input(),
+                    None,
+                    Destination::Any,
+                )?,
             );
         }
         pieces.iter().try_for_each(|piece| piece.run(&mut tensors, &views))?;
@@ -224,8 +231,14 @@ pub fn compare_tape(seed: u64, points: usize, gpu: Option<&Gpu>) -> Result<Verdi
         .iter()
         .map(|piece| format!("{{ {} }}\n", piece.case.program.source))
         .collect::<String>();
+    #[cfg(feature = "mpi")]
+    let cluster = crate::spread::HANDLE.with_borrow(Clone::clone);
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match gpu {
         Some(gpu) => slopes(gpu, program, &viewed, &pieces),
+        #[cfg(feature = "mpi")]
+        None if cluster.is_some() => {
+            slopes(cluster.as_ref().expect("it is there"), program, &viewed, &pieces)
+        }
         None => slopes(&Cpu, program, &viewed, &pieces),
     }));
     let slopes = match outcome

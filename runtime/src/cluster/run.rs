@@ -1,0 +1,446 @@
+//! Runs a block on a cluster: finds this process's program, and takes its steps.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::Location;
+use std::sync::{Arc, OnceLock};
+
+use indicial_compiler::cluster::{
+    self, Call, Gather, Limit, Loop, Placement, Program, Segment, Slot, Step, Wanted,
+};
+use indicial_compiler::graph::Cause;
+use indicial_compiler::{Source, Split};
+use indicial_ir::Extent;
+use smallvec::SmallVec;
+
+use super::group::{Outcome, Round, Stop};
+use super::{Member, shard};
+use crate::arguments::{Arguments, Input};
+use crate::cache::{self, Cache};
+use crate::device::{Destination, transfer};
+use crate::error::Result;
+use crate::site::{self, Output, Site};
+use crate::{Error, Plan, stack};
+
+/// What a call site keeps.
+pub struct Programs {
+    kept: Cache<Arc<Program<Site>>>,
+    /// Of its block.
+    fingerprint: OnceLock<u64>,
+}
+
+impl Programs {
+    pub const fn new() -> Self {
+        Self { kept: Cache::new(), fingerprint: OnceLock::new() }
+    }
+}
+
+/// One call, with its operands as this process has them.
+struct Placed<'a> {
+    member: &'a Member,
+    site: &'a Site,
+    arguments: &'a Arguments<'a>,
+    /// None for one that must first be made whole.
+    parts: Vec<Option<Input<'a>>>,
+    splits: Vec<Option<Split>>,
+    wanted: Vec<Wanted>,
+    key: Key,
+}
+
+/// All that a program depends on. It is the same on every process, whatever their strides.
+#[derive(Default)]
+struct Key(SmallVec<[usize; 64]>);
+
+impl Hasher for Key {
+    fn write(&mut self, bytes: &[u8]) {
+        let word = |part: &[u8]| part.iter().fold(0, |word, &byte| word << 8 | usize::from(byte));
+        self.0.extend(bytes.chunks(size_of::<usize>()).map(word));
+    }
+
+    fn finish(&self) -> u64 {
+        fingerprint(&self.0)
+    }
+}
+
+pub fn fingerprint(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Member {
+    pub(crate) fn run(
+        self: &Arc<Self>,
+        site: &Site,
+        arguments: &Arguments<'_>,
+        outputs: &mut [Option<Output>],
+        location: &'static Location<'static>,
+    ) -> Result<()> {
+        let call = Placed::new(self, site, arguments);
+        let facts = || facts(site.source(), arguments, location);
+        self.group.collectively(call.key.finish(), &facts, |round| {
+            let program = call.program()?;
+            let results = call.with_wholes(&program, round, |round, operands| {
+                let mut slots: Vec<_> =
+                    operands.into_iter().map(|own| Some(Value::Given(own))).collect();
+                slots.resize_with(program.slots, || None);
+                let mut frame =
+                    Frame { member: self, arguments, location, round, slots, is_in_doubt: true };
+                for (step, unused) in &program.steps {
+                    frame.step(step)?;
+                    unused.iter().for_each(|&slot| frame.slots[slot] = None);
+                }
+                let each =
+                    program.results.iter().map(|result| match frame.slots[result.slot].take() {
+                        Some(Value::Owned(own)) => {
+                            self.tensor(&result.shape, result.placement.clone(), own)
+                        }
+                        _ => unreachable!("a result has a slot of its own"),
+                    });
+                Ok(each.collect::<Result<Vec<_>>>()?)
+            })?;
+            outputs.iter_mut().zip(results).for_each(|(output, result)| *output = Some(result));
+            Ok(())
+        })
+    }
+
+    pub(crate) fn explain(&self, site: &Site, arguments: &Arguments<'_>) -> Result<Plan> {
+        let call = Placed::new(self, site, arguments);
+        let (program, names) = (call.program()?, &site.source().block.operands);
+        let wholes = call
+            .made_whole(&program)
+            .into_iter()
+            .map(|n| shard::of(&arguments.operands[n]).held(&names[n].name));
+        let local = &mut |segment: &Segment<Site>| {
+            let operands = segment.operands.iter().map(|own| match call.parts.get(own.slot) {
+                Some(Some(part)) if part.shape() == own.shape => part.shared(),
+                // SAFETY: a plan reads only operands that have no axes.
+_ => unsafe { Input::stand_in(own.element, &own.shape) },
+});
+            // SAFETY: nor does it write any operand.
+            let operands = operands
+                .zip(&segment.operands)
+                .map(|(input, own)| unsafe { input.writable_if(own.is_written) });
+            let local =
+                Arguments { operands: &operands.collect::<Vec<_>>(), ..local_arguments(arguments) };
+            site::explain_on(self.base().cloned(), &segment.block, &local).map(|plan| plan.report)
+        };
+        let place = (self.group.process, self.group.processes);
+        Ok(Plan { report: program.explain(place, &wholes.collect::<Vec<_>>(), local)? })
+    }
+}
+
+/// A local block has its types and sizes written out.
+fn local_arguments<'a>(whole: &Arguments<'a>) -> Arguments<'a> {
+    Arguments { callees: whole.callees, ..Arguments::of(&[]) }
+}
+
+fn facts(
+    source: &Source,
+    arguments: &Arguments<'_>,
+    location: &Location<'_>,
+) -> Vec<(String, String)> {
+    let operands = source.block.operands.iter().zip(arguments.operands).enumerate().map(
+        |(n, (operand, input))| {
+            let value = match input.integer() {
+                Extent::Known(value) if source.size_operands.contains(&n) => value.to_string(),
+                _ => format!("{} {:?}", input.element(), input.shape()),
+            };
+            (format!("`{}`", operand.name), value)
+        },
+    );
+    [("the call".to_owned(), format!("the block at {location}"))]
+        .into_iter()
+        .chain(operands)
+        .collect()
+}
+
+impl<'a> Placed<'a> {
+    fn new(member: &'a Member, site: &'a Site, arguments: &'a Arguments<'a>) -> Self {
+        let (source, mut key) = (site.source(), Key::default());
+        site.on_cluster
+            .fingerprint
+            .get_or_init(|| fingerprint(&source.block.encode()))
+            .hash(&mut key);
+        cache::key_without_strides(source, arguments, |word| key.0.push(word));
+        let (parts, splits): (Vec<_>, Vec<_>) = arguments
+            .operands
+            .iter()
+            .map(|input| {
+                if input.buffer().is_none() {
+                    // SAFETY: the caller's is not used until the call returns.
+                    return (Some(unsafe { input.delegate() }), None);
+                }
+                let shard = shard::of(input);
+                (&shard.shape, &shard.placement).hash(&mut key);
+                match shard::part(input) {
+                    Some((Placement::Whole, own)) => (Some(own), None),
+                    Some((Placement::Split(split), own)) => (Some(own), Some(split)),
+                    Some((Placement::Terms, _)) | None => (None, None),
+                }
+            })
+            .unzip();
+        let destination = |n: usize| arguments.results.get(n).copied().unwrap_or(Destination::Any);
+        let wanted: Vec<_> =
+            (0..source.block.results.len()).map(|n| member.wanted(destination(n))).collect();
+        (&splits, &wanted).hash(&mut key);
+        parts.iter().for_each(|part| part.is_some().hash(&mut key));
+        Self { member, site, arguments, parts, splits, wanted, key }
+    }
+
+    fn program(&self) -> Result<Arc<Program<Site>>> {
+        let (site, source, group) = (self.site, self.site.source(), &self.member.group);
+        let call = Call {
+            process: group.process,
+            processes: group.processes,
+            operands: &self.splits,
+            results: &self.wanted,
+        };
+        let mut key = self.key.0.clone();
+        key.extend([call.process, call.processes]);
+        site.on_cluster.kept.find_or_insert(&key, || {
+            self.arguments.bound(source, |bound| {
+                let compile = || cluster::compile(&bound, call, &mut |block| site.for_part(block));
+                stack::with_room_for(source, compile).map_err(Error::new)
+            })
+        })
+    }
+
+    /// The operands whose tensors every process needs all of, with each tensor once.
+    fn made_whole(&self, program: &Program<Site>) -> Vec<usize> {
+        let mut all: Vec<usize> = Vec::new();
+        for n in (0..self.parts.len())
+            .filter(|n| self.parts[*n].is_none() || program.widened.contains(n))
+        {
+            if self.position_of(&all, n).is_none() {
+                all.push(n);
+            }
+        }
+        all
+    }
+
+    /// Which of some operands is a view of the same tensor as another.
+    fn position_of(&self, operands: &[usize], other: usize) -> Option<usize> {
+        let buffer = |n: usize| self.arguments.operands[n].buffer().map(std::ptr::from_ref);
+        operands.iter().position(|&own| buffer(own) == buffer(other))
+    }
+
+    /// Gives `run` the operands as its program takes them. Of one that it writes whole, this process
+    /// then keeps its own rows, as they stand after an error too.
+    fn with_wholes<R>(
+        &self,
+        program: &Program<Site>,
+        round: &mut Round<'_>,
+        run: impl FnOnce(&mut Round<'_>, Vec<Input<'_>>) -> Outcome<R>,
+    ) -> Outcome<R> {
+        let (given, numbers) = (self.arguments.operands, self.made_whole(program));
+        let wholes =
+            numbers.iter().map(|&n| Ok(self.member.on_base(shard::of(&given[n]).whole(round)?)?));
+        let wholes: Vec<_> = wholes.collect::<Outcome<_>>()?;
+        let operands =
+            given.iter().zip(&self.parts).enumerate().map(|(n, (view, part))| match part {
+                // SAFETY: the part is not used until `run` returns.
+                Some(part) if !program.widened.contains(&n) => unsafe { part.delegate() },
+                _ => {
+                    let whole =
+                        wholes[self.position_of(&numbers, n).expect("it was made whole")].input();
+                    // SAFETY: it has the view's elements, and no other operand is a view of a written tensor.
+                    unsafe {
+                        whole
+                            .viewed(view.offset(), view.shape(), view.strides())
+                            .writable_if(view.is_writable())
+                    }
+                }
+            });
+        let outcome = run(round, operands.collect());
+        let mut written = numbers.iter().zip(&wholes).filter(|own| given[*own.0].is_writable());
+        let kept = written.try_for_each(|(&n, whole)| {
+            let shard = shard::of(&given[n]);
+            let Placement::Split(split) = &shard.placement else {
+                unreachable!("terms are never written")
+            };
+            // SAFETY: the operand borrows the whole buffer mutably.
+            let part = unsafe { shard.elements().writable_if(true) };
+            transfer::assign(
+                part,
+                whole.input().narrowed(split.axis, split.part(self.member.group.process)),
+            )
+        });
+        outcome.and_then(|value| Ok(kept.map(|()| value)?))
+    }
+}
+
+/// What is in a slot.
+#[allow(clippy::large_enum_variant, reason = "both are a few hundred bytes")]
+enum Value<'a> {
+    Given(Input<'a>),
+    Owned(Output),
+}
+
+impl Value<'_> {
+    fn input(&self) -> Input<'_> {
+        match self {
+            Self::Given(input) => input.shared(),
+            Self::Owned(output) => output.input(),
+        }
+    }
+
+    fn input_mut(&mut self) -> Input<'_> {
+        match self {
+            // SAFETY: the first is borrowed for as long as the second lives.
+            Self::Given(input) => unsafe { input.delegate() },
+            Self::Owned(output) => output.input_mut(),
+        }
+    }
+}
+
+/// A program that is running.
+struct Frame<'a, 'r> {
+    member: &'a Member,
+    arguments: &'a Arguments<'a>,
+    location: &'static Location<'static>,
+    round: &'a mut Round<'r>,
+    slots: Vec<Option<Value<'a>>>,
+    /// Whether another process may have met an error that must keep this one from writing.
+    is_in_doubt: bool,
+}
+
+impl Frame<'_, '_> {
+    fn input(&self, slot: Slot) -> Input<'_> {
+        self.slots[slot].as_ref().expect("an earlier step filled it").input()
+    }
+
+    fn fill(
+        &mut self,
+        slots: impl IntoIterator<Item = Slot>,
+        outputs: impl IntoIterator<Item = Output>,
+    ) {
+        slots
+            .into_iter()
+            .zip(outputs)
+            .for_each(|(slot, output)| self.slots[slot] = Some(Value::Owned(output)));
+    }
+
+    fn step(&mut self, step: &Step<Site>) -> Outcome<()> {
+        match step {
+            Step::Run(segment) => return self.segment(segment),
+            Step::Repeat(own) => return self.repeat(own),
+            Step::Exchange { sends, receives } => {
+                let rooms = receives
+                    .iter()
+                    .map(|own| Ok((own.peer, Output::zeros(own.element, &own.shape)?)));
+                let mut rooms: Vec<_> = rooms.collect::<Result<_>>()?;
+                let rows = sends.iter().map(|own| {
+                    (own.peer, self.input(own.slot).narrowed(own.axis, own.rows.clone()))
+                });
+                self.round.exchange(&rows.collect::<Vec<_>>(), &mut rooms)?;
+                self.fill(
+                    receives.iter().map(|own| own.slot),
+                    rooms.into_iter().map(|room| room.1),
+                );
+            }
+            Step::Gather(Gather { from, to }) => {
+                let Placement::Split(split) = &from.placement else {
+                    unreachable!("only parts are gathered")
+                };
+                let whole = self.round.gather(&self.input(from.slot), split)?;
+                self.fill([*to], [self.member.on_base(whole)?]);
+            }
+            Step::Reduce(reducer, totals) => {
+                let terms: Vec<_> = totals.iter().map(|own| self.input(own.slot)).collect();
+                let sums = self.round.reduce(*reducer, &terms)?;
+                self.fill(totals.iter().map(|own| own.slot), sums);
+            }
+        }
+        self.is_in_doubt = false;
+        Ok(())
+    }
+
+    fn segment(&mut self, segment: &Segment<Site>) -> Outcome<()> {
+        if segment.writes && std::mem::take(&mut self.is_in_doubt) {
+            self.round.agree()?;
+        }
+        self.is_in_doubt |= segment.may_fault;
+        // In a loop, the last step's make room for them.
+        segment.results.iter().for_each(|&slot| self.slots[slot] = None);
+        let taken = segment
+            .operands
+            .iter()
+            .map(|own| self.slots[own.slot].take().expect("an earlier step filled it"));
+        let mut taken: Vec<_> = taken.collect();
+        let operands = taken.iter_mut().zip(&segment.operands).map(|(value, own)| {
+            let input = if own.is_written { value.input_mut() } else { value.input() };
+            assert!(
+                (input.element(), input.shape()) == (own.element, &own.shape),
+                "it is what was planned for"
+            );
+            input
+        });
+        let arguments = Arguments {
+            operands: &operands.collect::<Vec<_>>(),
+            ..local_arguments(self.arguments)
+        };
+        let mut outputs: Vec<_> = segment.results.iter().map(|_| None).collect();
+        site::run_on(
+            self.member.base().cloned(),
+            &segment.block,
+            &arguments,
+            &mut outputs,
+            self.location,
+        )?;
+        segment
+            .operands
+            .iter()
+            .zip(taken)
+            .for_each(|(own, value)| self.slots[own.slot] = Some(value));
+        self.fill(segment.results.iter().copied(), outputs.into_iter().flatten());
+        Ok(())
+    }
+
+    fn repeat(&mut self, own: &Loop<Site>) -> Outcome<()> {
+        let (start, end) = (self.limit(own, 0)?, self.limit(own, 1)?);
+        if own.limits.iter().any(|limit| matches!(limit, Limit::Stored { .. })) {
+            // Data that should be the same everywhere may not be.
+            self.round.fingerprint = fingerprint(&(self.round.fingerprint, start, end));
+            self.round.agree()?;
+        }
+        for step in start..end {
+            let value = if own.descends { end - 1 - (step - start) } else { step };
+            self.fill([own.counter], [Output::copy_of(&Input::of_slice(&[value], []))?]);
+            own.body.iter().try_for_each(|step| self.step(step)).map_err(|stop| {
+                let Stop::Own(error) = stop else { return stop };
+                Error::new(format_args!("{error}, in the step where {} = {value}", own.name)).into()
+            })?;
+        }
+        Ok(())
+    }
+
+    fn integer(&self, slot: Slot) -> Result<i128> {
+        let Extent::Known(value) = transfer::copy(None, &self.input(slot))?.input().integer()
+        else {
+            unreachable!("it holds one integer")
+        };
+        Ok(value)
+    }
+
+    fn limit(&self, own: &Loop<Site>, side: usize) -> Result<i64> {
+        let value = match own.limits[side] {
+            Limit::Affine(offset, ref terms) => {
+                terms.iter().try_fold(offset, |sum, &(slot, step)| {
+                    self.integer(slot)
+                        .map(|counter| sum.saturating_add(step.saturating_mul(counter)))
+                })?
+            }
+            Limit::Stored { slot, past, size } => match self.integer(slot)? {
+                written if (0..=size as i128).contains(&(written + past)) => written + past,
+                written => {
+                    return Err(Error::new(
+                        Cause::Bound { index: own.name.clone(), size }.message(&[], written),
+                    ));
+                }
+            },
+        };
+        i64::try_from(value).map_err(|_| {
+            Error::new(format_args!("the range of the loop over `{}` overflows", own.name))
+        })
+    }
+}
