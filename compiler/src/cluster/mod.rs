@@ -62,6 +62,7 @@ pub fn compile<P>(
     prepare: &mut dyn FnMut(Block) -> P,
 ) -> Result<Program<P>> {
     check_visits(bound)?;
+
     let mut draft = Draft::new(bound, call)?;
     checks::check_steps_apart(&mut draft);
     place::follow_operands(&mut draft);

@@ -6,13 +6,14 @@ use rustc_hash::FxHashSet;
 use super::facts::{origins_read, origins_used};
 use crate::Bound;
 
-/// All that the user wrote, and what gradients need, in order. A tape that no derivative reads is
+/// All that the user wrote, and what results and operands need, in order. A tape that no derivative reads is
 /// not among them.
 pub fn live_statements(block: &Block) -> Vec<TensorId> {
     let computes =
         |id: &TensorId| matches!(block.tensor(*id), Tensor::Local { .. } | Tensor::Update(_));
     let all: Vec<_> = block.ids().filter(computes).collect();
     let mut origins: FxHashSet<_> = block.results.iter().map(|&id| block.origin(id)).collect();
+    origins.extend(block.ids().filter(|&id| matches!(block.tensor(id), Tensor::Operand(_))));
     let (mut live, mut before) = (FxHashSet::default(), usize::MAX);
     while std::mem::replace(&mut before, live.len()) != live.len() {
         for &id in all.iter().rev() {

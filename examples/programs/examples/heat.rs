@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo run --release --example heat
+//! cargo build --release --example heat --features mpi && mpirun -n 4 target/release/examples/heat
 //! ```
 
 use std::f32::consts::PI;
@@ -9,12 +10,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use indicatif::ProgressIterator;
-use indicial::{Tensor, dims, tensor};
+use indicatif::{ProgressBar, ProgressIterator};
+use indicial::{Cpu, Device, Tensor, dims, tensor};
 use indicial_programs::pictures;
 
 dims! { Y; X; }
-type Plate = Tensor<(Y, X)>;
+type Plate<D> = Tensor<(Y, X), f32, D>;
 
 /// Diffusivity times the time step, over the square of the spacing. Above 1/4 it is unstable.
 const RATE: f32 = 0.2;
@@ -45,19 +46,36 @@ struct Arguments {
 }
 
 fn main() -> Result<()> {
-    let Arguments { size, steps, out } = Arguments::parse();
-    pictures::check_name(&out)?;
-    let side = f32::from(size);
-    let mut u: Plate = tensor! {
-        <y: Y = {size as usize}, x: X = {size as usize}>
-        [y, x] = any[n](
+    let arguments = Arguments::parse();
+    pictures::check_name(&arguments.out)?;
+    #[cfg(feature = "mpi")]
+    if let Some(job) = indicial_programs::Job::join()? {
+        return solve(&arguments, &job.cluster.split::<Y>(), job.is_first);
+    }
+    solve(&arguments, &Cpu, true)
+}
+
+/// Of several processes, only one `reports`.
+fn solve<D: Device>(
+    &Arguments { size, steps, ref out }: &Arguments,
+    device: &D,
+    reports: bool,
+) -> Result<()> {
+    let (side, mut u) = (f32::from(size), Plate::zeros_on(device, [size.into(); 2]));
+    tensor! {
+        u[y, x] = any[n](
             square(x as f32 / side - DISCS[n, 0]) + square(y as f32 / side - DISCS[n, 1])
                 < square(DISCS[n, 2])
-        ) as f32
-    };
+        ) as f32;
+    }
     let before = [0, 1].map(|k| mode(&u, k));
 
-    for done in (0..steps).step_by(STRIDE as usize).progress() {
+    let bar = if reports {
+        ProgressBar::new(steps.div_ceil(STRIDE).into())
+    } else {
+        ProgressBar::hidden()
+    };
+    for done in (0..steps).step_by(STRIDE as usize).progress_with(bar) {
         tensor! {
             for t in 0..{STRIDE.min(steps - done)} {
                 // A border that repeats its neighbour lets no heat out.
@@ -76,7 +94,9 @@ fn main() -> Result<()> {
         let loss = 4.0 * RATE * f32::sin(PI * k as f32 / (2.0 * (side - 2.0))).powi(2);
         let exact = before[k] * f32::exp(steps as f32 * (-loss).ln_1p());
         let found = mode(&u, k);
-        println!("{name}: {found:.6}, and {exact:.6} in closed form");
+        if reports {
+            println!("{name}: {found:.6}, and {exact:.6} in closed form");
+        }
         ensure!((found - exact).abs() < 1e-4, "the {name} is not that of the closed form");
     }
 
@@ -84,13 +104,16 @@ fn main() -> Result<()> {
         let level[y, x] = 4 * u[y, x] / max[i, j](u[i, j]);
         [y, x, c] = sum[n](relu(1 - abs(level[y, x] - n as f32)) * COLOURS[n, c])
     };
-    pictures::write(&out, &picture.into_ndarray())?;
-    println!("wrote {}", out.display());
+    let picture = picture.to_cpu().into_ndarray();
+    if reports {
+        pictures::write(out, &picture)?;
+        println!("wrote {}", out.display());
+    }
     Ok(())
 }
 
 /// The amplitude of the cosine that has `k` half waves across the plate, inside its border.
-fn mode(u: &Plate, k: usize) -> f32 {
+fn mode<D: Device>(u: &Plate<D>, k: usize) -> f32 {
     let amplitude = tensor! {
         [] = mean[y in 1..-1, x in 1..-1](
             u[y, x] * cos(PI * {k as f32} * (x as f32 - 0.5) / (len(x) - 2) as f32)

@@ -1,3 +1,8 @@
 //! What the programs share.
 
+#[cfg(feature = "mpi")]
+mod job;
 pub mod pictures;
+
+#[cfg(feature = "mpi")]
+pub use self::job::Job;

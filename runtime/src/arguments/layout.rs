@@ -21,7 +21,6 @@ pub(crate) struct Layout {
 impl Layout {
     /// Zeros of this type and shape, which take no memory.
     pub fn zeros(&self) -> Input<'static> {
-        
         // SAFETY: it has one element, which is not written.
         let zero =
             unsafe { Input::row_major(ZERO.as_ptr().cast_mut().cast(), self.element, &[], false) };
@@ -171,7 +170,7 @@ impl Input<'_> {
         unsafe { Self::row_major(ZERO.as_ptr().cast_mut().cast(), element, shape, false) }
     }
 
-/// Some positions of one axis. Panics unless it has them.
+    /// Some positions of one axis. Panics unless it has them.
     pub(crate) fn narrowed(mut self, axis: usize, rows: std::ops::Range<usize>) -> Self {
         assert!(
             rows.start <= rows.end && rows.end <= self.shape()[axis],

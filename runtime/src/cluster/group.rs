@@ -138,7 +138,9 @@ impl Group {
         let mut length = bytes.len();
         root.broadcast_into(&mut length);
         bytes.resize(length, 0);
-        if length > 0 { root.broadcast_into(&mut bytes[..]); }
+        if length > 0 {
+            root.broadcast_into(&mut bytes[..]);
+        }
         String::from_utf8_lossy(&bytes).into_owned()
     }
 }

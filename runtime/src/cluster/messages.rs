@@ -45,9 +45,12 @@ impl<'a> Packed<'a> {
     }
 
     fn bytes(&self) -> &[u8] {
-        let bytes = match self { Self::Borrowed(bytes) => bytes, Self::Copied(copy) => copy.bytes() };
-// An empty slice may have the address 1, which to Open MPI means "in place".
-if bytes.is_empty() { &[0][..0] } else { bytes }
+        let bytes = match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Copied(copy) => copy.bytes(),
+        };
+        // An empty slice may have the address 1, which to Open MPI means "in place".
+        if bytes.is_empty() { &[0][..0] } else { bytes }
     }
 }
 

@@ -114,8 +114,8 @@ impl Member {
             let operands = segment.operands.iter().map(|own| match call.parts.get(own.slot) {
                 Some(Some(part)) if part.shape() == own.shape => part.shared(),
                 // SAFETY: a plan reads only operands that have no axes.
-_ => unsafe { Input::stand_in(own.element, &own.shape) },
-});
+                _ => unsafe { Input::stand_in(own.element, &own.shape) },
+            });
             // SAFETY: nor does it write any operand.
             let operands = operands
                 .zip(&segment.operands)

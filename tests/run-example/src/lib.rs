@@ -3,12 +3,17 @@
 
 use std::env;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
-fn run(name: &str, arguments: &[&str], input: &str) -> Output {
+fn path(name: &str) -> PathBuf {
     let test = env::current_exe().expect("a test has a path");
     let profile = test.ancestors().nth(2).expect("a test is in the folder `deps`");
-    let mut command = Command::new(profile.join("examples").join(name));
+    profile.join("examples").join(name)
+}
+
+fn run(name: &str, arguments: &[&str], input: &str) -> Output {
+    let mut command = Command::new(path(name));
     let child = command
         .args(arguments)
         .stdin(Stdio::piped())
@@ -33,7 +38,30 @@ pub fn output(name: &str, arguments: &[&str]) -> String {
 
 /// Likewise, with a short standard input.
 pub fn output_given(name: &str, arguments: &[&str], input: &str) -> String {
-    let Output { status, stdout, stderr } = run(name, arguments, input);
+    printed(name, arguments, run(name, arguments, input))
+}
+
+/// What so many processes of the example print, under [`mpirun`].
+pub fn output_of_job(processes: usize, name: &str, arguments: &[&str]) -> String {
+    let output = mpirun(processes).arg(path(name)).args(arguments).output();
+    printed(name, arguments, output.expect("`timeout` is installed"))
+}
+
+/// The start of a command for a job of so many processes, of one thread each. It ends with the
+/// status 124 if it takes longer than `INDICIAL_MPI_SECONDS`, or five minutes.
+pub fn mpirun(processes: usize) -> Command {
+    let seconds = env::var("INDICIAL_MPI_SECONDS").unwrap_or("300".to_owned());
+    let mut command = Command::new("timeout");
+    command.args(["--kill-after=10", &seconds, "mpirun", "-n", &processes.to_string()]);
+    command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
+    // There may be more processes than cores, so one that waits must let the others run.
+    command
+        .envs([("OMPI_MCA_rmaps_base_oversubscribe", "1"), ("OMPI_MCA_mpi_yield_when_idle", "1")]);
+    command.envs([("OMPI_MCA_hwloc_base_binding_policy", "none"), ("RAYON_NUM_THREADS", "1")]);
+    command
+}
+
+fn printed(name: &str, arguments: &[&str], Output { status, stdout, stderr }: Output) -> String {
     let [stdout, stderr] = [&stdout, &stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(status.success(), "{name} {arguments:?}: {status}\n{stdout}{stderr}");
     stdout.into_owned()

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use indicial_ir::{
-    AffineId, Bounds, Coordinate, ElementType, Function, Index, IndexId, NodeId, Op, Part,
+    AffineId, Bounds, Coordinate, ElementType, Function, Index, IndexId, Literal, NodeId, Op, Part,
     Position, TensorId, unmerged,
 };
 
@@ -278,7 +278,7 @@ impl Writer<'_> {
                 .expect("it was not gathered")
         });
         let Some(window) = window.filter(|window| !window.runs.is_empty()) else {
-            return (self.own(tensor), span(own.0));
+            return (self.joined_rows(tensor, split, &[]), 0..0);
         };
         position.edge.take_if(|_| window.repeats);
         let held: Vec<_> =
@@ -331,8 +331,14 @@ impl Writer<'_> {
                 body: self.push(Op::Read { tensor, positions, fill: None }, held.element),
             }
         });
-        let parts = parts.collect();
-        let body = self.push(Op::Cat { along: indices[split.axis], parts }, held.element);
+        let parts: Vec<_> = parts.collect();
+        let along = indices[split.axis];
+        let op = if parts.is_empty() {
+            Op::Literal(Literal::Integer(0))
+        } else {
+            Op::Cat { along, parts }
+        };
+        let body = self.push(op, held.element);
         self.builder.derived_local(&held.name, unmerged(&indices), body)
     }
 }

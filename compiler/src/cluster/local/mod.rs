@@ -147,6 +147,7 @@ impl Context<'_> {
             operand.is_written = builder.block.tensor(versions[&operand.slot]).base().is_some();
         }
         let block = builder.finish();
+
         debug_assert_eq!(block.verify(), Ok(()), "{block}");
         Ok(Segment {
             block: prepare(block),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indicial::optim::AdamW;
-use indicial::{AnyTensor, Dyn, Tensor, Weights};
+use indicial::{AnyTensor, Device, Dyn, Tensor, Weights};
 
 use crate::model::Gpt;
 
@@ -16,8 +16,8 @@ const MODEL: &str = "model.safetensors";
 const OPTIMISER: &str = "adamw.safetensors";
 const RUN: &str = "run.safetensors";
 
-pub struct Training {
-    pub gpt: Gpt,
+pub struct Training<D: Device> {
+    pub gpt: Gpt<D>,
     pub adam: AdamW,
     pub losses: Vec<f32>,
     pub settings: Vec<(&'static str, u64)>,
@@ -32,7 +32,7 @@ fn latest(folder: &Path) -> Option<PathBuf> {
     paths.filter_map(|path| Some((step(&path)?, path))).max().map(|own| own.1)
 }
 
-impl Training {
+impl<D: Device> Training<D> {
     /// Takes up the latest checkpoint, if there is one.
     pub fn resume(&mut self) -> Result<()> {
         let Some(from) = latest(&self.folder) else { return Ok(()) };

@@ -4,6 +4,9 @@
 //! cargo run --release --example train_gpt
 //! cargo run --release --example train_gpt -- book.txt --steps 5000 --width 256 --layers 4
 //! ```
+//!
+//! Built with `--features mpi`, it runs under `mpirun`, whose processes share out each batch. All must
+//! see the folder of checkpoints.
 
 mod checkpoint;
 mod curve;
@@ -20,7 +23,7 @@ use clap::builder::RangedU64ValueParser;
 use fastrand::Rng;
 use indicatif::{ProgressBar, ProgressStyle};
 use indicial::optim::AdamW;
-use indicial::tensor;
+use indicial::{Cpu, Device, tensor};
 use indicial_programs::pictures;
 use ndarray::{Axis, aview1};
 
@@ -95,7 +98,16 @@ fn from_one_to(most: u64) -> RangedU64ValueParser<usize> {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let Arguments { batch, context, layers, width, heads, rate, seed, .. } = arguments;
+    #[cfg(feature = "mpi")]
+    if let Some(job) = indicial_programs::Job::join()? {
+        return run(&arguments, &job.cluster.split::<model::Batch>(), job.is_first);
+    }
+    run(&arguments, &Cpu, true)
+}
+
+/// Of several processes, only one `reports`, and saves.
+fn run<D: Device>(arguments: &Arguments, device: &D, reports: bool) -> Result<()> {
+    let &Arguments { batch, context, layers, width, heads, rate, seed, .. } = arguments;
     ensure!(width % heads == 0, "`--width {width}` is no multiple of `--heads {heads}`");
     ensure!(rate > 0.0 && rate.is_finite(), "`--rate` must be a positive number");
     let text = arguments.text.as_deref().map_or_else(|| Ok(Text::sums()), Text::read)?;
@@ -121,13 +133,16 @@ fn main() -> Result<()> {
     ];
     let shared = shared.map(|(name, value)| (name, value as u64));
     let mut training = Training {
-        gpt: sizes.model(&mut Rng::with_seed(seed)),
+        gpt: sizes.model(&mut Rng::with_seed(seed)).try_to_device(device)?,
         adam: AdamW::new(rate),
         losses: Vec::new(),
         settings: [&[("text", text.fingerprint()), ("seed", seed)], &shared[..]].concat(),
         folder,
     };
     training.resume()?;
+    if !reports {
+        return train(&mut training, &text, arguments, false).map(drop);
+    }
 
     let mut out = std::io::stdout();
     writeln!(
@@ -136,7 +151,7 @@ fn main() -> Result<()> {
         sizes.symbols,
         training.losses.len()
     )?;
-    if let Some(checkpoint) = train(&mut training, &text, &arguments)? {
+    if let Some(checkpoint) = train(&mut training, &text, arguments, true)? {
         writeln!(out, "saved {}", checkpoint.display())?;
     }
     let (chart, losses) = (training.folder.join("loss.png"), &training.losses);
@@ -148,7 +163,7 @@ fn main() -> Result<()> {
         losses.len(),
         chart.display()
     )?;
-    let ids = sample(&training.gpt, prompt, &arguments);
+    let ids = sample(&training.gpt.try_to_device(&Cpu)?, prompt, arguments);
     Ok(writeln!(
         out,
         "{}",
@@ -163,13 +178,18 @@ fn recent(losses: &[f32]) -> f32 {
 }
 
 /// Returns the checkpoint that it saved last, unless there were no steps left to take.
-fn train(training: &mut Training, text: &Text, arguments: &Arguments) -> Result<Option<PathBuf>> {
+fn train<D: Device>(
+    training: &mut Training<D>,
+    text: &Text,
+    arguments: &Arguments,
+    reports: bool,
+) -> Result<Option<PathBuf>> {
     let (&Arguments { steps, batch, context, rate, seed, .. }, taken) =
         (arguments, training.losses.len());
     let style =
         ProgressStyle::with_template("{wide_bar} step {pos}/{len}, loss {msg}, {eta} left")?;
-    let (bar, mut saved) =
-        (ProgressBar::new(steps as u64).with_style(style).with_position(taken as u64), None);
+    let bar = if reports { ProgressBar::new(steps as u64) } else { ProgressBar::hidden() };
+    let (bar, mut saved) = (bar.with_style(style).with_position(taken as u64), None);
     for step in taken + 1..=steps {
         // A step depends only on its number, so a run that resumes gives the same bits.
         let random = &mut Rng::with_seed(Rng::with_seed(seed).u64(..) ^ step as u64).fork();
@@ -181,7 +201,7 @@ fn train(training: &mut Training, text: &Text, arguments: &Arguments) -> Result<
         training.losses.push(loss);
         bar.set_message(format!("{:.4}", recent(&training.losses)));
         bar.inc(1);
-        if step == steps || step % STEPS_PER_CHECKPOINT == 0 {
+        if reports && (step == steps || step % STEPS_PER_CHECKPOINT == 0) {
             saved = Some(training.save()?);
         }
     }
