@@ -150,6 +150,16 @@ impl<'a> Draft<'a> {
         all
     }
 
+    /// The first versions of what some nodes read.
+    pub fn reads(&self, roots: Vec<NodeId>) -> Vec<TensorId> {
+        self.block().reads(roots).map(|read| self.block().origin(read.1)).collect()
+    }
+
+    /// Those of what a statement reads, in the bounds of the loops round it too.
+    pub fn inputs(&self, id: TensorId) -> Vec<TensorId> {
+        crate::control::origins_read(self.block(), id)
+    }
+
     /// Has `visit` see each statement. What it adds goes just before that, in the same loop.
     pub fn before_each(&mut self, mut visit: impl FnMut(&mut Self, TensorId)) {
         for id in std::mem::take(&mut self.builder.order) {

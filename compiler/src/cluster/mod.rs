@@ -10,7 +10,9 @@
 //! Every process works out what all the others need, so they agree on each message without asking.
 
 mod checks;
+mod defer;
 mod draft;
+mod edges;
 mod explain;
 mod hoist;
 mod local;
@@ -69,7 +71,9 @@ pub fn compile<P>(
     hoist::hoist(&mut draft);
     place::deliver_results(&mut draft);
     place::follow_readers(&mut draft);
+    edges::unfold(&mut draft);
     checks::check_writes_first(&mut draft);
     sums::keep_terms(&mut draft);
+    defer::defer_readers(&mut draft);
     local::program(&draft, schedule::schedule(&draft), prepare)
 }

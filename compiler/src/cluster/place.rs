@@ -2,7 +2,7 @@
 //!
 //! The owner of a row computes it. A tensor that some statement cannot write in that way is whole.
 
-use indicial_ir::{Coordinate, Function, IndexId, Tensor, TensorId, Update};
+use indicial_ir::{AffineId, Coordinate, Function, IndexId, Tensor, TensorId, Update};
 use rustc_hash::FxHashMap;
 
 use super::Wanted;
@@ -195,33 +195,29 @@ impl Draft<'_> {
 
     fn share_of_write(&self, id: TensorId, update: &Update, split: &Split) -> Option<Share> {
         let position = update.positions[split.axis];
-        let (Coordinate::Affine(affine), None) = (position.coordinate, position.edge) else {
-            return None;
-        };
+        let Coordinate::Affine(affine) = position.coordinate else { return None };
         let mut terms = self.block().affines[affine.get()].terms.iter();
-        let moves_in_time = terms.any(|term| self.block().indices[term.0.get()].is_step);
-        if moves_in_time || self.is_checked_as_data(&position, split.rows()) {
+        if terms.any(|term| self.block().indices[term.0.get()].is_step)
+            || !update.derived && self.is_checked_as_data(&position, split.rows())
+            || position.edge.is_some() && self.folds(id, update, split).is_none()
+        {
             return None;
         }
-        let (along, step, first, all) = match self.leading_index(id, split.axis) {
-            Some((index, step, first)) => {
-                (Along::Left(index), step, first, span(0..self.size(index)))
-            }
-            None => (Along::Row, 1, self.hull(affine, &WHOLE), 0..1),
-        };
-        let parts = (0..self.call.processes).map(|process| {
-            let rows = span(split.part(process));
-            // `step * index` must be in this range for some of the rows that it writes to be here.
-            let (least, most) = (rows.start - (first.end - 1), rows.end - 1 - first.start);
-            let (least, most) = if step > 0 { (least, most) } else { (-most, -least) };
-            let size = step.saturating_abs();
-            let start = -(-least).div_euclid(size);
-            let end = if rows.is_empty() { start } else { most.div_euclid(size) + 1 };
-            overlap(&(start..end), &all)
-        });
+        let along = self.leading_index(id, split.axis).map_or(Along::Row, |own| Along::Left(own.0));
+        let (step, first, all) = self.progress(along, affine);
+        let parts = (0..self.call.processes)
+            .map(|process| overlap(&touching(step, &first, &span(split.part(process))), &all));
         let share = Share { along, parts: parts.collect() };
         (update.operator == Some(Function::Add) || !self.leaves_part(update, split, &share))
             .then_some(share)
+    }
+
+    /// The step of a position along what is shared, where it is at first, and all the values of that.
+    pub fn progress(&self, along: Along, affine: AffineId) -> (i128, Span, Span) {
+        let (step, first) = self.slope(affine, along.index().as_slice());
+        along
+            .index()
+            .map_or((1, first.clone(), 0..1), |index| (step, first, span(0..self.size(index))))
     }
 
     fn leaves_part(&self, update: &Update, split: &Split, share: &Share) -> bool {
@@ -246,4 +242,13 @@ impl Draft<'_> {
             _ => false,
         }
     }
+}
+
+/// The values of an index at which a position that is among `first` at 0 can be among the `rows`.
+pub fn touching(step: i128, first: &Span, rows: &Span) -> Span {
+    let (least, most) = (rows.start - (first.end - 1), rows.end - 1 - first.start);
+    let (least, most) = if step > 0 { (least, most) } else { (-most, -least) };
+    let size = step.saturating_abs();
+    let start = -(-least).div_euclid(size);
+    start..if rows.is_empty() { start } else { most.div_euclid(size) + 1 }
 }

@@ -5,7 +5,6 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::draft::{Along, Draft, Span, overlap};
-use crate::Split;
 
 /// The indices that have the value of the shared one: itself, unless a reducer has bound it anew,
 /// and those that `At` sets to it.
@@ -114,11 +113,6 @@ impl Draft<'_> {
         positions
     }
 
-    /// The split of what a read takes, and its position on that axis.
-    pub fn on_split_axis(&self, access: &Access) -> Option<(&Split, Position)> {
-        self.split(access.origin).map(|split| (split, self.positions(access)[split.axis]))
-    }
-
     /// At least the values that an index visits.
     pub fn values(&self, index: IndexId, scope: &Scope<'_>) -> Span {
         let own = &self.block().indices[index.get()];
@@ -175,8 +169,10 @@ impl Draft<'_> {
     pub fn lead(&self, roots: &[NodeId], index: IndexId) -> Option<Lead> {
         let size = self.size(index);
         let each = self.accesses(roots, Some(index))?.into_iter().filter_map(|access| {
-            let (split, position) = self.on_split_axis(&access)?;
-            let Coordinate::Affine(id) = position.coordinate else { return None };
+            let split = self.split(access.origin)?;
+            let Coordinate::Affine(id) = self.positions(&access)[split.axis].coordinate else {
+                return None;
+            };
             let (step, first) = Some(self.slope(id, &access.shared)).filter(|own| own.0 > 0)?;
             let is_aligned = step == 1 && size == split.rows();
             let middle = if is_aligned { 0 } else { first.start.midpoint(first.end - 1) };

@@ -60,13 +60,6 @@ pub fn keep_terms(draft: &mut Draft<'_>) {
     draft.homes.extend(terms.into_iter().map(|origin| (origin, Home::Private)));
 }
 
-impl Draft<'_> {
-    /// The first versions of what some nodes read.
-    pub fn reads(&self, roots: Vec<NodeId>) -> Vec<TensorId> {
-        self.block().reads(roots).map(|read| self.block().origin(read.1)).collect()
-    }
-}
-
 /// Whether no statement reads a local until all its writes are over, in every step of their loops.
 fn is_complete_when_read(
     draft: &Draft<'_>,

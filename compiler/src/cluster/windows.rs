@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use indicial_ir::{Coordinate, Edge, Position, TensorId};
+use indicial_ir::{Coordinate, Edge, NodeId, Op, TensorId};
 
 use super::draft::{Along, Draft, Share, Span, length, overlap, span};
 use super::reach::{Scope, WHOLE};
@@ -35,14 +35,19 @@ pub enum Need {
 }
 
 impl Draft<'_> {
-    /// None if the whole tensor is needed.
-    pub fn window(&self, rows: usize, position: &Position, scope: &Scope<'_>) -> Option<Window> {
+    /// That of a read. None if the whole tensor is needed.
+    pub fn window(&self, read: NodeId, scope: &Scope<'_>) -> Option<Window> {
+        let Op::Read { tensor, ref positions, fill } = self.block().node(read).op else {
+            unreachable!("it is a read")
+        };
+        let split = self.split(tensor).expect("it is of a split tensor");
+        let (position, rows) = (&positions[split.axis], split.rows());
         let Coordinate::Affine(affine) = position.coordinate else { return None };
         let (hull, all) = (self.hull(affine, scope), span(0..rows));
         let inside = match position.edge {
             _ if hull.is_empty() => 0..0,
             // An error must name the whole axis.
-            _ if self.is_checked_as_data(position, rows) => return None,
+            _ if fill.is_none() && self.is_checked_as_data(position, rows) => return None,
             None => overlap(&hull, &all),
             Some(_) if rows < 2 => return None,
             Some(Edge::Clamp) => hull.start.clamp(0, all.end - 1)..hull.end.clamp(1, all.end),
@@ -72,14 +77,12 @@ impl Draft<'_> {
     pub fn needs(&self, id: TensorId) -> BTreeMap<TensorId, Need> {
         let (mut all, share) = (BTreeMap::new(), self.shares.get(&id));
         for access in self.accesses_of(id) {
-            let Some((split, position)) = self.on_split_axis(&access) else { continue };
+            let Some(split) = self.split(access.origin) else { continue };
             let need = all
                 .entry(access.origin)
                 .or_insert_with(|| Need::Rows(vec![Vec::new(); self.call.processes]));
             let Need::Rows(lists) = need else { continue };
-            let window = |part| {
-                self.window(split.rows(), &position, &Scope { shared: &access.shared, part })
-            };
+            let window = |part| self.window(access.node, &Scope { shared: &access.shared, part });
             let fits = lists.iter_mut().enumerate().filter(|own| !self.is_idle(id, own.0)).all(
                 |(process, list)| {
                     let Some(own) = window(share.map_or(0..0, |share| self.work(share, process)))
@@ -105,7 +108,7 @@ impl Draft<'_> {
 }
 
 /// A window on an axis that goes on past its ends, as itself or as its mirror image.
-fn repeated(span: Span, rows: i128, reflects: bool) -> Option<Window> {
+pub fn repeated(span: Span, rows: i128, reflects: bool) -> Option<Window> {
     let period = if reflects { 2 * (rows - 1) } else { rows };
     let (mut at, mut runs) = (span.start, Vec::new());
     while at < span.end {

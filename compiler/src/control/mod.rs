@@ -21,6 +21,8 @@ mod routine;
 mod storage;
 mod tile_time;
 
+#[cfg(feature = "cluster")]
+pub(crate) use self::facts::origins_read;
 pub use self::routine::{Buffer, Executor, Limit, Loop, Part, Role, Routine, Tiles};
 use crate::build::check_visits;
 use crate::error::Result;

@@ -184,7 +184,7 @@ impl Round<'_> {
 
     /// The first fact on which a process differs from process 0.
     fn disagreement(&self) -> Error {
-        let (group, mut all) = (self.group, vec![0; self.group.processes]);
+        let (group, mut all) = (self.group, vec![0u64; self.group.processes]);
         group.communicator.all_gather_into(&self.fingerprint, &mut all[..]);
         let odd = all.iter().position(|&own| own != all[0]).expect("some fingerprint differs");
         let own: String =

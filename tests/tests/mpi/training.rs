@@ -95,8 +95,8 @@ fn gradients_pass_through_views_and_joins() {
         let (flat, tail, first) =
             (view!([(r, c)] = x[r, c]), view!([c, r] = x[r + 2, c]), view!([c] = w[c + 1]));
         let joined = Tensor::concat::<(Row, Column)>(0, &[x, x]).unwrap();
-        let y = tensor!([r] = sin(joined[r, c] * w[c]) + joined[r, c + 0] * first[c]);
-        tensor!([] = sum[n](cos(flat[n])) + sum[r](square(tail[c, r] * w[c])) + sum[r](square(y[r])) / 64)
+        let y = tensor!([r] = sin(joined[r, c] * w[c]) + joined[r, k + 0] * first[k]);
+        tensor!([] = sum[n](cos(flat[n])) + sum[r](square(tail[c, r] * w[c])) + sum[s](square(y[s])) / 64)
     }
     on_rows(&[3], |cluster, _, _| {
         let (x, w) = (random([5, 3]), random([3]));

@@ -187,6 +187,7 @@ impl Writer<'_> {
         let op = match self.draft.block().node(id).op {
             Op::Index(index) => Op::Cast(self.index(index)),
             Op::Len(index) => Op::Cast(self.integer(self.draft.size(index) as i128)),
+            Op::Read { tensor, ref positions, fill } => self.read(id, tensor, positions, fill),
             ref op => self.operation(op),
         };
         self.scope.truncate(depth);
@@ -206,7 +207,6 @@ impl Writer<'_> {
     /// It leaves the indices that it binds in scope.
     fn operation(&mut self, op: &Op) -> Op {
         match *op {
-            Op::Read { tensor, ref positions, fill } => self.read(tensor, positions, fill),
             Op::Reduce { reducer, ref over, body } => {
                 Op::Reduce { reducer, over: self.bind_all(over, |_| None), body: self.node(body) }
             }
@@ -239,11 +239,17 @@ impl Writer<'_> {
         }
     }
 
-    fn read(&mut self, tensor: TensorId, positions: &[Position], fill: Option<NodeId>) -> Op {
+    fn read(
+        &mut self,
+        id: NodeId,
+        tensor: TensorId,
+        positions: &[Position],
+        fill: Option<NodeId>,
+    ) -> Op {
         let mut positions = positions.to_vec();
         let (source, held) = match self.draft.split(tensor) {
             Some(split) => {
-                let (source, rows) = self.source(tensor, split, &mut positions[split.axis]);
+                let (source, rows) = self.source(id, tensor, split, &mut positions[split.axis]);
                 (source, Some((split.axis, rows)))
             }
             None => (self.own(tensor), None),
@@ -255,6 +261,7 @@ impl Writer<'_> {
     /// A tensor that has the rows which a position takes, and where they are on the whole axis.
     fn source(
         &mut self,
+        read: NodeId,
         tensor: TensorId,
         split: &Split,
         position: &mut Position,
@@ -273,9 +280,7 @@ impl Writer<'_> {
             .collect();
         let part = shared.first().and_then(|&index| self.part(index)).unwrap_or(0..0);
         let window = (!self.is_idle).then(|| {
-            draft
-                .window(split.rows(), position, &Scope { shared: &shared, part })
-                .expect("it was not gathered")
+            draft.window(read, &Scope { shared: &shared, part }).expect("it was not gathered")
         });
         let Some(window) = window.filter(|window| !window.runs.is_empty()) else {
             return (self.joined_rows(tensor, split, &[]), 0..0);

@@ -91,10 +91,10 @@ impl Writer<'_> {
         accesses.retain(|own| copies.get(&own.origin).is_none_or(|copies| copies.whole.is_none()));
         let mut interior = work.clone();
         for access in accesses.iter().filter(|_| length(&work) > 1) {
-            let Some((split, position)) = draft.on_split_axis(access) else { continue };
+            let Some(split) = draft.split(access.origin) else { continue };
             let reach = |at: i128| {
                 let scope = Scope { shared: &access.shared, part: at..at + 1 };
-                draft.window(split.rows(), &position, &scope).map_or(0..0, |window| window.span)
+                draft.window(access.node, &scope).map_or(0..0, |window| window.span)
             };
             let own = span(split.part(process));
             if reach(work.start) != reach(work.end - 1) {
