@@ -11,7 +11,7 @@ import sys
 from run import ROOT, output
 
 ROUNDS = 3
-WORKLOADS = ["heat", "heat_by_steps", "kmeans", "training"]
+WORKLOADS = ["heat", "heat_small", "heat_by_steps", "kmeans", "training"]
 OURS = [str(ROOT / "target/release/indicial-bench-mpi")]
 THEIRS = [sys.executable, str(ROOT / "benches/cluster_peers.py")]
 

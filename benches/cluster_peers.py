@@ -32,10 +32,10 @@ def summed(terms: np.ndarray) -> np.ndarray:
     return terms
 
 
-def heat(side: int, steps: int) -> Callable[[], float]:
+def heat(side: int, width: int, steps: int) -> Callable[[], float]:
     rows = own_rows(side)
     above, below = rows.start > 0, rows.stop < side
-    u = data(range(rows.start - above, rows.stop + below), side)
+    u = data(range(rows.start - above, rows.stop + below), width)
     change = np.empty_like(u[1:-1, 1:-1])
 
     def swap(peer: int, own: int, ghost: int) -> None:
@@ -54,7 +54,7 @@ def heat(side: int, steps: int) -> Callable[[], float]:
             np.add(change, u[1:-1, 1:-1], out=change)
             np.multiply(change, 0.2, out=u[1:-1, 1:-1])
         own = u[above : len(u) - below]
-        return float(summed(np.square(own).sum(keepdims=True)).item() / side**2)
+        return float(summed(np.square(own).sum(keepdims=True)).item() / (side * width))
 
     return run
 
@@ -110,8 +110,9 @@ def training(batch: int, inputs: int, hidden: int, classes: int) -> Callable[[],
 
 
 WORKLOADS: dict[str, Callable[[], Callable[[], float]]] = {
-    "heat": lambda: heat(4096, 48),
-    "heat_by_steps": lambda: heat(4096, 48),
+    "heat": lambda: heat(16384, 1000, 96),
+    "heat_small": lambda: heat(512, 512, 2000),
+    "heat_by_steps": lambda: heat(4096, 4096, 48),
     "kmeans": lambda: kmeans(2_000_000, 16, 64),
     "training": lambda: training(8192, 784, 1024, 10),
 }

@@ -33,8 +33,8 @@ where
 }
 
 /// So many calls of a block that takes so many steps.
-fn heat<D: Device>(device: &D, side: usize, calls: usize, steps: usize) -> Workload {
-    let mut u = data::<Row, Column, D>(device, [side; 2]);
+fn heat<D: Device>(device: &D, shape: [usize; 2], calls: usize, steps: usize) -> Workload {
+    let mut u = data::<Row, Column, D>(device, shape);
     Box::new(move || {
         for _ in 0..calls {
             tensor! {
@@ -93,8 +93,9 @@ fn training<D: Device>(device: &D, [batch, inputs, hidden, classes]: [usize; 4])
 
 fn workload<D: Device>(name: &str, device: &D) -> Workload {
     match name {
-        "heat" => heat(device, 4096, 1, 48),
-        "heat_by_steps" => heat(device, 4096, 48, 1),
+        "heat" => heat(device, [16384, 1000], 1, 96),
+        "heat_small" => heat(device, [512, 512], 1, 2000),
+        "heat_by_steps" => heat(device, [4096, 4096], 48, 1),
         "kmeans" => kmeans(device, [2_000_000, 16, 64]),
         "training" => training(device, [8192, 784, 1024, 10]),
         _ => panic!("there is no workload `{name}`"),

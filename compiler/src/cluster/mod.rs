@@ -19,6 +19,7 @@ mod local;
 mod place;
 mod program;
 mod reach;
+mod rounds;
 mod schedule;
 mod sums;
 #[cfg(test)]

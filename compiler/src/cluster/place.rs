@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Wanted;
 use super::draft::{Along, Draft, Home, Share, Span, overlap, span};
-use super::reach::{Scope, WHOLE, moved_cuts};
+use super::reach::{Scope, moved_cuts};
 use crate::Split;
 
 /// Splits each result as it is wanted, and each other local as the largest tensor that it runs along.

@@ -10,6 +10,7 @@ use indicial_ir::{Coordinate, IndexId, Item, Op, Reducer, Tensor, TensorId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::{Draft, Home};
+use super::rounds::Stencil;
 use super::windows::Need;
 use super::{Gather, Limit, Loop, Message, Placement, Segment, Slot, Step, Wanted};
 
@@ -28,6 +29,18 @@ pub struct Stretch {
     pub items: Vec<Item>,
     /// The loops round it, each with the slot of its counter.
     pub counters: Vec<(IndexId, Slot)>,
+    /// If they are the body of a stencil, to be taken several times.
+    pub round: Option<Round>,
+}
+
+pub struct Round {
+    /// Of the loop's index.
+    pub name: String,
+    pub state: TensorId,
+    pub steps: usize,
+    /// The rows that are sent from before a part, and from after it.
+    pub halo: [usize; 2],
+    pub copies: Copies,
 }
 
 /// What this process has been sent of one tensor, since that was last written.
@@ -87,7 +100,7 @@ pub fn schedule(draft: &Draft<'_>) -> Schedule {
 }
 
 fn blank(counters: Vec<(IndexId, Slot)>) -> Segment<Stretch> {
-    let block = Stretch { items: Vec::new(), counters };
+    let block = Stretch { counters, ..Stretch::default() };
     Segment { block, operands: Vec::new(), results: Vec::new(), writes: false, may_fault: false }
 }
 
@@ -109,7 +122,10 @@ impl Scheduler<'_> {
             self.sent.retain(|origin, _| !changing.contains(origin));
             match item {
                 Item::Loop(number, body) if self.has_messages(&statements, &targets, number) => {
-                    self.walk(number, body)
+                    match self.draft.stencil(number, &body) {
+                        Some(stencil) => self.rounds(number, &body, &stencil),
+                        None => self.walk(number, body),
+                    }
                 }
                 item => self.add(item, &statements),
             }
@@ -212,6 +228,54 @@ impl Scheduler<'_> {
         (self.sent, self.pending) = (sent, pending);
         let name = block.indices[index.get()].name.clone();
         self.schedule.steps.push(Step::Repeat(Loop { name, counter, limits, descends, body }));
+    }
+
+    fn rounds(
+        &mut self,
+        number: usize,
+        body: &[Item],
+        &Stencil { state, reach, steps, round }: &Stencil,
+    ) {
+        self.close();
+        let (block, processes) = (self.draft.block(), self.draft.call.processes);
+        let split = self.draft.split(state).expect("a stencil's state is split");
+        for (count, steps) in
+            [(steps / round, round), (1, steps % round)].into_iter().filter(|own| own.1 > 0)
+        {
+            let halo = reach.map(|rows| rows * steps);
+            let wanted = (0..processes).map(|process| split.part(process)).map(|own| {
+                vec![
+                    own.start.saturating_sub(halo[0])..own.start,
+                    own.end..split.rows().min(own.end + halo[1]),
+                ]
+            });
+            let mut copies = Copies::default();
+            let exchange = self.exchange(
+                state,
+                &wanted.collect::<Vec<_>>(),
+                &mut vec![Vec::new(); processes],
+                &mut copies,
+            );
+            let name = block.indices[block.loops[number].index.get()].name.clone();
+            let round = Some(Round { name, state, steps, halo, copies });
+            let stretch =
+                Stretch { items: body.to_vec(), counters: self.open.block.counters.clone(), round };
+            let run = Step::Run(Segment {
+                block: stretch,
+                writes: self.writes(state),
+                ..blank(Vec::new())
+            });
+            let (counter, limits) =
+                (self.new_slot(), [0, count].map(|end| Limit::Affine(end as i128, Vec::new())));
+            let body = exchange.into_iter().chain([run]).collect();
+            self.schedule.steps.push(Step::Repeat(Loop {
+                name: "round".to_owned(),
+                counter,
+                limits,
+                descends: false,
+                body,
+            }));
+        }
     }
 
     fn limit(&self, index: IndexId, bound: Option<Coordinate>, absent: usize, past: bool) -> Limit {
@@ -323,7 +387,7 @@ impl Scheduler<'_> {
 }
 
 fn without(rows: &Range<usize>, others: &[Range<usize>]) -> Vec<Range<usize>> {
-    others.iter().fold(vec![rows.clone()], |rest, other| {
+    others.iter().fold(Vec::from_iter((!rows.is_empty()).then(|| rows.clone())), |rest, other| {
         let sides = rest.into_iter().flat_map(|own| {
             [own.start..own.end.min(other.start), own.start.max(other.end)..own.end]
         });

@@ -34,6 +34,14 @@ pub enum Need {
     Rows(Vec<Vec<Range<usize>>>),
 }
 
+impl Window {
+    /// Rows that are on the axis.
+    pub fn plain(span: Span) -> Self {
+        let run = Run { rows: span.start as usize..span.end as usize, is_reversed: false };
+        Self { runs: Vec::from_iter((!span.is_empty()).then_some(run)), span, repeats: false }
+    }
+}
+
 impl Draft<'_> {
     /// That of a read. None if the whole tensor is needed.
     pub fn window(&self, read: NodeId, scope: &Scope<'_>) -> Option<Window> {
@@ -53,12 +61,7 @@ impl Draft<'_> {
             Some(Edge::Clamp) => hull.start.clamp(0, all.end - 1)..hull.end.clamp(1, all.end),
             Some(edge) => return repeated(hull, all.end, edge == Edge::Reflect),
         };
-        let run = Run { rows: inside.start as usize..inside.end as usize, is_reversed: false };
-        Some(Window {
-            runs: Vec::from_iter((!inside.is_empty()).then_some(run)),
-            span: inside,
-            repeats: false,
-        })
+        Some(Window::plain(inside))
     }
 
     /// The values of its shared index that a process visits, or `0..1` if there is no such index.

@@ -98,7 +98,7 @@ fn a_halo_may_be_wider_than_a_part() {
 #[test]
 fn a_loop_sends_a_row_to_each_neighbour_for_each_step() {
     on_rows(&[2, 3], |cluster, process, processes| {
-        for (rows, steps) in [(9, 5), (600, 37)] {
+        for (rows, steps) in [(9, 5), (100, 37)] {
             let mut wanted = random::<(Row, Column)>([rows, 8]);
             let mut u = wanted.to_device(cluster);
             macro_rules! heat {
@@ -121,6 +121,37 @@ fn a_loop_sends_a_row_to_each_neighbour_for_each_step() {
             assert!(traffic.agreements <= steps + 2, "{traffic:?}");
             assert_near(&u.to_vec(), &wanted.to_vec());
         }
+    });
+}
+
+#[test]
+fn a_long_stencil_takes_several_steps_between_exchanges_for_the_same_bytes() {
+    on_rows(&[2, 3], |cluster, process, processes| {
+        let (start, taps) = (random::<(Column, Row)>([4, 1900]), [0.125, 0.25, 0.25, 0.25, 0.125]);
+        let (first, last) = (usize::from(process == 0), usize::from(process + 1 == processes));
+        macro_rules! check {
+            ($u:ident, $rows:expr, $in_rounds:literal, $($body:tt)*) => {{
+                let (mut $u, mut wanted) = (start.to_device(cluster), start.clone());
+                let plan = explain!(for t in 3..26 { $($body)* });
+                let ((), traffic) = as_planned(&plan, || tensor!(for t in 3..26 { $($body)* }));
+                let (found, $u) = ($u.to_vec(), &mut wanted);
+                tensor!(for t in 3..26 { $($body)* });
+                assert_near(&found, &wanted.to_vec());
+                assert_eq!((traffic.bytes, traffic.agreements < 10), (23 * 16 * $rows, $in_rounds), "{plan}");
+            }};
+        }
+        let sides = 2 - first - last;
+        check!(u, sides, true, u[c, 0] = u[c, 1]; u[c, -1] = 2; u[0, r] = u[1, r] + sin(r as f32);
+            u[c in 1.., r in 1..-1] = (u[c, r - 1] + u[c, r + 1] + u[c - 1, r]) / 3;);
+        check!(u, 2 * sides, true, u[c, r] = pad(u[c, r + k - 2], 1) * taps[k] + 0 * u[c, r];);
+        check!(u, 1 - last, true, u[c, r] += (u[c, clamp(r - 1)] - u[c, r]) / 2;);
+        check!(u, sides, true, let flux[c, r in ..-1] = (u[c, r + 1] - u[c, r]) / 4;
+            u[c, r in 1..] += flux[c, r] - flux[c, r - 1];);
+        check!(u, 2 * sides, true, u[c, r in 1..-1] = (u[c, r - 1] + u[c, r + 1]) / 2;
+            u[c, r in 2..-2] += tanh(u[c, r - 1] - u[c, r + 1]) / 8;);
+        // These depend on the step, or fix a row beside a cut.
+        check!(u, sides, false, u[c, r in 1..-1] = (u[c, r - 1] + u[c, r + 1]) / t as f32;);
+        check!(u, sides, false, u[c, 640] = 1; u[c, 945] = 1; u[c, r in 1..-1] = (u[c, r - 1] + u[c, r + 1]) / 2;);
     });
 }
 

@@ -1,27 +1,13 @@
 //! Nodes, indices and positions in a process's own coordinates.
 
-use std::ops::Range;
-
 use indicial_ir::{
-    AffineId, Bounds, Coordinate, ElementType, Function, Index, IndexId, Literal, NodeId, Op, Part,
-    Position, TensorId, unmerged,
+    AffineId, Bounds, Coordinate, ElementType, Function, Index, IndexId, NodeId, Op, Part,
+    Position, TensorId,
 };
 
 use super::{Binding, Writer};
-use crate::Split;
 use crate::cluster::Slot;
 use crate::cluster::draft::{Span, length, overlap, span};
-use crate::cluster::reach::{Scope, Shared};
-use crate::cluster::windows::Window;
-
-/// Rows of a split tensor that lie together in one slot.
-struct Piece {
-    slot: Slot,
-    /// All that the slot has, and those that are wanted.
-    held: Range<usize>,
-    rows: Range<usize>,
-    is_reversed: bool,
-}
 
 impl Writer<'_> {
     fn binding(&self, index: IndexId) -> Option<&Binding> {
@@ -32,7 +18,7 @@ impl Writer<'_> {
         self.binding(index).expect("the index is in scope").local
     }
 
-    fn part(&self, index: IndexId) -> Option<Span> {
+    pub(super) fn part(&self, index: IndexId) -> Option<Span> {
         self.binding(index).and_then(|own| own.part.clone())
     }
 
@@ -257,112 +243,4 @@ impl Writer<'_> {
         let positions = self.positions(tensor, &positions, fill.is_some(), held);
         Op::Read { tensor: source, positions, fill: fill.map(|fill| self.node(fill)) }
     }
-
-    /// A tensor that has the rows which a position takes, and where they are on the whole axis.
-    fn source(
-        &mut self,
-        read: NodeId,
-        tensor: TensorId,
-        split: &Split,
-        position: &mut Position,
-    ) -> (TensorId, Span) {
-        let (draft, origin) = (self.draft, self.draft.block().origin(tensor));
-        let copies = self.context.copies[&self.statement].get(&origin);
-        if let Some(slot) = copies.and_then(|copies| copies.whole) {
-            return (self.rows(tensor, split, slot, split.rows()), span(0..split.rows()));
-        }
-        let own = (split.part(draft.call.process), draft.slot(tensor));
-        let shared: Shared = self
-            .scope
-            .iter()
-            .map(|own| own.index)
-            .filter(|&index| self.part(index).is_some())
-            .collect();
-        let part = shared.first().and_then(|&index| self.part(index)).unwrap_or(0..0);
-        let window = (!self.is_idle).then(|| {
-            draft.window(read, &Scope { shared: &shared, part }).expect("it was not gathered")
-        });
-        let Some(window) = window.filter(|window| !window.runs.is_empty()) else {
-            return (self.joined_rows(tensor, split, &[]), 0..0);
-        };
-        position.edge.take_if(|_| window.repeats);
-        let held: Vec<_> =
-            copies.into_iter().flat_map(|own| own.halos.clone()).chain([own]).collect();
-        match &pieces(&window, &held)[..] {
-            [only]
-                if !only.is_reversed
-                    && (only.slot != draft.slot(tensor) || self.overwritten != Some(origin)) =>
-            {
-                let start = window.span.start - (only.rows.start - only.held.start) as i128;
-                (
-                    self.rows(tensor, split, only.slot, only.held.len()),
-                    start..start + only.held.len() as i128,
-                )
-            }
-            pieces => (self.joined_rows(tensor, split, pieces), window.span),
-        }
-    }
-
-    /// So many rows of a tensor, in a slot.
-    fn rows(&mut self, tensor: TensorId, split: &Split, slot: Slot, rows: usize) -> TensorId {
-        let held = self.draft.held(tensor);
-        self.version(slot, &held.name, held.element, split.with_rows(&held.shape, rows))
-    }
-
-    /// A local that has the pieces end to end.
-    fn joined_rows(&mut self, tensor: TensorId, split: &Split, pieces: &[Piece]) -> TensorId {
-        let held = self.draft.held(tensor);
-        let index = |this: &mut Self, size: usize| {
-            let size = this.literal(size as i128);
-            this.builder.index("row", size)
-        };
-        let shape = split.with_rows(&held.shape, pieces.iter().map(|piece| piece.rows.len()).sum());
-        let indices: Vec<_> = shape.into_iter().map(|size| index(self, size)).collect();
-        let parts = pieces.iter().map(|piece| {
-            let (tensor, index) = (
-                self.rows(tensor, split, piece.slot, piece.held.len()),
-                index(self, piece.rows.len()),
-            );
-            let (step, first) =
-                if piece.is_reversed { (-1, piece.rows.end - 1) } else { (1, piece.rows.start) };
-            let (terms, offset) = (
-                vec![(index, self.literal(step))],
-                self.literal((first - piece.held.start) as i128),
-            );
-            let mut positions = self.builder.exact_positions(&unmerged(&indices));
-            positions[split.axis] = self.builder.affine_position(terms, offset);
-            Part {
-                index,
-                body: self.push(Op::Read { tensor, positions, fill: None }, held.element),
-            }
-        });
-        let parts: Vec<_> = parts.collect();
-        let along = indices[split.axis];
-        let op = if parts.is_empty() {
-            Op::Literal(Literal::Integer(0))
-        } else {
-            Op::Cat { along, parts }
-        };
-        let body = self.push(op, held.element);
-        self.builder.derived_local(&held.name, unmerged(&indices), body)
-    }
-}
-
-/// Finds the rows of a window among those that are `held`.
-fn pieces(window: &Window, held: &[(Range<usize>, Slot)]) -> Vec<Piece> {
-    let mut all = Vec::new();
-    for run in &window.runs {
-        let (mut at, first) = (run.rows.start, all.len());
-        while at < run.rows.end {
-            let (held, slot) =
-                held.iter().find(|own| own.0.contains(&at)).expect("the row has been sent").clone();
-            let rows = at..run.rows.end.min(held.end);
-            at = rows.end;
-            all.push(Piece { slot, held, rows, is_reversed: run.is_reversed });
-        }
-        if run.is_reversed {
-            all[first..].reverse();
-        }
-    }
-    all
 }

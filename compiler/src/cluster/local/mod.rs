@@ -1,9 +1,12 @@
 //! Writes each segment as a block of this process's own, over its parts and what it has been sent.
 //!
 //! A shared index counts from the start of its part. `statement` cuts that into zones, so that most
-//! points read only the process's own rows, as they lie. `expression` moves each position to match.
+//! points read only the process's own rows, as they lie. `expression` moves each position to match,
+//! and `source` finds the rows. `round` writes several steps of a stencil.
 
 mod expression;
+mod round;
+mod source;
 mod statement;
 
 use indicial_ir::limits::RANK;
@@ -49,19 +52,12 @@ pub fn program<P>(
 
 /// Counts the steps that use each slot. A local that has only one stays inside its segment.
 fn count_users(draft: &Draft<'_>, steps: &[Step<Stretch>], users: &mut FxHashMap<Slot, usize>) {
-    let block = draft.block();
     for step in steps {
         let slots: FxHashSet<_> = match step {
             Step::Run(segment) => {
-                let used = Item::statements(&segment.block.items).into_iter().flat_map(|id| {
-                    let loops = block.loops_round(id).split_off(segment.block.counters.len());
-                    let steps: Vec<_> =
-                        loops.into_iter().map(|own| block.loops[own].index).collect();
-                    draft
-                        .reads([block.bounding(&steps), block.roots(id)].concat())
-                        .into_iter()
-                        .chain([id])
-                });
+                let used = Item::statements(&segment.block.items)
+                    .into_iter()
+                    .flat_map(|id| draft.inputs(id).into_iter().chain([id]));
                 used.map(|tensor| draft.slot(tensor)).collect()
             }
             Step::Repeat(own) => {
@@ -124,12 +120,17 @@ impl Context<'_> {
             scope: Vec::new(),
             is_idle: false,
             overwritten: None,
+            tile: None,
             nodes: FxHashMap::default(),
         };
-        writer.items(&segment.block.items);
+        let Stretch { items, round, .. } = &segment.block;
+        match round {
+            Some(round) => writer.round(round, items),
+            None => writer.items(items),
+        }
         let Writer { mut builder, mut operands, versions, .. } = writer;
         let mut results = Vec::new();
-        for id in Item::statements(&segment.block.items) {
+        for id in Item::statements(items).into_iter().filter(|_| round.is_none()) {
             let slot = self.draft.slot(id);
             if let Tensor::Local { name, axes, .. } = self.draft.block().tensor(id)
                 && self.users[&slot] > 1
@@ -183,6 +184,7 @@ struct Writer<'a> {
     is_idle: bool,
     /// A first version whose rows an earlier zone of the statement will have written.
     overwritten: Option<TensorId>,
+    tile: Option<round::Tile>,
     /// What each node has become, by what its free indices have.
     nodes: FxHashMap<(NodeId, Vec<IndexId>), NodeId>,
 }

@@ -17,7 +17,14 @@ impl Writer<'_> {
         let (draft, depth) = (self.draft, self.scope.len());
         (self.statement, self.is_idle) = (id, draft.is_idle(id, draft.call.process));
         self.nodes.clear();
-        let share = draft.shares.get(&id);
+        let share = match draft.shares.get(&id).cloned() {
+            Some(share) if self.tile.is_some() => match self.share_of_tile(id, share) {
+                None => return,
+                own => own,
+            },
+            share => share,
+        };
+        let share = share.as_ref();
         let version = match draft.block().tensor(id) {
             Tensor::Operand(_) => return,
             &Tensor::Carried { is_entry, .. } => {
@@ -86,7 +93,11 @@ impl Writer<'_> {
     /// The interior and then the edges, or else all the points as one zone.
     fn zones(&self, share: &Share) -> Vec<Span> {
         let (draft, process) = (self.draft, self.draft.call.process);
-        let (work, copies) = (draft.work(share, process), &self.context.copies[&self.statement]);
+        let work = draft.work(share, process);
+        if self.tile.is_some() {
+            return vec![work];
+        }
+        let copies = &self.context.copies[&self.statement];
         let mut accesses = draft.accesses_of(self.statement);
         accesses.retain(|own| copies.get(&own.origin).is_none_or(|copies| copies.whole.is_none()));
         let mut interior = work.clone();
@@ -200,9 +211,7 @@ impl Writer<'_> {
         });
         let (base, derived) =
             (self.own(update.base), update.derived || draft.spills(self.statement));
-        let first = draft
-            .split(update.base)
-            .map(|split| (split.axis, span(split.part(draft.call.process))));
+        let first = self.held_rows(update.base);
         let mut writes = Vec::new();
         // All are written out before any is added, since each reads the target as it stood before.
         for zone in zones {
