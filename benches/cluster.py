@@ -31,14 +31,15 @@ def row(name: str) -> str:
     times = " | ".join(f"{side['ms']:.0f}" for side in (one, two, peer))
     ratios = " | ".join(f"**{side['ms'] / two['ms']:.2f}**" for side in (one, peer))
     memory = f"{one['megabytes']:.0f} | {two['megabytes']:.0f}"
-    return f"| `{name}` | {times} | {ratios} | {two['bytes']} | {peer['bytes']} | {memory} |"
+    sent = f"{two['bytes']} | {peer['bytes']} | {two['agreements']}"
+    return f"| `{name}` | {times} | {ratios} | {sent} | {memory} |"
 
 
 def main() -> None:
     output(["cargo", "build", "--release", "-p", "indicial-bench", "--features", "mpi"])
     print(
         "| Workload | 1 process | 2 processes | mpi4py on 2 | Over 1 | Over mpi4py "
-        "| Bytes | mpi4py's | MB on 1 | MB on each of 2 |\n| --- |" + " ---: |" * 9
+        "| Bytes | mpi4py's | Agreements | MB on 1 | MB on each of 2 |\n| --- |" + " ---: |" * 10
     )
     for name in sys.argv[1:] or WORKLOADS:
         print(row(name), flush=True)

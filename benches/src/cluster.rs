@@ -3,7 +3,7 @@
 //! `cluster.py` runs it beside `cluster_peers.py`, whose sizes and data are the same.
 
 #[path = "../../tests/tests/mpi/counter.rs"]
-#[allow(dead_code, reason = "only bytes are reported")]
+#[allow(dead_code, reason = "not every count is reported")]
 mod counter;
 
 use std::time::Instant;
@@ -128,7 +128,7 @@ fn main() -> Result<(), indicial::Error> {
             (times[TIMED_RUNS / 2], (kilobytes("VmHWM") - at_rest) as f64 * 1.024e-3);
         println!(
             "{}",
-            serde_json::json!({ "ms": ms, "value": value, "bytes": traffic.bytes, "megabytes": megabytes })
+            serde_json::json!({ "ms": ms, "value": value, "bytes": traffic.bytes, "agreements": traffic.agreements, "megabytes": megabytes })
         );
     }
     Ok(())

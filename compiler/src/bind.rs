@@ -204,7 +204,7 @@ impl<'a> Bound<'a> {
         (shape, strides)
     }
 
-    #[cfg(feature = "cluster")]
+    #[cfg(any(test, feature = "cluster"))]
     pub(crate) fn extent(&self, id: SizeId) -> Extent {
         self.values[id.get()]
     }

@@ -14,7 +14,7 @@
 
 mod bind;
 mod build;
-#[cfg(feature = "cluster")]
+#[cfg(any(test, feature = "cluster"))]
 pub mod cluster;
 pub mod control;
 pub mod cpu;

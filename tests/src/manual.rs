@@ -31,6 +31,10 @@ struct Training;
 #[doc = include_str!("../../docs/tutorial.md")]
 struct Tutorial;
 
+#[cfg(feature = "mpi")]
+#[doc = include_str!("../../docs/cluster.md")]
+struct Cluster;
+
 #[cfg(feature = "burn")]
 #[doc = include_str!("../../docs/burn.md")]
 struct Burn;

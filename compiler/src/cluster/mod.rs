@@ -1,11 +1,17 @@
 //! From a block and the placement of its operands to what one process does: local blocks, and the
 //! messages between them.
 //!
-//! [`compile`] lists the steps, which all work on one [`draft`] of the block. `checks` gives faults
-//! statements of their own where they need them. `place` splits locals and statements as the tensors
-//! that they read are split. `hoist` makes each reduction over a split axis a statement, of which each
-//! process computes a term, and `sums` has gradients add up their terms before any is sent. `schedule`
-//! puts in the messages that `windows` finds, and `local` writes the statements between them as blocks.
+//! [`compile`] lists the steps, which all work on one `draft` of the block.
+//!
+//! | Step | Does |
+//! |---|---|
+//! | `checks` | Gives faults statements of their own, where they need them. |
+//! | `place` | Splits locals and statements as the tensors that they read are split. |
+//! | `hoist` | Makes each reduction over a split axis a statement, with a term on each process. |
+//! | `edges` | Unfolds a sum into a position that wraps, so that a halo serves it. |
+//! | `sums`, `defer` | Have totals add up before they are sent, and share an all-reduce. |
+//! | `schedule` | Puts in the messages that `windows` and `rounds` find. |
+//! | `local` | Writes the statements between those as blocks. |
 //!
 //! Every process works out what all the others need, so they agree on each message without asking.
 

@@ -73,7 +73,9 @@ impl Draft<'_> {
     /// Whether a process evaluates nothing of a statement.
     pub fn is_idle(&self, id: TensorId, process: usize) -> bool {
         let share = self.shares.get(&id).filter(|share| !matches!(share.along, Along::Reduced(_)));
+        // The bounds of one index are checked even if a later one has no values.
         share.is_some_and(|share| self.work(share, process).is_empty())
+            && self.block().bounding(&self.block().tensor(id).indices()).is_empty()
     }
 
     /// By first version. It leaves out the tensors of which each process has all that it reads.

@@ -21,7 +21,7 @@ mod routine;
 mod storage;
 mod tile_time;
 
-#[cfg(feature = "cluster")]
+#[cfg(any(test, feature = "cluster"))]
 pub(crate) use self::facts::origins_read;
 pub use self::routine::{Buffer, Executor, Limit, Loop, Part, Role, Routine, Tiles};
 use crate::build::check_visits;

@@ -82,3 +82,18 @@ fn it_reads_a_text_however_it_was_saved() {
         assert!(error("train_gpt", &arguments).contains(cause));
     }
 }
+
+#[test]
+fn it_resumes_from_a_stored_checkpoint() {
+    let (folder, stored) = (tempfile::tempdir().unwrap(), Path::new("tests/stored/step-2"));
+    fs::create_dir(folder.path().join("step-2")).unwrap();
+    for file in ["model.safetensors", "adamw.safetensors", "run.safetensors"] {
+        fs::copy(stored.join(file), folder.path().join("step-2").join(file)).unwrap();
+    }
+    let tiny = ["--width", "2", "--heads", "1", "--layers", "1", "--context", "2", "--length", "1"];
+    let printed = output(
+        "train_gpt",
+        &[&tiny[..], &["--steps", "3", "--out", folder.path().to_str().unwrap()]].concat(),
+    );
+    assert!(printed.contains("from step 2") && printed.contains("after 3 steps"), "{printed}");
+}

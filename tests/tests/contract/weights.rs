@@ -215,3 +215,29 @@ fn a_file_of_another_kind_is_quoted() {
         assert_fails(Weights::open(&path), &["is not a safetensors file: it starts with", quoted]);
     }
 }
+
+#[test]
+fn a_file_that_the_first_release_saved_still_opens() {
+    let weights = crate::parameters::stored("first-release");
+    macro_rules! holds {
+        ($($name:literal: $values:expr,)*) => {
+            $(assert_eq!(weights.any($name).unwrap(), Tensor::<(Dyn,), _>::from_vec([2], $values.into()).unwrap().into());)*
+        };
+    }
+    holds! {
+        "f64": [0.1, f64::NEG_INFINITY],
+        "f16": [indicial::f16::MAX, indicial::f16::ONE],
+        "bf16": [indicial::bf16::MAX, indicial::bf16::ONE],
+        "i8": [i8::MIN, 1], "i16": [i16::MIN, 1], "i32": [i32::MIN, 1], "i64": [i64::MIN, 1],
+        "u8": [u8::MAX, 1], "u16": [u16::MAX, 1], "u32": [u32::MAX, 1], "u64": [u64::MAX, 1],
+        "bool": [true, false],
+        "complex": [Complex::new(1f32, -2.0), Complex::new(0.0, 0.5)],
+    }
+    assert_eq!(weights.get::<(Dyn,), usize>("usize").unwrap().to_vec(), [7, 1]);
+    assert_eq!(
+        weights.get::<(Fixed<2>, Dyn), f32>("f32").unwrap().to_vec(),
+        [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]
+    );
+    assert_eq!(weights.get::<(), f32>("scalar").unwrap().item(), 2.5);
+    assert_eq!(weights.any("empty").unwrap().shape(), [0, 3]);
+}

@@ -57,6 +57,12 @@ fn ranges_and_loops_agree() {
     check(compare_control, 500, 80_000..80_100);
 }
 
+/// A process that has none of a write's rows still checks the bounds of its other indices.
+#[test]
+fn rare_ranges_agree() {
+    check(compare_control, 500, 78_647..78_648);
+}
+
 #[test]
 fn idioms_with_ranges_and_loops_agree() {
     check(compare_control_idiom, 700, 85_000..85_080);
