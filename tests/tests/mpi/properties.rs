@@ -11,6 +11,7 @@ use indicial_oracle::{
 };
 use mpi::traits::Communicator;
 
+use crate::counter::counted;
 use crate::support::on_processes;
 
 type Comparison = fn(u64, usize, Option<&Gpu>) -> Result<Verdict, String>;
@@ -21,9 +22,12 @@ fn check(compare: Comparison, points: usize, seeds: Range<u64>) {
         let (cluster, processes) = (Cluster::new(world).unwrap(), world.size() as u64);
         let start = seeds.start + 1000 * processes;
         let count = (seeds.end - seeds.start).div_ceil([4, 1, 1, 2][processes.min(4) as usize - 1]);
-        on_cluster(&cluster, processes as usize, || {
-            require_agreement(start..start + count, |seed| compare(seed, points, None))
-        });
+        let all = || require_agreement(start..start + count, |seed| compare(seed, points, None));
+        let ((), sent) = counted(|| on_cluster(&cluster, processes as usize, all));
+        assert!(
+            processes == 1 || count < 80 || sent.messages.min(sent.all_reduces) > 0,
+            "{sent:?}"
+        );
     });
 }
 
