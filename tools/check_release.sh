@@ -13,7 +13,7 @@ if git show "$release:public-api.txt" | grep -vxFf public-api.txt; then
     exit 1
 fi
 
-git archive "$release" Cargo.toml examples tests/Cargo.toml tests/tests/contract tests/run-example | tar -xmC "$old"
+git archive "$release" Cargo.toml examples tests/{Cargo.toml,src,tests/contract,run-example} | tar -xmC "$old"
 cp Cargo.lock "$old"
 cd "$old"
 # Its other members test or are the library's own parts, which are no promise.
