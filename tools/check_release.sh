@@ -4,7 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 release=${1:-ea0653d} checkout=$PWD
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target}
+# In this workspace's own folder, cargo would take the old packages for today's of the same names.
+export CARGO_TARGET_DIR=$checkout/target/released
 old=$(mktemp -d)
 trap 'rm -rf "$old"' EXIT
 

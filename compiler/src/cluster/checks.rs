@@ -68,6 +68,7 @@ impl Draft<'_> {
                 let (element, positions) = (self.element_of(id), update.positions.clone());
                 let old =
                     self.push(Op::Read { tensor: update.base, positions, fill: None }, element);
+                self.probes.insert(old);
                 match update.operator {
                     Some(operator) => {
                         self.push(Op::Map(operator, vec![old, update.value]), element)

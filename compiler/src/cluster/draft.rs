@@ -26,6 +26,8 @@ pub struct Draft<'a> {
     pub shares: FxHashMap<TensorId, Share>,
     /// The writes whose faults an earlier statement has looked for.
     pub checked: FxHashSet<TensorId>,
+    /// The reads that are there only for their positions to be checked, and take no element.
+    pub probes: FxHashSet<NodeId>,
     /// Whether data bounds some index, under which an affine position can fault too.
     pub has_data_bounds: bool,
 }
@@ -54,7 +56,7 @@ pub enum Along {
     Left(IndexId),
     /// An index of the reducer that is the whole right side.
     Reduced(IndexId),
-    /// None: it writes one row, and the part of that row's owner is `0..1`.
+    /// None: a process whose part is `0..1`, such as the owner of the one row that it writes, runs it all.
     Row,
 }
 
@@ -127,6 +129,7 @@ impl<'a> Draft<'a> {
             homes,
             shares,
             checked: FxHashSet::default(),
+            probes: FxHashSet::default(),
             has_data_bounds,
         })
     }

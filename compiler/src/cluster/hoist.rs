@@ -11,6 +11,9 @@ use rustc_hash::FxHashMap;
 use super::draft::{Along, Draft, Home, Share, length};
 use super::reach::{Lead, Shared, WHOLE};
 
+/// An all-reduce of fewer elements costs little more than the wait for any message.
+const LARGE_TARGET: usize = 1 << 14;
+
 pub fn hoist(draft: &mut Draft<'_>) {
     let mut hoister = Hoister::default();
     draft.before_each(|draft, id| {
@@ -262,11 +265,16 @@ fn scatter(draft: &Draft<'_>, id: TensorId) -> Option<(Reducer, Share)> {
         _ => return None,
     };
     let (index, lead) = best_lead(draft, &draft.block().roots(id), &update.indices)?;
-    // If each value of the index has elements of its own, a gather sends less.
+    // A gather sends less if each value of the index has elements of its own, or few are written.
     let has_own = update.positions.iter().any(|position| {
         matches!(position.coordinate, Coordinate::Affine(id) if draft.slope(id, &[index]).0 != 0)
     });
-    (update.derived || !has_own).then(|| (reducer, Share::between(Along::Left(index), &lead.cuts)))
+    let sources =
+        draft.reads(draft.block().roots(id)).into_iter().filter(|&own| draft.split(own).is_some());
+    let points = sources.map(|own| draft.count(own)).fold(0, usize::saturating_add);
+    let is_sparse = draft.count(id) > points.saturating_mul(2).max(LARGE_TARGET);
+    (update.derived || !(has_own || is_sparse))
+        .then(|| (reducer, Share::between(Along::Left(index), &lead.cuts)))
 }
 
 /// Has a write go to a new total, and gives the write that applies that to the target.

@@ -195,12 +195,32 @@ impl Draft<'_> {
 
     fn share_of_write(&self, id: TensorId, update: &Update, split: &Split) -> Option<Share> {
         let position = update.positions[split.axis];
-        let Coordinate::Affine(affine) = position.coordinate else { return None };
-        let mut terms = self.block().affines[affine.get()].terms.iter();
-        if terms.any(|term| self.block().indices[term.0.get()].is_step)
-            || !update.derived && self.is_checked_as_data(&position, split.rows())
-            || position.edge.is_some() && self.folds(id, update, split).is_none()
-        {
+        let has_step = |id: &AffineId| {
+            self.block().affines[id.get()]
+                .terms
+                .iter()
+                .any(|term| self.block().indices[term.0.get()].is_step)
+        };
+        let affine = match position.coordinate {
+            Coordinate::Affine(id)
+                if !has_step(&id)
+                    && (update.derived || !self.is_checked_as_data(&position, split.rows())) =>
+            {
+                id
+            }
+            // No plan knows its rows. If all have what it adds, as with a few point sources, all run it.
+            _ => {
+                let is_whole = self
+                    .reads(self.block().roots(id))
+                    .into_iter()
+                    .all(|own| self.split(own).is_none());
+                let spills =
+                    is_whole && update.operator == Some(Function::Add) && position.edge.is_none();
+                return spills
+                    .then(|| Share { along: Along::Row, parts: vec![0..1; self.call.processes] });
+            }
+        };
+        if position.edge.is_some() && self.folds(id, update, split).is_none() {
             return None;
         }
         let along = self.leading_index(id, split.axis).map_or(Along::Row, |own| Along::Left(own.0));
@@ -222,7 +242,7 @@ impl Draft<'_> {
 
     fn leaves_part(&self, update: &Update, split: &Split, share: &Share) -> bool {
         let Coordinate::Affine(affine) = update.positions[split.axis].coordinate else {
-            unreachable!("a split axis is written at affine positions")
+            return true;
         };
         let (shared, all) = (share.along.index(), span(0..split.rows()));
         share.parts.iter().enumerate().filter(|own| !own.1.is_empty()).any(|(process, part)| {

@@ -81,7 +81,7 @@ impl Draft<'_> {
             let (inside, mut children) =
                 (self.shared_inside(node, &shared)?, self.block().children(node));
             match self.block().node(node).op {
-                Op::Read { tensor, .. } => {
+                Op::Read { tensor, .. } if !self.probes.contains(&node) => {
                     all.push(Access { node, origin: self.block().origin(tensor), shared });
                 }
                 Op::At { .. } => open.extend(children.pop().map(|fill| (fill, shared))),

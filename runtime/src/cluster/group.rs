@@ -6,21 +6,17 @@
 
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, RefUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, OnceLock, TryLockError};
-use std::time::Duration;
 
-use mpi::collective::SystemOperation;
+use std::sync::{Mutex, OnceLock, TryLockError};
+
 use mpi::environment::{is_finalized, threading_support};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use mpi::{Rank, Threading};
 
+use super::vote::{self, State, vote};
 use crate::Error;
 use crate::error::Result;
-
-/// How long a process that has panicked waits to tell the others, before it ends the job.
-const LAST_WORDS: Duration = Duration::from_secs(10);
 
 /// Unless MPI allows more, one thread at a time may call it.
 static TURN: Mutex<()> = Mutex::new(());
@@ -66,14 +62,6 @@ impl From<Error> for Stop {
 
 pub type Outcome<T> = std::result::Result<T, Stop>;
 
-/// The greatest prevails in an agreement.
-#[derive(Clone, Copy)]
-enum State {
-    Ready,
-    Failed,
-    Leaving,
-}
-
 impl Group {
     pub fn new(communicator: &impl Communicator) -> Result<Self> {
         require_running()?;
@@ -82,6 +70,7 @@ impl Group {
                 "a cluster is one group of processes, but the communicator joins two",
             ));
         }
+        vote::join();
         Ok(Self {
             process: communicator.rank() as usize,
             processes: communicator.size() as usize,
@@ -120,17 +109,6 @@ impl Group {
         }
     }
 
-    /// Whether all have one fingerprint, and the greatest state with the first process that is in it.
-    fn vote(&self, fingerprint: u64, state: State) -> (bool, State, usize) {
-        let own =
-            [fingerprint, !fingerprint, (state as u64) << 32 | u64::from(!(self.process as u32))];
-        // Some libraries take the maximum of unsigned words as if they were signed.
-        let (own, mut all) = (own.map(u64::cast_signed), [0i64; 3]);
-        self.communicator.all_reduce_into(&own[..], &mut all[..], SystemOperation::max());
-        let state = [State::Ready, State::Failed, State::Leaving][(all[2] >> 32) as usize];
-        (all[0] == !all[1], state, !(all[2] as u32) as usize)
-    }
-
     /// The text of one process.
     fn text_of(&self, process: usize, own: &str) -> String {
         let (root, mut bytes) =
@@ -167,7 +145,11 @@ impl Round<'_> {
 
     fn settle(&self, failure: Option<&Error>) -> Result<()> {
         let group = self.group;
-        match group.vote(self.fingerprint, failure.map_or(State::Ready, |_| State::Failed)) {
+        match vote(
+            &group.communicator,
+            self.fingerprint,
+            failure.map_or(State::Ready, |_| State::Failed),
+        ) {
             (true, State::Ready, _) => Ok(()),
             (false, State::Ready, _) => Err(self.disagreement()),
             (_, State::Failed, first) => Err(Error::new(
@@ -207,22 +189,12 @@ impl Round<'_> {
 impl Drop for Group {
     fn drop(&mut self) {
         let _turn = self.turn.as_ref().unwrap_or(&TURN).lock();
-        if is_finalized() {
-            return;
+        if !is_finalized() {
+            // SAFETY: nothing uses it after this.
+            vote::leave(
+                unsafe { ManuallyDrop::take(&mut self.communicator) },
+                self.loss.get().is_some(),
+            );
         }
-        if self.loss.get().is_none() {
-            // The others may be waiting for this process somewhere else, where they would never hear.
-            let (_until_done, done) = mpsc::channel::<()>();
-            if std::thread::panicking() {
-                _ = std::thread::Builder::new().spawn(move || {
-                    if done.recv_timeout(LAST_WORDS) == Err(RecvTimeoutError::Timeout) {
-                        std::process::abort();
-                    }
-                });
-            }
-            self.vote(0, State::Leaving);
-        }
-        // SAFETY: nothing uses it after this.
-        unsafe { ManuallyDrop::drop(&mut self.communicator) };
     }
 }

@@ -141,6 +141,7 @@ impl Round<'_> {
                 .copy_from_slice(packed.bytes());
         }
         all_reduce(self.communicator()?, reducer, &own, &mut total);
+        drop(own);
         if let [only] = terms {
             return Ok(vec![total.reshaped(only.shape())]);
         }

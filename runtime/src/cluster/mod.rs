@@ -7,6 +7,7 @@ mod messages;
 mod run;
 mod shard;
 pub(crate) mod transfer;
+mod vote;
 
 use std::any::TypeId;
 use std::fmt;

@@ -94,9 +94,9 @@ impl Shard {
     ) -> Option<(Split, Input<'_>)> {
         // The tensor is taken as `[.., rows, unit]`, where the view steps by one row.
         let inner: usize = self.shape[split.axis + 1..].iter().product();
-        let unit = usize::try_from(view.strides()[axis])
-            .ok()
-            .filter(|&unit| unit > 0 && inner.is_multiple_of(unit))?;
+        let unit = usize::try_from(view.strides()[axis]).ok().filter(|&unit| {
+            unit > 0 && split.cuts.iter().all(|cut| (cut * inner).is_multiple_of(unit))
+        })?;
         let (block, own_block) = (split.rows() * inner, split.part(process).len() * inner);
         let (outer, first, within) =
             (view.offset() / block, view.offset() % block / unit, view.offset() % unit);

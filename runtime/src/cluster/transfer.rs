@@ -116,6 +116,24 @@ impl Member {
         }
     }
 
+    /// A copy of a view on another cluster. If that has the same processes, each keeps its elements
+    /// unless they are wanted elsewhere.
+    pub(crate) fn adopt(
+        self: &Arc<Self>,
+        other: &Self,
+        from: &Input<'_>,
+        destination: Destination<'_>,
+    ) -> Result<Output> {
+        let Some((placement, own)) =
+            shard::part(from).filter(|_| Arc::ptr_eq(&self.group, &other.group))
+        else {
+            return self.share_out(&other.gather(from)?.input(), destination);
+        };
+        let is_placed = placement == self.placement(destination, from.shape());
+        let moved = self.tensor(from.shape(), placement, transfer::copy(self.base(), &own)?)?;
+        if is_placed { Ok(moved) } else { self.copy(&moved.input(), destination) }
+    }
+
     /// A copy, in main memory, of the whole of a view on this cluster.
     pub(crate) fn gather(&self, from: &Input<'_>) -> Result<Output> {
         let (part, shard) = (shard::part(from), shard::of(from));

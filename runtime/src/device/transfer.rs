@@ -76,6 +76,10 @@ pub fn placed_copy(
         (Some(Remote::Cluster(cluster)), None | Some(Remote::Gpu(_))) => {
             cluster.share_out(from, destination)
         }
+        #[cfg(feature = "mpi")]
+        (Some(Remote::Cluster(cluster)), Some(Remote::Cluster(other))) => {
+            cluster.adopt(other, from, destination)
+        }
         (Some(Remote::Gpu(gpu)), None) => gpu.engine.upload(gpu, from).map(Output::from),
         (None, Some(Remote::Gpu(gpu))) => {
             let mut copy = Output::zeros(from.element(), from.shape())?;

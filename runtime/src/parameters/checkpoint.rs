@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::walkers::Erased;
 use super::{Parameters, Walker};
-use crate::device::transfer;
+use crate::device::{Destination, transfer};
 use crate::error::Result;
 use crate::{AnyTensor, Device, Element, Error, Shape, Tensor, Weights};
 
@@ -52,7 +52,15 @@ impl<D: Device> Walker<D, 0, 1> for Loader<'_> {
             )));
         }
         self.tensors.push_back(match old.device().to_remote() {
-            Some(_) => Box::new(new.try_to_device(old.device())?),
+            Some(remote) => {
+                let split = transfer::split_of(&old.as_input());
+                let copy = transfer::placed_copy(
+                    Some(&remote),
+                    &new.as_input(),
+                    Destination::Like(split.as_ref()),
+                )?;
+                Box::new(Tensor::<S, T, D>::of_buffer(copy.into_buffer())?)
+            }
             None => Box::new(new),
         });
         Ok(())

@@ -118,7 +118,7 @@ impl Pending {
         &mut seeds[*output]
     }
 
-    fn add(&mut self, Edge { origin, count, view }: &Edge, gradient: Output) -> Result<()> {
+    fn add(&mut self, Edge { origin, count, view, split }: &Edge, gradient: Output) -> Result<()> {
         let total = match (self.seed(origin), view) {
             (Some(total), _) => total,
             (first, None) => {
@@ -126,7 +126,8 @@ impl Pending {
                 return Ok(());
             }
             (first, Some(view)) => {
-                first.insert(transfer::zeros(gradient.input().remote(), view.element, &[*count])?)
+                let (device, like) = (gradient.input().remote(), Destination::Like(split.as_ref()));
+                first.insert(transfer::placed_zeros(device, view.element, &[*count], like)?)
             }
         };
         #[cfg(feature = "mpi")]

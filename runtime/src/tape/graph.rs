@@ -61,6 +61,8 @@ pub(super) struct Edge {
     pub count: usize,
     /// Which of them were used, unless all were, in order.
     pub view: Option<Box<Layout>>,
+    /// If there is a view on a cluster, how that output is split, taken as one axis.
+    pub split: Option<Split>,
 }
 
 impl Node {

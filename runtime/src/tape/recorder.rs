@@ -9,7 +9,7 @@ use indicial_ir::Class;
 use smallvec::SmallVec;
 
 use super::graph::{Block, Node, Origin, Step};
-use super::recording::{Recording, Role};
+use super::recording::{Ground, Recording, Role};
 use super::variable::{self, Elements, Kept, State, Variable};
 use crate::arguments::{Arguments, Input};
 use crate::device::{Buffer, Remote, transfer};
@@ -63,10 +63,14 @@ impl Recorder {
         })
     }
 
-    fn is_on_gpu(&self) -> bool {
+    fn ground(&self) -> Ground {
         match self.base() {
-            Some(Remote::Tape(tape)) => tape.is_on_gpu(),
-            base => matches!(base, Some(Remote::Gpu(_))),
+            Some(Remote::Tape(tape)) => tape.ground(),
+            #[cfg(feature = "mpi")]
+            Some(Remote::Cluster(cluster)) => {
+                Ground { is_gpu: cluster.base().is_some(), is_cluster: true }
+            }
+            base => Ground { is_gpu: base.is_some(), is_cluster: false },
         }
     }
 
@@ -137,7 +141,7 @@ impl Recorder {
         }
         let inputs: Vec<_> = each().map(|(state, part)| state.input(part, &lease)).collect();
         let joined = transfer::join(self.base(), &inputs, axis, shape)?;
-        let edges: Vec<_> = each().filter_map(|(state, part)| state.edge(part)).collect();
+        let edges: Vec<_> = each().filter_map(|(state, part)| state.edge(part, &lease)).collect();
         let parts =
             each().map(|(state, part)| (part.shape().to_vec(), state.origin.is_some())).collect();
         let step = Step::Join { axis, shape: shape.to_vec(), parts };
@@ -193,7 +197,7 @@ impl Recorder {
     ) -> Result<()> {
         let (lease, inputs) = (self.lease()?, arguments.operands);
         let mut states = states(inputs);
-        let recording = Recording::of(site, arguments, self.is_on_gpu(), |n| match &states[n] {
+        let recording = Recording::of(site, arguments, self.ground(), |n| match &states[n] {
             Some(State { origin: Some(_), .. }) => Role::Variable,
             Some(_) => Role::Constant,
             None => Role::Host,
@@ -202,7 +206,7 @@ impl Recorder {
         let edges = recording
             .variables
             .iter()
-            .filter_map(|&n| states[n].as_ref()?.edge(&inputs[n]))
+            .filter_map(|&n| states[n].as_ref()?.edge(&inputs[n], &lease))
             .collect();
         let splits = self.splits(&recording.variables, inputs, &states, &lease);
         let mut kept = Vec::new();

@@ -20,6 +20,14 @@ pub(super) enum Role {
     Variable,
 }
 
+/// Where a tape's blocks run in the end.
+#[derive(Clone, Copy)]
+pub(super) struct Ground {
+    pub is_gpu: bool,
+    /// Its processes must have the same passes, whatever each has differentiated alone.
+    pub is_cluster: bool,
+}
+
 pub struct Recording {
     /// The operands that get gradients.
     pub(super) variables: Vec<usize>,
@@ -47,12 +55,12 @@ impl Recording {
     pub(super) fn of(
         site: &Site,
         arguments: &Arguments<'_>,
-        is_on_gpu: bool,
+        ground: Ground,
         role: impl Fn(usize) -> Role,
     ) -> Result<Arc<Self>> {
         let (source, inputs) = (site.source(), arguments.operands);
         let mut key = SmallVec::<[usize; 64]>::new();
-        key.push(is_on_gpu.into());
+        key.extend([ground.is_gpu, ground.is_cluster].map(usize::from));
         for (n, input) in inputs.iter().enumerate() {
             key.push(
                 input.rank() << 16
@@ -83,7 +91,7 @@ impl Recording {
             let targets: Vec<_> = (0..inputs.len()).filter(is_target).collect();
             arguments.bound(source, |bound| {
                 Ok(stack::with_room_for(source, || {
-                    Self::new(&bound, is_on_gpu, &variables, &targets, &aliases)
+                    Self::new(&bound, ground.is_gpu, &variables, &targets, &aliases)
                 }))
             })
         })

@@ -99,10 +99,14 @@ impl State {
     }
 
     /// Where the gradient of `view` goes, unless this is a constant.
-    pub fn edge(&self, view: &Input<'_>) -> Option<Edge> {
+    pub fn edge(&self, view: &Input<'_>, lease: &Lease<'_>) -> Option<Edge> {
         let origin = self.origin.clone()?;
         let count = view.buffer().expect("it is on a tape").shape.iter().product();
-        Some(Edge { origin, count, view: (!view.fills_buffer()).then(|| Box::new(view.layout())) })
+        let view = (!view.fills_buffer()).then(|| Box::new(view.layout()));
+        let split = view
+            .as_ref()
+            .and_then(|_| transfer::split_of(&self.elements.input(lease).reshaped(&[count])));
+        Some(Edge { origin, count, view, split })
     }
 }
 

@@ -18,7 +18,7 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, Cluster<D>> {
     ///
     /// # Errors
     ///
-    /// If the parts differ on another axis, or one does not fit `S` or is on another GPU.
+    /// If the parts differ on another axis, or one does not fit `S`.
     pub fn from_local(
         cluster: &Cluster<D>,
         part: impl TryInto<Tensor<S, T, D>, Error: Display>,

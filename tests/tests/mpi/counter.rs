@@ -63,11 +63,14 @@ stand_ins! {
         from: *const c_void, to: *mut c_void, count: c_int, datatype: MPI_Datatype,
         operation: MPI_Op, communicator: MPI_Comm
     ) {
-        // SAFETY: it is a constant.
-        match count == 3 && operation.0 == unsafe { ffi::RSMPI_MAX.0 } {
-            true => _ = AGREEMENTS.fetch_add(1, Relaxed),
-            false => note(&ALL_REDUCES, count, datatype),
-        }
+        note(&ALL_REDUCES, count, datatype);
+    }
+    MPI_Iallreduce for PMPI_Iallreduce(
+        from: *const c_void, to: *mut c_void, count: c_int, datatype: MPI_Datatype,
+        operation: MPI_Op, communicator: MPI_Comm, request: *mut MPI_Request
+    ) {
+        assert_eq!(count, 3, "only an agreement is started like this");
+        AGREEMENTS.fetch_add(1, Relaxed);
     }
     MPI_Allgatherv for PMPI_Allgatherv(
         from: *const c_void, count: c_int, datatype: MPI_Datatype, to: *mut c_void,

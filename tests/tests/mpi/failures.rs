@@ -142,6 +142,17 @@ fn a_process_that_returns_early_ends_the_job() {
 }
 
 #[test]
+fn a_process_that_returns_early_from_two_clusters_ends_the_job() {
+    let output = launch(2, |world| {
+        let [first, _second] = [(); 2].map(|()| Cluster::new(world).unwrap().split::<Row>());
+        if world.rank() == 0 {
+            in_a_block(&first, world);
+        }
+    });
+    assert!(output.is_none_or(|output| text(&output).contains("process 1 has ended")));
+}
+
+#[test]
 fn a_process_that_panics_ends_the_job() {
     let printed = job_that_loses_one(|| panic!("it is gone"), in_a_block);
     assert!(printed.is_none_or(|text| text.contains("process 1 has ended")));

@@ -8,14 +8,18 @@ use crate::training::model;
 
 #[test]
 fn blocks_run_there_and_their_messages_pass_through_main_memory() {
-    on_rows(&[3], |cluster, process, _| {
+    on_rows(&[3], |cluster_on_cpu, process, _| {
         let gpu = Gpu::new().unwrap();
-        let (cluster, u) = (&cluster.on(&gpu), random::<(Row, Column)>([8, 5]));
+        let (cluster, u) = (&cluster_on_cpu.on(&gpu), random::<(Row, Column)>([8, 5]));
         assert_eq!(
             same!(cluster, [u], [r: Row, c] = u[wrap(r - 1), c] - mean[s](u[s, c])).bytes,
             40
         );
         assert_eq!(same!(cluster, [u], [r, c] = cumsum[r](u[r, c])).gathers, 1);
+
+        let on_cpu = u.to_device(cluster_on_cpu);
+        let (moved, traffic) = crate::counter::counted(|| on_cpu.to_device(cluster));
+        assert!(traffic.bytes == 0 && moved.to_cpu() == u);
 
         let part = random::<(Row, Column)>([process, 5]).to_device(&gpu);
         let x = Tensor::from_local(cluster, part.clone()).unwrap();

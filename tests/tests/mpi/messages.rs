@@ -171,6 +171,21 @@ fn anything_else_gathers_once_and_says_so() {
 }
 
 #[test]
+fn a_few_scattered_points_send_neither_a_grid_nor_a_table() {
+    on_rows(&[3], |cluster, process, processes| {
+        let (u, at) = (random::<(Row, Column)>([12, 4]), [[11, 0], [4, 3], [4, 3], [3, 1]]);
+        let sources = same!(cluster, [u],
+            let mut v[r, c] = u[r, c];
+            for t in 0..5 { v[at[k, 0], at[k, 1]] += t as f32; v[r in 1..-1, c] = (v[r - 1, c] + v[r + 1, c]) / 2; }
+            v
+        );
+        assert_eq!((sources.bytes, sources.gathers), (5 * 16 * neighbours(process, processes), 0));
+        let rows = same!(cluster, [u], <w = 9000, c = 4> let mut table[w, c] = 0.0; table[at[r % 4, 0], c] -= u[r, c]; table);
+        assert_eq!((rows.bytes, rows.all_reduces), (4 * 16, 0));
+    });
+}
+
+#[test]
 fn the_gradients_of_a_block_share_one_all_reduce() {
     on_rows(&[3], |cluster, _, _| {
         let x = random::<(Row, Column)>([10, 6]);

@@ -70,7 +70,7 @@ fn views_and_copies_mean_what_they_do_on_one_machine() {
         same_view!(0: [(r, c)] = [r, c]);
         same_view!(0: [r] = [r, 1]);
         same_view!(1: [r, c] = [rev(r), c]);
-        same_view!(1: [r, c] = [2 * r, c]);
+        same_view!(1: [r, c] = [3 * r, c]);
 
         for axis in [0, 1] {
             let joined = Tensor::concat::<(Row, Column)>(axis, &[&x, &x]).unwrap();

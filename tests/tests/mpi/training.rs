@@ -110,6 +110,41 @@ fn gradients_pass_through_views_and_joins() {
 }
 
 #[test]
+fn the_gradient_through_a_view_of_each_row_stays_where_it_is() {
+    fn loss<D: Device>(x: &Tensor<(Row, Time, Column), f32, D>) -> Tensor<(), f32, D> {
+        let [first, last] = [0, 2].map(|t| view!([r, c] = x[r, {t}, c]));
+        let merged = view!([(r, t): Row, c] = x[r, t, c]);
+        let y = tensor!([n, c] = sin(merged[n, c]));
+        let y = view!(<t = 3> [r, t, c] = y[(r, t), c]);
+        tensor!([] = sum[r, t, c](first[r, c] * last[r, c] * y[r, t, c]))
+    }
+    on_rows(&[3], |cluster, _, _| {
+        let x = random([7, 3, 2]);
+        let moved = x.to_device(cluster);
+        let (found, traffic) = counted(|| gradient(&moved, |x, _| loss(x)).1);
+        assert_eq!(traffic.bytes, 4, "{traffic:?}");
+        assert_near(&found.to_vec(), &gradient(&x, |x, _| loss(x)).1.to_vec());
+    });
+}
+
+#[test]
+fn a_checkpoint_is_loaded_into_the_parts_that_a_model_has() {
+    #[derive(Parameters)]
+    struct Field<D: Device> {
+        u: Tensor<(Row,), f32, D>,
+    }
+    on_rows(&[2], |cluster, process, _| {
+        let part = |value| Tensor::<(Row,)>::full([1 + 4 * process], value);
+        let [saved, mut loaded] = [process as f32, 9.0]
+            .map(|own| Field { u: Tensor::from_local(cluster, part(own)).unwrap() });
+        let file = tempfile::NamedTempFile::new().unwrap();
+        saved.save(file.path()).unwrap();
+        loaded.load(&Weights::open(file.path()).unwrap()).unwrap();
+        assert_eq!(loaded.u.local(), part(process as f32));
+    });
+}
+
+#[test]
 fn an_optimiser_splits_its_state_as_the_parameters_are() {
     on_rows(&[3], |cluster, _, _| {
         fn steps<D: Device>(device: &D) -> (Vec<f32>, usize) {

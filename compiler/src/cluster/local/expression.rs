@@ -149,7 +149,19 @@ impl Writer<'_> {
                 let is_checked =
                     is_under_data && !is_padded && self.draft.is_checked_as_data(position, size);
                 let coordinate = match position.coordinate {
-                    Coordinate::Gathered(node) => Coordinate::Gathered(self.node(node)),
+                    Coordinate::Gathered(node) if rows.start == 0 => {
+                        Coordinate::Gathered(self.node(node))
+                    }
+                    Coordinate::Gathered(node) => {
+                        let node = self.node(node);
+                        let sides = vec![
+                            self.push(Op::Cast(node), ElementType::I64),
+                            self.integer(rows.start),
+                        ];
+                        Coordinate::Gathered(
+                            self.push(Op::Map(Function::Sub, sides), ElementType::I64),
+                        )
+                    }
                     Coordinate::Affine(id) if is_checked || self.has_counter(id) => {
                         Coordinate::Gathered(self.computed(id, rows.start))
                     }
@@ -234,6 +246,7 @@ impl Writer<'_> {
     ) -> Op {
         let mut positions = positions.to_vec();
         let (source, held) = match self.draft.split(tensor) {
+            Some(_) if self.draft.probes.contains(&id) => (self.blank(tensor), None),
             Some(split) => {
                 let (source, rows) = self.source(id, tensor, split, &mut positions[split.axis]);
                 (source, Some((split.axis, rows)))

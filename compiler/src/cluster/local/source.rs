@@ -113,6 +113,13 @@ impl Writer<'_> {
         self.builder.derived_local(&held.name, unmerged(&indices), body)
     }
 
+    /// Zeros with the name and the whole shape of a tensor. Nothing stores them.
+    pub(super) fn blank(&mut self, tensor: TensorId) -> TensorId {
+        let held = self.draft.held(tensor);
+        let (indices, ty) = (self.row_indices(&held.shape), self.builder.fixed(held.element));
+        self.builder.zeros(&held.name, unmerged(&indices), ty)
+    }
+
     pub(super) fn row_indices(&mut self, shape: &[usize]) -> Vec<IndexId> {
         let each = shape.iter().map(|&size| {
             let size = self.literal(size as i128);
