@@ -66,8 +66,9 @@ def kmeans(points: int, features: int, count: int) -> Callable[[], float]:
     piece = 4096
 
     def run() -> float:
-        totals = np.zeros((count, features + 1), np.float32)
-        halves, members = np.square(centres).sum(1) / 2, np.eye(count, dtype=np.float32)
+        totals: np.ndarray = np.zeros((count, features + 1), np.float32)
+        halves = np.square(centres).sum(1) / 2
+        members: np.ndarray = np.eye(count, dtype=np.float32)
         for start in range(0, len(x), piece):
             nearest = (halves - x[start : start + piece] @ centres.T).argmin(1)
             totals += members[nearest].T @ ones[start : start + piece]
@@ -82,7 +83,7 @@ def training(batch: int, inputs: int, hidden: int, classes: int) -> Callable[[],
     rows = own_rows(batch)
     x, labels = data(rows, inputs), (np.arange(len(rows)), np.array(rows) % classes)
     first, second = data(range(inputs), hidden), data(range(hidden), classes)
-    terms = np.empty(first.size + second.size + 1, np.float32)
+    terms: np.ndarray = np.empty(first.size + second.size + 1, np.float32)
     by_first = terms[: first.size].reshape(first.shape)
     by_second = terms[first.size : -1].reshape(second.shape)
 

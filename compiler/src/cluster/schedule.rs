@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::{Draft, Home};
 use super::rounds::Stencil;
-use super::windows::Need;
+use super::windows::{Need, RowsOfEach};
 use super::{Gather, Limit, Loop, Message, Placement, Segment, Slot, Step, Wanted};
 
 pub struct Schedule {
@@ -62,7 +62,7 @@ struct Scheduler<'a> {
     /// The totals that are complete on each process, and not yet reduced.
     pending: Vec<TensorId>,
     /// With the rows that each process has been sent.
-    sent: FxHashMap<TensorId, (Copies, Vec<Vec<Range<usize>>>)>,
+    sent: FxHashMap<TensorId, (Copies, RowsOfEach)>,
 }
 
 pub fn schedule(draft: &Draft<'_>) -> Schedule {

@@ -27,11 +27,14 @@ pub struct Run {
     pub is_reversed: bool,
 }
 
+/// For each process, some stretches of rows.
+pub type RowsOfEach = Vec<Vec<Range<usize>>>;
+
 /// What a statement must be sent of one tensor.
 pub enum Need {
     Whole,
-    /// For each process, rows of other processes: in order, and each stretch with one owner.
-    Rows(Vec<Vec<Range<usize>>>),
+    /// Rows of other processes: in order, and each stretch with one owner.
+    Rows(RowsOfEach),
 }
 
 impl Window {

@@ -4,6 +4,7 @@
 //! whether the process has failed or is leaving. One comes before every message and at the end of every
 //! call. A process that fails goes straight to the next, so none ever waits for a message in vain.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, RefUnwindSafe, catch_unwind, resume_unwind};
 
@@ -121,6 +122,12 @@ impl Group {
         }
         String::from_utf8_lossy(&bytes).into_owned()
     }
+}
+
+pub fn fingerprint(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 fn require_running() -> Result<()> {

@@ -1,7 +1,9 @@
-//! Several processes as one device. The compiler's `cluster` pass decides what each does, `run` does
-//! it, and `group` sends the messages. `shard` is what a process holds of a tensor.
+//! Several processes as one device. The compiler's `cluster` pass decides what each does. `run` finds
+//! that program, `frame` takes its steps, and `messages` sends them once `group` has had all agree.
+//! `shard` is what a process holds of a tensor.
 
 mod combine;
+mod frame;
 mod group;
 mod messages;
 mod run;

@@ -1,18 +1,15 @@
-//! Runs a block on a cluster: finds this process's program, and takes its steps.
+//! Runs a block on a cluster: finds this process's program, and the operands as that takes them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
-use indicial_compiler::cluster::{
-    self, Call, Gather, Limit, Loop, Placement, Program, Segment, Slot, Step, Wanted,
-};
-use indicial_compiler::graph::Cause;
+use indicial_compiler::cluster::{self, Call, Placement, Program, Segment, Wanted};
 use indicial_compiler::{Source, Split};
 use indicial_ir::Extent;
 use smallvec::SmallVec;
 
-use super::group::{Outcome, Round, Stop};
+use super::group::{Outcome, Round, fingerprint};
 use super::{Member, shard};
 use crate::arguments::{Arguments, Input};
 use crate::cache::{self, Cache};
@@ -61,12 +58,6 @@ impl Hasher for Key {
     }
 }
 
-pub fn fingerprint(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
 impl Member {
     pub(crate) fn run(
         self: &Arc<Self>,
@@ -80,23 +71,7 @@ impl Member {
         self.group.collectively(call.key.finish(), &facts, |round| {
             let program = call.program()?;
             let results = call.with_wholes(&program, round, |round, operands| {
-                let mut slots: Vec<_> =
-                    operands.into_iter().map(|own| Some(Value::Given(own))).collect();
-                slots.resize_with(program.slots, || None);
-                let mut frame =
-                    Frame { member: self, arguments, location, round, slots, is_in_doubt: true };
-                for (step, unused) in &program.steps {
-                    frame.step(step)?;
-                    unused.iter().for_each(|&slot| frame.slots[slot] = None);
-                }
-                let each =
-                    program.results.iter().map(|result| match frame.slots[result.slot].take() {
-                        Some(Value::Owned(own)) => {
-                            self.tensor(&result.shape, result.placement.clone(), own)
-                        }
-                        _ => unreachable!("a result has a slot of its own"),
-                    });
-                Ok(each.collect::<Result<Vec<_>>>()?)
+                self.execute(&program, &Arguments { operands, ..*arguments }, location, round)
             })?;
             outputs.iter_mut().zip(results).for_each(|(output, result)| *output = Some(result));
             Ok(())
@@ -120,18 +95,13 @@ impl Member {
             let operands = operands
                 .zip(&segment.operands)
                 .map(|(input, own)| unsafe { input.writable_if(own.is_written) });
-            let local =
-                Arguments { operands: &operands.collect::<Vec<_>>(), ..local_arguments(arguments) };
+            let operands: Vec<_> = operands.collect();
+            let local = Arguments { callees: arguments.callees, ..Arguments::of(&operands) };
             site::explain_on(self.base().cloned(), &segment.block, &local).map(|plan| plan.report)
         };
         let place = (self.group.process, self.group.processes);
         Ok(Plan { report: program.explain(place, &wholes.collect::<Vec<_>>(), local)? })
     }
-}
-
-/// A local block has its types and sizes written out.
-fn local_arguments<'a>(whole: &Arguments<'a>) -> Arguments<'a> {
-    Arguments { callees: whole.callees, ..Arguments::of(&[]) }
 }
 
 fn facts(
@@ -230,7 +200,7 @@ impl<'a> Placed<'a> {
         &self,
         program: &Program<Site>,
         round: &mut Round<'_>,
-        run: impl FnOnce(&mut Round<'_>, Vec<Input<'_>>) -> Outcome<R>,
+        run: impl FnOnce(&mut Round<'_>, &[Input<'_>]) -> Outcome<R>,
     ) -> Outcome<R> {
         let (given, numbers) = (self.arguments.operands, self.made_whole(program));
         let wholes =
@@ -251,7 +221,7 @@ impl<'a> Placed<'a> {
                     }
                 }
             });
-        let outcome = run(round, operands.collect());
+        let outcome = run(round, &operands.collect::<Vec<_>>());
         let mut written = numbers.iter().zip(&wholes).filter(|own| given[*own.0].is_writable());
         let kept = written.try_for_each(|(&n, whole)| {
             let shard = shard::of(&given[n]);
@@ -266,181 +236,5 @@ impl<'a> Placed<'a> {
             )
         });
         outcome.and_then(|value| Ok(kept.map(|()| value)?))
-    }
-}
-
-/// What is in a slot.
-#[allow(clippy::large_enum_variant, reason = "both are a few hundred bytes")]
-enum Value<'a> {
-    Given(Input<'a>),
-    Owned(Output),
-}
-
-impl Value<'_> {
-    fn input(&self) -> Input<'_> {
-        match self {
-            Self::Given(input) => input.shared(),
-            Self::Owned(output) => output.input(),
-        }
-    }
-
-    fn input_mut(&mut self) -> Input<'_> {
-        match self {
-            // SAFETY: the first is borrowed for as long as the second lives.
-            Self::Given(input) => unsafe { input.delegate() },
-            Self::Owned(output) => output.input_mut(),
-        }
-    }
-}
-
-/// A program that is running.
-struct Frame<'a, 'r> {
-    member: &'a Member,
-    arguments: &'a Arguments<'a>,
-    location: &'static Location<'static>,
-    round: &'a mut Round<'r>,
-    slots: Vec<Option<Value<'a>>>,
-    /// Whether another process may have met an error that must keep this one from writing.
-    is_in_doubt: bool,
-}
-
-impl Frame<'_, '_> {
-    fn input(&self, slot: Slot) -> Input<'_> {
-        self.slots[slot].as_ref().expect("an earlier step filled it").input()
-    }
-
-    fn fill(
-        &mut self,
-        slots: impl IntoIterator<Item = Slot>,
-        outputs: impl IntoIterator<Item = Output>,
-    ) {
-        slots
-            .into_iter()
-            .zip(outputs)
-            .for_each(|(slot, output)| self.slots[slot] = Some(Value::Owned(output)));
-    }
-
-    fn step(&mut self, step: &Step<Site>) -> Outcome<()> {
-        match step {
-            Step::Run(segment) => return self.segment(segment),
-            Step::Repeat(own) => return self.repeat(own),
-            Step::Exchange { sends, receives } => {
-                let rooms = receives
-                    .iter()
-                    .map(|own| Ok((own.peer, Output::zeros(own.element, &own.shape)?)));
-                let mut rooms: Vec<_> = rooms.collect::<Result<_>>()?;
-                let rows = sends.iter().map(|own| {
-                    (own.peer, self.input(own.slot).narrowed(own.axis, own.rows.clone()))
-                });
-                self.round.exchange(&rows.collect::<Vec<_>>(), &mut rooms)?;
-                self.fill(
-                    receives.iter().map(|own| own.slot),
-                    rooms.into_iter().map(|room| room.1),
-                );
-            }
-            Step::Gather(Gather { from, to }) => {
-                let Placement::Split(split) = &from.placement else {
-                    unreachable!("only parts are gathered")
-                };
-                let whole = self.round.gather(&self.input(from.slot), split)?;
-                self.fill([*to], [self.member.on_base(whole)?]);
-            }
-            Step::Reduce(reducer, totals) => {
-                let terms: Vec<_> = totals.iter().map(|own| self.input(own.slot)).collect();
-                let sums = self.round.reduce(*reducer, &terms)?;
-                self.fill(totals.iter().map(|own| own.slot), sums);
-            }
-        }
-        self.is_in_doubt = false;
-        Ok(())
-    }
-
-    fn segment(&mut self, segment: &Segment<Site>) -> Outcome<()> {
-        if segment.writes && std::mem::take(&mut self.is_in_doubt) {
-            self.round.agree()?;
-        }
-        self.is_in_doubt |= segment.may_fault;
-        // In a loop, the last step's make room for them.
-        segment.results.iter().for_each(|&slot| self.slots[slot] = None);
-        let taken = segment
-            .operands
-            .iter()
-            .map(|own| self.slots[own.slot].take().expect("an earlier step filled it"));
-        let mut taken: Vec<_> = taken.collect();
-        let operands = taken.iter_mut().zip(&segment.operands).map(|(value, own)| {
-            let input = if own.is_written { value.input_mut() } else { value.input() };
-            assert!(
-                (input.element(), input.shape()) == (own.element, &own.shape),
-                "it is what was planned for"
-            );
-            input
-        });
-        let arguments = Arguments {
-            operands: &operands.collect::<Vec<_>>(),
-            ..local_arguments(self.arguments)
-        };
-        let mut outputs: Vec<_> = segment.results.iter().map(|_| None).collect();
-        site::run_on(
-            self.member.base().cloned(),
-            &segment.block,
-            &arguments,
-            &mut outputs,
-            self.location,
-        )?;
-        segment
-            .operands
-            .iter()
-            .zip(taken)
-            .for_each(|(own, value)| self.slots[own.slot] = Some(value));
-        self.fill(segment.results.iter().copied(), outputs.into_iter().flatten());
-        Ok(())
-    }
-
-    fn repeat(&mut self, own: &Loop<Site>) -> Outcome<()> {
-        let (start, end) = (self.limit(own, 0)?, self.limit(own, 1)?);
-        if own.limits.iter().any(|limit| matches!(limit, Limit::Stored { .. })) {
-            // Data that should be the same everywhere may not be.
-            self.round.fingerprint = fingerprint(&(self.round.fingerprint, start, end));
-            self.round.agree()?;
-        }
-        for step in start..end {
-            let value = if own.descends { end - 1 - (step - start) } else { step };
-            self.fill([own.counter], [Output::copy_of(&Input::of_slice(&[value], []))?]);
-            own.body.iter().try_for_each(|step| self.step(step)).map_err(|stop| {
-                let Stop::Own(error) = stop else { return stop };
-                Error::new(format_args!("{error}, in the step where {} = {value}", own.name)).into()
-            })?;
-        }
-        Ok(())
-    }
-
-    fn integer(&self, slot: Slot) -> Result<i128> {
-        let Extent::Known(value) = transfer::copy(None, &self.input(slot))?.input().integer()
-        else {
-            unreachable!("it holds one integer")
-        };
-        Ok(value)
-    }
-
-    fn limit(&self, own: &Loop<Site>, side: usize) -> Result<i64> {
-        let value = match own.limits[side] {
-            Limit::Affine(offset, ref terms) => {
-                terms.iter().try_fold(offset, |sum, &(slot, step)| {
-                    self.integer(slot)
-                        .map(|counter| sum.saturating_add(step.saturating_mul(counter)))
-                })?
-            }
-            Limit::Stored { slot, past, size } => match self.integer(slot)? {
-                written if (0..=size as i128).contains(&(written + past)) => written + past,
-                written => {
-                    return Err(Error::new(
-                        Cause::Bound { index: own.name.clone(), size }.message(&[], written),
-                    ));
-                }
-            },
-        };
-        i64::try_from(value).map_err(|_| {
-            Error::new(format_args!("the range of the loop over `{}` overflows", own.name))
-        })
     }
 }

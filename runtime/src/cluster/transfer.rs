@@ -8,8 +8,7 @@ use indicial_compiler::{Split, element_count};
 use indicial_ir::{ElementType, Reducer};
 use mpi::traits::CommunicatorCollectives;
 
-use super::group::{Outcome, Round};
-use super::run::fingerprint;
+use super::group::{Outcome, Round, fingerprint};
 use super::{Member, shard};
 use crate::arguments::{Arguments, Input};
 use crate::device::{Buffer, Destination, Remote, transfer};

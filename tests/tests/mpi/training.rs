@@ -90,7 +90,8 @@ fn the_gradient_of_a_window_is_a_halo_exchange_too() {
 #[test]
 fn gradients_pass_through_views_and_joins() {
     fn loss<D: Device>(
-        (x, w): &(Tensor<(Row, Column), f32, D>, Tensor<(Column,), f32, D>),
+        x: &Tensor<(Row, Column), f32, D>,
+        w: &Tensor<(Column,), f32, D>,
     ) -> Tensor<(), f32, D> {
         let (flat, tail, first) =
             (view!([(r, c)] = x[r, c]), view!([c, r] = x[r + 2, c]), view!([c] = w[c + 1]));
@@ -100,8 +101,9 @@ fn gradients_pass_through_views_and_joins() {
     }
     on_rows(&[3], |cluster, _, _| {
         let (x, w) = (random([5, 3]), random([3]));
-        let found = gradient(&(x.to_device(cluster), w.to_device(cluster)), |own, _| loss(own)).1;
-        let wanted = gradient(&(x, w), |own, _| loss(own)).1;
+        let found =
+            gradient(&(x.to_device(cluster), w.to_device(cluster)), |(x, w), _| loss(x, w)).1;
+        let wanted = gradient(&(x, w), |(x, w), _| loss(x, w)).1;
         assert_near(
             &[found.0.to_vec(), found.1.to_vec()].concat(),
             &[wanted.0.to_vec(), wanted.1.to_vec()].concat(),
