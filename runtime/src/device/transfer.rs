@@ -9,15 +9,11 @@ use crate::arguments::Input;
 use crate::error::Result;
 use crate::site::{Output, site};
 
-pub fn zeros(on: Option<&Remote>, element: ElementType, shape: &[usize]) -> Result<Output> {
-    placed_zeros(on, element, shape, Destination::Any)
-}
-
 #[cfg_attr(
     not(feature = "mpi"),
     allow(clippy::only_used_in_recursion, reason = "a cluster uses it")
 )]
-pub fn placed_zeros(
+pub fn zeros(
     on: Option<&Remote>,
     element: ElementType,
     shape: &[usize],
@@ -26,9 +22,7 @@ pub fn placed_zeros(
     match on {
         None => Output::zeros(element, shape),
         Some(Remote::Gpu(gpu)) => gpu.engine.zeros(gpu, element, shape).map(Output::from),
-        Some(Remote::Tape(tape)) => {
-            tape.constant(placed_zeros(tape.base(), element, shape, destination)?)
-        }
+        Some(Remote::Tape(tape)) => tape.constant(zeros(tape.base(), element, shape, destination)?),
         #[cfg(feature = "mpi")]
         Some(Remote::Cluster(cluster)) => cluster.zeros(element, shape, destination),
     }
@@ -36,7 +30,7 @@ pub fn placed_zeros(
 
 /// With the shape of another tensor, and placed as that is.
 pub fn zeros_like(like: &Input<'_>, element: ElementType) -> Result<Output> {
-    placed_zeros(like.remote(), element, like.shape(), Destination::Like(split_of(like).as_ref()))
+    zeros(like.remote(), element, like.shape(), Destination::Like(split_of(like).as_ref()))
 }
 
 /// A row-major copy.

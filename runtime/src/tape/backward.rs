@@ -127,7 +127,7 @@ impl Pending {
             }
             (first, Some(view)) => {
                 let (device, like) = (gradient.input().remote(), Destination::Like(split.as_ref()));
-                first.insert(transfer::placed_zeros(device, view.element, &[*count], like)?)
+                first.insert(transfer::zeros(device, view.element, &[*count], like)?)
             }
         };
         #[cfg(feature = "mpi")]

@@ -29,7 +29,7 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
         shape::check::<S>(sizes)?;
         match device.to_remote() {
             Some(remote) => Self::of_buffer(
-                transfer::placed_zeros(
+                transfer::zeros(
                     Some(&remote),
                     T::ELEMENT_TYPE,
                     sizes,
