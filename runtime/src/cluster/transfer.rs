@@ -69,7 +69,11 @@ impl Member {
         let own = split_of(&placement).map_or(shape.to_vec(), |split| {
             split.with_rows(shape, split.part(self.group.process).len())
         });
-        self.tensor(shape, placement, transfer::zeros(self.base(), element, &own)?)
+        self.tensor(
+            shape,
+            placement,
+            transfer::zeros(self.base(), element, &own, Destination::Any)?,
+        )
     }
 
     /// A copy of a tensor that every process has the whole of.
