@@ -208,8 +208,8 @@ impl Hoister {
                     draft.push(Op::Map(test, vec![own, other]), ElementType::Bool)
                 });
                 let test = draft.push(Op::Map(Function::BitOr, tests.into()), ElementType::Bool);
-                let no =
-                    draft.push(Op::Literal(Literal::Integer(i64::MAX.into())), ElementType::I64);
+                let no = draft
+                    .push(Op::Literal(combination(reducer, ElementType::I64).1), ElementType::I64);
                 let offer = draft.push(Op::Select { test, yes: position, no }, ElementType::I64);
                 local(draft, offer, Home::Total(Reducer::Min), None)
             }
@@ -277,21 +277,29 @@ fn scatter(draft: &Draft<'_>, id: TensorId) -> Option<(Reducer, Share)> {
         .then(|| (reducer, Share::between(Along::Left(index), &lead.cuts)))
 }
 
+/// What combines two terms of a total, and the term that changes nothing.
+pub fn combination(reducer: Reducer, element: ElementType) -> (Function, Literal) {
+    let (least, greatest) = match element.integer_range() {
+        Some((least, greatest)) => (Literal::Integer(least), Literal::Integer(greatest)),
+        None => (Literal::float(f64::NEG_INFINITY), Literal::float(f64::INFINITY)),
+    };
+    match reducer {
+        Reducer::Sum | Reducer::Mean => (Function::Add, Literal::Integer(0)),
+        Reducer::Prod => (Function::Mul, Literal::Integer(1)),
+        Reducer::Max => (Function::Max, least),
+        // Of positions, the first wins.
+        Reducer::Min | Reducer::Argmax | Reducer::Argmin => (Function::Min, greatest),
+        Reducer::Any => (Function::BitOr, Literal::Integer(0)),
+        Reducer::All => (Function::BitAnd, Literal::Integer(1)),
+    }
+}
+
 /// Has a write go to a new total, and gives the write that applies that to the target.
 fn through_total(draft: &mut Draft<'_>, update: Update, reducer: Reducer, share: Share) -> Update {
     let Update { base, derived, .. } = update;
     let (element, indices) = (draft.element_of(base), draft.indices_of(base));
     let wide = element.widened();
-    let (least, greatest) = match wide.integer_range() {
-        Some((least, greatest)) => (Literal::Integer(least), Literal::Integer(greatest)),
-        None => (Literal::float(f64::NEG_INFINITY), Literal::float(f64::INFINITY)),
-    };
-    let (operator, identity) = match reducer {
-        Reducer::Sum => (Function::Add, Literal::Integer(0)),
-        Reducer::Prod => (Function::Mul, Literal::Integer(1)),
-        Reducer::Max => (Function::Max, least),
-        _ => (Function::Min, greatest),
-    };
+    let (operator, identity) = combination(reducer, wide);
     let identity = draft.push(Op::Literal(identity), wide);
     let blank = draft.define(base, &indices, identity, false);
     let value = draft.cast(update.value, draft.element(update.value).widened());

@@ -220,6 +220,9 @@ fn totals_follow_the_language() {
     on_rows(&[2, 5], |cluster, _, _| {
         let bytes = Tensor::<(Row, Column), i8>::full([4, 70], 100).to_device(cluster);
         assert_eq!(tensor!([c] = sum[r](bytes[r, c])).to_vec(), [-112; 70]);
+        // Of 5 processes, one has no row.
+        assert_eq!(tensor!([] = min[r, c](bytes[r, c])).item(), 100);
+        assert_eq!(tensor!([] = max[r, c](-bytes[r, c])).item(), -100);
         for at in 0..4 {
             let x = Tensor::<(Row,)>::from_fn([4], |[r]| if r >= at { f32::NAN } else { r as f32 })
                 .to_device(cluster);

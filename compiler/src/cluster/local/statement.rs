@@ -10,6 +10,7 @@ use indicial_ir::{
 
 use super::Writer;
 use crate::cluster::draft::{Along, Share, Span, length, span};
+use crate::cluster::hoist::combination;
 use crate::cluster::reach::Scope;
 
 impl Writer<'_> {
@@ -159,24 +160,14 @@ impl Writer<'_> {
             unreachable!("it is shared along a reduced index")
         };
         let work = draft.work(share, draft.call.process);
-        let combine = match reducer {
-            Reducer::Argmax | Reducer::Argmin if work.is_empty() => {
-                return self.integer(i64::MAX.into());
-            }
-            Reducer::Argmax | Reducer::Argmin => {
-                let sides = vec![
-                    self.over_zone((reducer, over, body), index, &work, element),
-                    self.integer(work.start),
-                ];
-                return self.push(Op::Map(Function::Add, sides), ElementType::I64);
-            }
-            Reducer::Sum | Reducer::Mean => Function::Add,
-            Reducer::Prod => Function::Mul,
-            Reducer::Max => Function::Max,
-            Reducer::Min => Function::Min,
-            Reducer::Any => Function::BitOr,
-            Reducer::All => Function::BitAnd,
-        };
+        let (combine, identity) = combination(reducer, element);
+        if work.is_empty() {
+            return self.push(Op::Literal(identity), element);
+        } else if reducer.is_search() {
+            let found = self.over_zone((reducer, over, body), index, &work, element);
+            let sides = vec![found, self.integer(work.start)];
+            return self.push(Op::Map(Function::Add, sides), ElementType::I64);
+        }
         let zones = self.zones(share);
         let terms: Vec<_> = zones
             .iter()
