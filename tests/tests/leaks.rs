@@ -1,12 +1,16 @@
-//! Memory that calls leave behind. This binary has its own allocator, and so one test.
+//! Memory that calls leave behind. This binary has its own allocator, so its tests take turns.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::Barrier;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::sync::{Barrier, Mutex};
 
-use indicial::{explain, tensor};
+use indicial::{Dyn, Tensor, explain, gradient, tensor};
 
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
+
+/// Of all allocations so far.
+static TOTAL_BYTES: AtomicIsize = AtomicIsize::new(0);
+static TURN: Mutex<()> = Mutex::new(());
 
 struct Counting;
 
@@ -14,6 +18,7 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
+        TOTAL_BYTES.fetch_add(layout.size() as isize, Relaxed);
         // SAFETY: as the caller promises.
         unsafe { System.alloc(layout) }
     }
@@ -30,6 +35,7 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn calls_inside_a_busy_pool_leave_nothing_behind() {
+    let _turn = TURN.lock();
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
     let both = Barrier::new(2);
     let growth = pool.broadcast(|thread| {
@@ -49,4 +55,21 @@ fn calls_inside_a_busy_pool_leave_nothing_behind() {
         growth
     });
     assert!(growth[0] < 2000, "{} bytes more are in use after 2000 calls", growth[0]);
+}
+
+#[test]
+fn a_small_gradient_does_not_cost_a_tape_its_large_values_at_each_step() {
+    let _turn = TURN.lock();
+    let (x, w) = (vec![0.5_f32; 32], Tensor::<(Dyn,)>::ones([1 << 15]));
+    let step = |_| {
+        gradient(&w, |w, _| {
+            let h = tensor!([b, i] = x[b] * w[i]);
+            tensor!([] = sum[b, i](square(h[b, i])))
+        });
+    };
+    (0..4).for_each(step);
+    let before = TOTAL_BYTES.load(Relaxed);
+    (0..4).for_each(step);
+    let (allocated, hidden) = (TOTAL_BYTES.load(Relaxed) - before, 4 << 20);
+    assert!(allocated < hidden, "{allocated} bytes were allocated in 4 steps");
 }

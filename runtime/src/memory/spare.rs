@@ -11,11 +11,14 @@ use super::Allocation;
 /// In bytes. The greatest also bounds their sum.
 pub const SIZES: RangeInclusive<usize> = 128 << 10..=256 << 20;
 
+/// The peak may rise by this part of a result, if that saves freeing it.
+const SLACK: isize = 4;
+
 struct Spare {
     /// From the oldest.
     allocations: VecDeque<Allocation>,
     /// How much may be allocated before the results that are in use or spare take more than they did.
-    room: usize,
+    room: isize,
 }
 
 fn spare() -> MutexGuard<'static, Spare> {
@@ -23,18 +26,23 @@ fn spare() -> MutexGuard<'static, Spare> {
     SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// If there is none like this, it frees others to make room, so that they do not raise the peak.
+/// If there is none like this, it frees others to make room, so that they barely raise the peak.
 pub fn take(layout: Layout) -> Option<Allocation> {
     let Spare { allocations, room } = &mut *spare();
     if let Some(place) = allocations.iter().rposition(|own| own.layout == layout) {
         return allocations.remove(place);
     }
-    while *room < layout.size()
-        && let Some(oldest) = allocations.pop_front()
+    *room -= layout.size().cast_signed();
+    // To free a large one for the sake of a little room would cost its pages again at every step.
+    while let Some(oldest) = allocations.front()
+        && -*room > oldest.layout.size().cast_signed() / SLACK
     {
-        *room += oldest.layout.size();
+        *room += oldest.layout.size().cast_signed();
+        allocations.pop_front();
     }
-    *room = room.saturating_sub(layout.size());
+    if allocations.is_empty() {
+        *room = (*room).max(0);
+    }
     None
 }
 
@@ -49,5 +57,5 @@ pub fn keep(allocation: Allocation) {
 /// Notes that a result of so many bytes has become a `Vec`, and will not come back.
 pub fn note_departure(bytes: usize) {
     let room = &mut spare().room;
-    *room = room.saturating_add(bytes).min(*SIZES.end());
+    *room = (*room + bytes.cast_signed()).min(SIZES.end().cast_signed());
 }
