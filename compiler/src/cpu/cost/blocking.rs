@@ -11,6 +11,10 @@ use crate::graph::{ExprId, Home, Sizes, Stage, Strides, ValueId, Var, VarSet};
 
 /// The most steps in depth, in 4-byte elements, that a register tile takes before it is stored.
 const DEPTH: usize = 512;
+/// The fewest, where depth gives way to width.
+const LEAST_DEPTH: usize = 128;
+/// The bytes of each run that is copied from an A that lies across its rows.
+const RUN_BYTES: usize = 1024;
 /// How many rows of an unpacked B are streamed at once.
 const STREAMED_DEPTH: usize = 64;
 
@@ -19,6 +23,8 @@ pub struct GemmPlan {
     pub blocking: Blocking,
     /// Whether A and B are packed.
     pub packs: [bool; 2],
+    /// Whether A is packed as it lies, with its rows side by side, and so is not transposed.
+    pub packs_a_across: bool,
 }
 
 /// The step for the outermost variable of a loop that splits it evenly into at most `most` points.
@@ -74,6 +80,11 @@ impl CostModel<'_> {
             is_dense && parts.is_none() && (height <= FEW_ROWS || is_compact(strides))
         });
 
+        let packs_a_across = in_a.is_none()
+            && self.is_real_sum_of_products(stage, matrices)
+            && rows.0.first().is_some_and(|&var| self.runs_along(stage, matrices[0], var));
+        // A packed A is packed again for each block of B, so then those are fewer.
+        let block_bytes = part(self.target.l2_bytes, if in_a.is_some() { 7 } else { 14 }, 32);
         let streamed = in_b.as_ref().filter(|strides| !is_compact(strides));
         // Panels that are read in place are a model's weights, which come from main memory.
         let is_far = in_b.is_some()
@@ -88,16 +99,22 @@ impl CostModel<'_> {
                 .clamp(STREAMED_DEPTH / 4, STREAMED_DEPTH),
             Some(false) => STREAMED_DEPTH,
             None if is_far && height <= FEW_ROWS => STREAMED_DEPTH,
+            // Its runs lose nothing in a shallow block, which can then be as wide as the tile.
+            None if packs_a_across => (block_bytes / (width.next_multiple_of(panel) * unit) / 8
+                * 8)
+            .clamp(LEAST_DEPTH, DEPTH * 4 / unit),
             None => DEPTH * 4 / unit.max(4),
         };
         let depth_step = even_step(&depth, lengths, deepest, 8);
         let block_depth = depth.longest(lengths) / lengths[depth_step.0] * depth_step.1;
-        // A packed A is packed again for each block of B, so then those are fewer.
-        let block_bytes = part(self.target.l2_bytes, if in_a.is_some() { 7 } else { 14 }, 32);
         let panel_bytes = block_depth * panel * (unit << usize::from(parts.is_some()));
         let panels = (block_bytes / panel_bytes).clamp(1, if streamed.is_some() { 64 } else { 16 });
         let lane_step = even_step(&lanes, lengths, panels * panel, panel);
-        let highest = if in_a.is_some() { usize::MAX } else { GEMM_ROWS };
+        let highest = match () {
+            () if in_a.is_some() => usize::MAX,
+            () if packs_a_across => RUN_BYTES / unit,
+            () => GEMM_ROWS,
+        };
 
         let singly = |vars: VarSet| vars.iter().map(|var| (var, 1));
         let reduced: VarSet = (stage.kept..lengths.len()).collect();
@@ -114,6 +131,7 @@ impl CostModel<'_> {
         Some(GemmPlan {
             blocking: Blocking { loops, rows, lanes, depth, lengths, streamed_depth, parts },
             packs: [in_a.is_none(), in_b.is_none()],
+            packs_a_across,
         })
     }
 

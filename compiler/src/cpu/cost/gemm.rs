@@ -76,6 +76,13 @@ impl CostModel<'_> {
             })
     }
 
+    /// Whether a matrix's loads are contiguous along `var`, but for any that do not move with it.
+    pub(super) fn runs_along(&self, stage: &Stage, matrix: ExprId, var: usize) -> bool {
+        let mut moving =
+            self.reads(stage, matrix).filter(|read| read.vars().contains(var)).peekable();
+        moving.peek().is_some() && moving.all(|read| read.is_contiguous(var))
+    }
+
     /// How many points are one stride apart, starting along `var` and going on `among` others.
     fn run_length(&self, stage: &Stage, var: usize, among: VarSet, of: &AccessPattern) -> usize {
         let run = Loop::grown(var, among, &stage.extents, among, &[&of.strides], usize::MAX);

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{CostModel, DOT_ROWS, FEW_ROWS, GEMM_ROWS, Jammed, SHORT, part};
 use crate::cpu::program::{Loop, NETWORK_LINES};
-use crate::graph::{AccessPattern, Action, ValueId, VarSet, WORD_BYTES};
+use crate::graph::{AccessPattern, Action, ExprId, Stage, ValueId, VarSet, WORD_BYTES};
 
 /// How far a variable's tile may shrink: gladly down to `soft`, and if need be to `hard`.
 #[derive(Clone, Copy)]
@@ -106,6 +106,25 @@ impl CostModel<'_> {
         (0..stage.extents.len()).map(floor).collect()
     }
 
+    /// Each tile of a deep product copies both its matrices from main memory, if A must be packed.
+    /// So its tiles are square, and as large as leaves a few for each thread. Otherwise this is 0.
+    fn side_that_repays_packing(&self, stage: &Stage, matrices: [ExprId; 2], rows: &Loop) -> usize {
+        const DEEP: usize = 1024;
+        const LONGEST_SIDE: usize = 448;
+        let packs_a = self.as_plain_load(matrices[0]).is_none()
+            || rows.0.first().is_some_and(|&var| self.runs_along(stage, matrices[0], var));
+        let is_deep = stage.volume_of(stage.reduced_vars()) >= DEEP;
+        if !(packs_a && is_deep && self.is_real_sum_of_products(stage, matrices)) {
+            return 0;
+        }
+        // A value that is too large to store is computed tile by tile, and is in cache.
+        let is_oversized = self.oversized(self.cached_bytes());
+        if self.graph.loads(&matrices).any(|(value, _)| is_oversized(value)) {
+            return 0;
+        }
+        (stage.volume_of(stage.kept_vars()) / (4 * self.target.threads)).isqrt().min(LONGEST_SIDE)
+    }
+
     fn gemm_floors(&self, id: ValueId) -> SmallVec<[Floor; 6]> {
         let (stage, matrices) = (self.graph.stage(id), self.gemm(id).expect("it is a GEMM"));
         let mut floors: SmallVec<[Floor; 6]> =
@@ -135,13 +154,18 @@ impl CostModel<'_> {
             () if self.reads_a_in_place(stage, matrices) => 3,
             () => 6,
         };
+        let side = self.side_that_repays_packing(stage, matrices, &rows);
         // Splitting the lanes first means that no two threads pack the same panel.
         apply(
             &lanes,
             b.without(a),
-            Floor { soft: panels * panel, hard: panel, multiple: panel, rank: 1 },
+            Floor { soft: side.max(panels * panel), hard: panel, multiple: panel, rank: 1 },
         );
-        apply(&rows, a.without(b), Floor { soft: GEMM_ROWS, hard: 12, multiple: 12, rank: 2 });
+        apply(
+            &rows,
+            a.without(b),
+            Floor { soft: side.max(GEMM_ROWS), hard: 12, multiple: 12, rank: 2 },
+        );
         if is_in_panels {
             // Nothing keeps a panel for later tiles, so each needs the rows that repay fetching it.
             let mut missing = (2 * GEMM_ROWS).div_ceil(stage.volume_of(rows.vars()));

@@ -89,12 +89,13 @@ fn pack(
     group: &Group,
     member: &Member,
     loops: &LoopBox,
-    GemmPlan { blocking, packs }: GemmPlan,
+    GemmPlan { blocking, packs, packs_a_across }: GemmPlan,
     held: &mut usize,
 ) -> Blocked {
     let (exprs, [a, b]) = (&cost.graph.exprs, cost.gemm(member.value).expect("it is a GEMM"));
     let (unit, Blocking { rows, lanes, depth, lengths, .. }) = (exprs[a].ty.bytes(), &blocking);
-    let of_a = packs[0].then(|| Pack::new([depth, rows], lengths, unit, 1));
+    let order = if packs_a_across { [rows, depth] } else { [depth, rows] };
+    let of_a = packs[0].then(|| Pack::new(order, lengths, unit, 1));
     let of_b = packs[1].then(|| {
         // A complex matrix leaves every other row for the same times `i`.
         let mut pack =
@@ -134,6 +135,7 @@ impl Pack {
 
 #[cfg(test)]
 mod tests {
+    use crate::cpu::program::{Gemm, Work};
     use crate::testing::Case;
 
     #[test]
@@ -142,6 +144,20 @@ mod tests {
             |operands| Case::new("[i, j] = a[i, k] * b[k, j]", operands).after("schedule");
         assert!(schedule("a: f32 512 512, b: f32 512 512").contains("packs B"));
         assert!(!schedule("a: f32 8 512, b: f32 512 8192").contains("packs"));
+    }
+
+    #[test]
+    fn a_transposed_a_is_packed_as_it_lies_and_once_for_each_tile() {
+        let case = Case::new("[i, j] = a[k, i] * b[k, j]", "a: f32 8192 1000, b: f32 8192 1000");
+        let program = case.compile();
+        let kernel = &program.kernels[0];
+        let Work::Gemm(Gemm { blocking, matrices: [a, _], .. }) = &kernel.steps[0].work else {
+            panic!("it is a product")
+        };
+        assert!(a.packing.is_some());
+        assert_eq!(blocking.rows.stride(&a.access.strides), 4);
+        assert!(blocking.lanes.longest(&blocking.lengths) >= 500);
+        assert!(kernel.tasks <= 8);
     }
 
     #[test]
