@@ -79,16 +79,25 @@ impl Reverse<'_> {
         }
 
         self.note_mixing(node.ty);
+        let held = self.current.filter(|local| local.0 == id).map(|local| local.1);
         match node.op {
             Op::Read { tensor, positions, fill } => self.read(tensor, positions, fill, seed),
             Op::Map(Function::Mul, _) => self.product(id, seed),
             Op::Map(Function::Complex, _) => Err(NoDerivative::Complex),
             // A local that holds a power is its own slope, and its exponent need not be kept.
-            Op::Map(Function::Exp, arguments)
-                if self.current.is_some_and(|local| local.0 == id) =>
-            {
-                let power = self.tamed(self.current.expect("it is there").1, &seed);
+            Op::Map(Function::Exp, arguments) if held.is_some() => {
+                let power = self.tamed(held.expect("it is there"), &seed);
                 let node = self.builder.formula([seed.node, power], |[seed, power]| seed * power);
+                self.descend(arguments[0], seed.with(node))
+            }
+            // Nor need the argument of a `relu`, which is positive where the local is.
+            Op::Map(Function::Relu, arguments) if held.is_some() => {
+                seed.masking = seed.masking.max(Masking::Elementwise);
+                let node = self
+                    .builder
+                    .formula([seed.node, held.expect("it is there")], |[seed, local]| {
+                        seed.unless(local.with(Function::Le, 0.0), 0.0)
+                    });
                 self.descend(arguments[0], seed.with(node))
             }
             Op::Map(function, arguments) => self.function(function, &arguments, seed),
