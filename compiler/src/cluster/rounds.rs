@@ -12,7 +12,7 @@ use super::reach::WHOLE;
 use super::windows::Need;
 
 /// A part has at least this many rows for each row of its halos, so that the copies add little work.
-const ROWS_PER_HALO_ROW: usize = 24;
+const ROWS_PER_HALO_ROW: usize = 12;
 /// Fewer do not repay the copies, and more are no faster.
 const STEPS_IN_ROUND: std::ops::RangeInclusive<usize> = 4..=32;
 

@@ -73,8 +73,9 @@ fn choose(
             .chain(copied)
             .map(|id| bound.bytes_of(id))
             .fold(0, usize::saturating_add);
-        let window = cores.cache_bytes / 8 * 5 / (bytes / stencil.rows.max(1)).max(1);
-        if bytes / cores.count <= cores.cache_bytes || stencil.reach == 0 && window > 0 {
+        let room = cores.cache_bytes / 8 * 5;
+ let window = room / (bytes / stencil.rows.max(1)).max(1);
+        if bytes / cores.count <= room || stencil.reach == 0 && window > 0 {
             // The grid stays in cache, or has independent parts that can.
             return None;
         }
@@ -131,7 +132,8 @@ mod tests {
                 .contains("along `band`, on 2 threads")
         };
         assert!(is_cut(("u[i + 1, rev(j)]", "1024")));
-        assert!(!is_cut(("u[i + 1, rev(j)]", "100")));
+        assert!(is_cut(("u[i + 1, rev(j)]", "256")), "it would only just fit the caches");
+assert!(!is_cut(("u[i + 1, rev(j)]", "100")));
         for far in [
             "u[wrap(i + 2), rev(j)]",
             "u[0, rev(j)]",
