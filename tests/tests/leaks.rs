@@ -73,3 +73,18 @@ fn a_small_gradient_does_not_cost_a_tape_its_large_values_at_each_step() {
     let (allocated, hidden) = (TOTAL_BYTES.load(Relaxed) - before, 4 << 20);
     assert!(allocated < hidden, "{allocated} bytes were allocated in 4 steps");
 }
+
+#[test]
+fn a_tape_keeps_a_layer_only_after_its_relu() {
+    let _turn = TURN.lock();
+    let (x, w) = (Tensor::<(Dyn, Dyn)>::ones([5000, 8]), Tensor::<(Dyn, Dyn)>::ones([8, 1001]));
+    let (mut growth, hidden) = (0, 5000 * 1001 * 4);
+    let (_, slope) = gradient(&w, |w, tape| {
+        let (x, before) = (x.to_device(tape), LIVE_BYTES.load(Relaxed));
+        let h = tensor!([b, o] = relu(x[b, i] * w[i, o] - (b % 2 * 8) as f32));
+        growth = LIVE_BYTES.load(Relaxed) - before;
+        tensor!([] = sum[b, o](h[b, o]))
+    });
+    assert!((hidden / 2..hidden * 3 / 2).contains(&growth), "{growth} bytes");
+    assert_eq!(slope.to_vec(), vec![2500.0; 8008]);
+}

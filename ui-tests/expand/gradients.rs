@@ -46,4 +46,8 @@ fn ninth_derivative() {
     tensor!(let y = 1 / (1 + x * x); grad(grad(grad(grad(grad(grad(grad(grad(grad(y, x), x), x), x), x), x), x), x), x));
 }
 
+fn steps_from_data() {
+    tensor!(let mut y = w; for t in 0..count[0] { y *= w; } grad(y, w));
+}
+
 fn main() {}

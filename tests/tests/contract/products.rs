@@ -32,6 +32,29 @@ fn convolutions_read_their_windows_in_place() {
 }
 
 #[test]
+fn large_products_pack_a_transposed_matrix_as_it_lies() {
+    for (depth, rows, columns, threads) in
+        [(1100, 301, 530, 1), (1031, 700, 263, 3), (130, 257, 900, 2)]
+    {
+        let x = Array2::from_shape_fn([depth, rows], |(k, i)| digit(k + 997 * i));
+        let seed = Array2::from_shape_fn([depth, columns], |(k, o)| digit(31 * k + o));
+        let gate = Array2::from_shape_fn([depth, columns], |(k, o)| digit(k + 13 * o));
+        let masked = &seed * &gate.mapv(|own| f32::from(own > 0.0));
+        let (plain, gated, wide) = in_pool(threads, || {
+            (
+                tensor!([i, o] = x[k, i] * seed[k, o]),
+                tensor!([i, o] = sum[k](x[k, i] * if gate[k, o] > 0 { seed[k, o] } else { 0 }) / 8),
+                tensor!([i, o] = x[k, i] as f64 * seed[k, o] as f64),
+            )
+        });
+        let wanted = x.t().dot(&seed);
+        assert_eq!(wide.into_ndarray(), wanted.mapv(f64::from));
+        assert_eq!(plain.into_ndarray(), wanted);
+        assert_eq!(gated.into_ndarray(), x.t().dot(&masked) / 8.0);
+    }
+}
+
+#[test]
 fn threads_share_a_streamed_matrix_by_its_rows() {
     let w = Array2::from_shape_fn([701, 333], |(i, o)| digit(i + 997 * o));
     for (rows, threads) in [(2, 1), (5, 2), (16, 3), (24, 4)] {

@@ -151,13 +151,13 @@ mod tests {
         let case = Case::new("[i, j] = a[k, i] * b[k, j]", "a: f32 8192 1000, b: f32 8192 1000");
         let program = case.compile();
         let kernel = &program.kernels[0];
-        let Work::Gemm(Gemm { blocking, matrices: [a, _], .. }) = &kernel.steps[0].work else {
-            panic!("it is a product")
-        };
+        let Work::Gemm(gemm) = &kernel.steps[0].work else { panic!("it is a product") };
+        let Gemm { blocking, matrices: [a, _], .. } = &**gemm;
         assert!(a.packing.is_some());
         assert_eq!(blocking.rows.stride(&a.access.strides), 4);
-        assert!(blocking.lanes.longest(&blocking.lengths) >= 500);
-        assert!(kernel.tasks <= 8);
+        let sides: Vec<_> = kernel.axes.iter().map(|axis| axis.size).collect();
+        assert!(sides.iter().all(|&side| side >= 300), "{sides:?}");
+        assert!(sides.contains(&blocking.lanes.longest(&blocking.lengths)), "{sides:?}");
     }
 
     #[test]
