@@ -23,6 +23,7 @@ mod explain;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 pub mod graph;
+mod literal;
 pub mod math;
 mod parameters;
 mod signature;

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use indicial_ir::{
-    Block, Builder, ElementType, Extent, IndexId, NodeId, Op, Reducer, Size, SizeId, Tensor,
-    TensorId, Type, TypeId, unmerged,
+    AffineId, Block, Builder, ElementType, Extent, IndexId, NodeId, Op, Reducer, Size, SizeId,
+    Tensor, TensorId, Type, TypeId, unmerged,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Call, Held, Placement, Slot};
+use super::{Call, Held, Placement, Slot, nodes};
 use crate::error::Result;
-use crate::{Bound, OperandType, Split};
+use crate::{Bound, OperandType, Split, literal};
 
 /// Values of an index, or positions on an axis or beyond its ends.
 pub type Span = Range<i128>;
@@ -179,6 +179,12 @@ impl<'a> Draft<'a> {
         self.builder.sizes.as_literal(size).expect("every size is written out")
     }
 
+    /// Whether a position moves from step to step of a loop.
+    pub fn has_step(&self, affine: AffineId) -> bool {
+        let block = self.block();
+        block.affines[affine.get()].terms.iter().any(|term| block.indices[term.0.get()].is_step)
+    }
+
     pub fn size(&self, index: IndexId) -> usize {
         self.value(self.builder.size_of(index)) as usize
     }
@@ -254,16 +260,12 @@ impl<'a> Draft<'a> {
 
     /// A new index for each axis of a tensor.
     pub fn indices_of(&mut self, tensor: TensorId) -> Vec<IndexId> {
-        let each = self.shape(tensor).into_iter().enumerate().map(|(axis, size)| {
-            let size = self.builder.sizes.literal(size as i128);
-            self.builder.index(format!("axis {axis}"), size)
-        });
-        each.collect()
+        let shape = self.shape(tensor);
+        literal::axes(&mut self.builder, &shape)
     }
 
     pub fn push(&mut self, op: Op, element: ElementType) -> NodeId {
-        let ty = self.builder.fixed(element);
-        self.builder.block.push(op, ty)
+        nodes::push(&mut self.builder, op, element)
     }
 
     pub fn cast(&mut self, node: NodeId, element: ElementType) -> NodeId {

@@ -1,6 +1,7 @@
 //! A sum into a split axis at a position that wraps, reflects or clamps, as the gradient of such a
 //! window is. It becomes one sum for each *fold* of the axis, which needs only a halo.
 
+use super::nodes;
 use indicial_ir::{
     AffineId, Coordinate, Edge, ElementType, Function, Literal, NodeId, Op, Tensor, TensorId,
     Update,
@@ -115,19 +116,15 @@ fn folded(
 }
 
 fn is_within(draft: &mut Draft<'_>, affine: AffineId, span: &Span) -> NodeId {
-    let integer = |draft: &mut Draft<'_>, value| {
-        draft.push(Op::Literal(Literal::Integer(value)), ElementType::I64)
-    };
     let old = draft.block().affines[affine.get()].clone();
-    let offset = integer(draft, draft.value(old.offset));
-    let position = old.terms.into_iter().fold(offset, |sum, (index, step)| {
-        let factors =
-            vec![draft.push(Op::Index(index), ElementType::I64), integer(draft, draft.value(step))];
-        let term = draft.push(Op::Map(Function::Mul, factors), ElementType::I64);
-        draft.push(Op::Map(Function::Add, vec![sum, term]), ElementType::I64)
-    });
+    let terms = old
+        .terms
+        .into_iter()
+        .map(|(index, step)| (draft.push(Op::Index(index), ElementType::I64), draft.value(step)));
+    let (terms, offset) = (terms.collect(), draft.value(old.offset));
+    let position = nodes::affine(&mut draft.builder, terms, offset);
     let tests = [(Function::Ge, span.start), (Function::Lt, span.end)].map(|(test, end)| {
-        let end = integer(draft, end);
+        let end = nodes::integer(&mut draft.builder, end);
         draft.push(Op::Map(test, vec![position, end]), ElementType::Bool)
     });
     draft.push(Op::Map(Function::And, tests.into()), ElementType::Bool)

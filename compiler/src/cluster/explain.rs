@@ -86,8 +86,10 @@ impl<P, E> Describer<'_, P, E> {
     }
 
     fn collective(&mut self, what: &str, tensors: &[Held], indent: &str, times: u128) {
-        let bytes =
-            tensors.iter().map(|own| size(own.element, &own.local_shape(self.process))).sum();
+        let bytes = tensors
+            .iter()
+            .map(|own| size(own.element, &own.placement.local_shape(&own.shape, self.process)))
+            .sum();
         self.sends(
             what,
             tensors.iter().map(|own| own.name.as_str()).collect(),

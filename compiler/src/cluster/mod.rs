@@ -22,6 +22,7 @@ mod edges;
 mod explain;
 mod hoist;
 mod local;
+mod nodes;
 mod place;
 mod program;
 mod reach;

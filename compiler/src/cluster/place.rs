@@ -195,15 +195,9 @@ impl Draft<'_> {
 
     fn share_of_write(&self, id: TensorId, update: &Update, split: &Split) -> Option<Share> {
         let position = update.positions[split.axis];
-        let has_step = |id: &AffineId| {
-            self.block().affines[id.get()]
-                .terms
-                .iter()
-                .any(|term| self.block().indices[term.0.get()].is_step)
-        };
         let affine = match position.coordinate {
             Coordinate::Affine(id)
-                if !has_step(&id)
+                if !self.has_step(id)
                     && (update.derived || !self.is_checked_as_data(&position, split.rows())) =>
             {
                 id

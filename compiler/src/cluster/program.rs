@@ -103,12 +103,12 @@ pub enum Limit {
     Stored { slot: Slot, past: i128, size: usize },
 }
 
-impl Held {
-    /// What one process holds.
-    pub fn local_shape(&self, process: usize) -> Vec<usize> {
-        match &self.placement {
-            Placement::Split(split) => split.with_rows(&self.shape, split.part(process).len()),
-            Placement::Whole | Placement::Terms => self.shape.clone(),
+impl Placement {
+    /// What one process holds of a tensor of this shape.
+    pub fn local_shape(&self, shape: &[usize], process: usize) -> Vec<usize> {
+        match self {
+            Self::Split(split) => split.with_rows(shape, split.part(process).len()),
+            Self::Whole | Self::Terms => shape.to_vec(),
         }
     }
 }

@@ -90,16 +90,11 @@ impl Draft<'_> {
     /// And whether it does no harm to run it on rows that are wrong.
     fn is_alike_at_each_step(&self, id: TensorId) -> bool {
         let (block, tensor) = (self.block(), self.block().tensor(id));
-        let is_step = |index: &indicial_ir::IndexId| block.indices[index.get()].is_step;
-        let has_step = |coordinate: Coordinate| match coordinate {
-            Coordinate::Affine(own) => {
-                block.affines[own.get()].terms.iter().any(|term| is_step(&term.0))
-            }
-            Coordinate::Gathered(_) => false,
-        };
-        let moves = |positions: &[Position]| positions.iter().any(|own| has_step(own.coordinate));
+        let has_step =
+            |own: &Position| matches!(own.coordinate, Coordinate::Affine(at) if self.has_step(at));
+        let moves = |positions: &[Position]| positions.iter().any(has_step);
         let is_plain = |node| match &block.node(node).op {
-            Op::Index(index) => !is_step(index),
+            Op::Index(index) => !block.indices[index.get()].is_step,
             Op::Read { positions, .. } => !moves(positions),
             Op::Call(..) => false,
             op => op.binders().iter().all(|&index| self.has_fixed_range(index)),

@@ -10,9 +10,9 @@ use indicial_ir::{
 };
 
 use super::Cores;
-use super::literal::{index, open_loop, position};
 use super::liveness::live_statements;
 use crate::Bound;
+use crate::literal::{index, open_loop, position};
 
 /// A loop whose one statement is `d[i, j] min= term`, where that reads only `d[i, k]` and `d[k, j]`.
 struct Elimination<'a> {

@@ -14,7 +14,7 @@ mod distribute;
 mod explain;
 mod facts;
 mod independent;
-mod literal;
+
 mod liveness;
 mod plan;
 mod routine;

@@ -8,7 +8,7 @@ use indicial_compiler::graph::Cause;
 use indicial_ir::Extent;
 
 use super::Member;
-use super::group::{Outcome, Round, Stop, fingerprint};
+use super::group::{Collective, Outcome, Stop, fingerprint};
 use crate::Error;
 use crate::arguments::{Arguments, Input};
 use crate::callee::Callee;
@@ -23,7 +23,7 @@ impl Member {
         program: &Program<Site>,
         arguments: &Arguments<'_>,
         location: &'static Location<'static>,
-        round: &mut Round<'_>,
+        collective: &mut Collective<'_>,
     ) -> Outcome<Vec<Output>> {
         // SAFETY: the caller's are not used until this returns.
         let operands = arguments.operands.iter().map(|own| unsafe { own.delegate() });
@@ -33,7 +33,7 @@ impl Member {
             member: self,
             callees: arguments.callees,
             location,
-            round,
+            collective,
             slots,
             is_in_doubt: true,
         };
@@ -78,7 +78,7 @@ struct Frame<'a, 'r> {
     member: &'a Member,
     callees: &'a [Callee<'a>],
     location: &'static Location<'static>,
-    round: &'a mut Round<'r>,
+    collective: &'a mut Collective<'r>,
     slots: Vec<Option<Value<'a>>>,
     /// Whether another process may have met an error that must keep this one from writing.
     is_in_doubt: bool,
@@ -112,7 +112,7 @@ impl Frame<'_, '_> {
                 let rows = sends.iter().map(|own| {
                     (own.peer, self.input(own.slot).narrowed(own.axis, own.rows.clone()))
                 });
-                self.round.exchange(&rows.collect::<Vec<_>>(), &mut rooms)?;
+                self.collective.exchange(&rows.collect::<Vec<_>>(), &mut rooms)?;
                 self.fill(
                     receives.iter().map(|own| own.slot),
                     rooms.into_iter().map(|room| room.1),
@@ -122,12 +122,12 @@ impl Frame<'_, '_> {
                 let Placement::Split(split) = &from.placement else {
                     unreachable!("only parts are gathered")
                 };
-                let whole = self.round.gather(&self.input(from.slot), split)?;
+                let whole = self.collective.gather(&self.input(from.slot), split)?;
                 self.fill([*to], [self.member.on_base(whole)?]);
             }
             Step::Reduce(reducer, totals) => {
                 let terms: Vec<_> = totals.iter().map(|own| self.input(own.slot)).collect();
-                let sums = self.round.reduce(*reducer, &terms)?;
+                let sums = self.collective.reduce(*reducer, &terms)?;
                 self.fill(totals.iter().map(|own| own.slot), sums);
             }
         }
@@ -137,7 +137,7 @@ impl Frame<'_, '_> {
 
     fn segment(&mut self, segment: &Segment<Site>) -> Outcome<()> {
         if segment.writes && std::mem::take(&mut self.is_in_doubt) {
-            self.round.agree()?;
+            self.collective.agree()?;
         }
         self.is_in_doubt |= segment.may_fault;
         // In a loop, the last step's make room for them.
@@ -178,8 +178,8 @@ impl Frame<'_, '_> {
         let (start, end) = (self.limit(own, 0)?, self.limit(own, 1)?);
         if own.limits.iter().any(|limit| matches!(limit, Limit::Stored { .. })) {
             // Data that should be the same everywhere may not be.
-            self.round.fingerprint = fingerprint(&(self.round.fingerprint, start, end));
-            self.round.agree()?;
+            self.collective.fingerprint = fingerprint(&(self.collective.fingerprint, start, end));
+            self.collective.agree()?;
         }
         for step in start..end {
             let value = if own.descends { end - 1 - (step - start) } else { step };

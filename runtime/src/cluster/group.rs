@@ -42,7 +42,7 @@ impl RefUnwindSafe for Group {}
 pub type Facts<'a> = &'a dyn Fn() -> Vec<(String, String)>;
 
 /// One collective call.
-pub struct Round<'a> {
+pub struct Collective<'a> {
     pub group: &'a Group,
     pub fingerprint: u64,
     facts: Facts<'a>,
@@ -86,7 +86,7 @@ impl Group {
         &self,
         fingerprint: u64,
         facts: Facts<'_>,
-        call: impl FnOnce(&mut Round<'_>) -> Outcome<T>,
+        call: impl FnOnce(&mut Collective<'_>) -> Outcome<T>,
     ) -> Result<T> {
         let turn = self.turn.as_ref().unwrap_or(&TURN).try_lock();
         if matches!(turn, Err(TryLockError::WouldBlock)) {
@@ -96,13 +96,15 @@ impl Group {
         if let Some(loss) = self.loss.get() {
             return Err(loss.clone());
         }
-        let mut round = Round { group: self, fingerprint, facts };
-        match catch_unwind(AssertUnwindSafe(|| call(&mut round))) {
-            Ok(Ok(value)) => round.settle(None).map(|()| value),
-            Ok(Err(Stop::Own(error))) => Err(round.settle(Some(&error)).expect_err("it failed")),
+        let mut collective = Collective { group: self, fingerprint, facts };
+        match catch_unwind(AssertUnwindSafe(|| call(&mut collective))) {
+            Ok(Ok(value)) => collective.settle(None).map(|()| value),
+            Ok(Err(Stop::Own(error))) => {
+                Err(collective.settle(Some(&error)).expect_err("it failed"))
+            }
             Ok(Err(Stop::Shared(error))) => Err(error),
             Err(panic) => {
-                _ = round
+                _ = collective
                     .settle(Some(&Error::new(format_args!("process {} panicked", self.process))));
                 drop(turn);
                 resume_unwind(panic)
@@ -139,7 +141,7 @@ fn require_running() -> Result<()> {
     }
 }
 
-impl Round<'_> {
+impl Collective<'_> {
     /// Fails unless every process has come this far.
     pub fn agree(&self) -> Outcome<()> {
         self.settle(None).map_err(Stop::Shared)

@@ -9,7 +9,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Sour
 use mpi::{Count, Rank};
 
 use super::combine::all_reduce;
-use super::group::{Outcome, Round};
+use super::group::{Collective, Outcome};
 use crate::arguments::Input;
 use crate::device::transfer;
 use crate::error::Result;
@@ -54,7 +54,7 @@ impl<'a> Packed<'a> {
     }
 }
 
-impl Round<'_> {
+impl Collective<'_> {
     /// Each goes to or comes from the process beside it.
     pub fn exchange(
         &self,

@@ -9,7 +9,7 @@ use indicial_compiler::{Source, Split};
 use indicial_ir::Extent;
 use smallvec::SmallVec;
 
-use super::group::{Outcome, Round, fingerprint};
+use super::group::{Collective, Outcome, fingerprint};
 use super::{Member, shard};
 use crate::arguments::{Arguments, Input};
 use crate::cache::{self, Cache};
@@ -68,10 +68,10 @@ impl Member {
     ) -> Result<()> {
         let call = Placed::new(self, site, arguments);
         let facts = || facts(site.source(), arguments, location);
-        self.group.collectively(call.key.finish(), &facts, |round| {
+        self.group.collectively(call.key.finish(), &facts, |collective| {
             let program = call.program()?;
-            let results = call.with_wholes(&program, round, |round, operands| {
-                self.execute(&program, &Arguments { operands, ..*arguments }, location, round)
+            let results = call.with_wholes(&program, collective, |collective, operands| {
+                self.execute(&program, &Arguments { operands, ..*arguments }, location, collective)
             })?;
             outputs.iter_mut().zip(results).for_each(|(output, result)| *output = Some(result));
             Ok(())
@@ -84,7 +84,7 @@ impl Member {
         let wholes = call
             .made_whole(&program)
             .into_iter()
-            .map(|n| shard::of(&arguments.operands[n]).held(&names[n].name));
+            .map(|n| shard::of(&arguments.operands[n]).held(&names[n].name, n));
         let local = &mut |segment: &Segment<Site>| {
             let operands = segment.operands.iter().map(|own| match call.parts.get(own.slot) {
                 Some(Some(part)) if part.shape() == own.shape => part.shared(),
@@ -199,12 +199,13 @@ impl<'a> Placed<'a> {
     fn with_wholes<R>(
         &self,
         program: &Program<Site>,
-        round: &mut Round<'_>,
-        run: impl FnOnce(&mut Round<'_>, &[Input<'_>]) -> Outcome<R>,
+        collective: &mut Collective<'_>,
+        run: impl FnOnce(&mut Collective<'_>, &[Input<'_>]) -> Outcome<R>,
     ) -> Outcome<R> {
         let (given, numbers) = (self.arguments.operands, self.made_whole(program));
-        let wholes =
-            numbers.iter().map(|&n| Ok(self.member.on_base(shard::of(&given[n]).whole(round)?)?));
+        let wholes = numbers
+            .iter()
+            .map(|&n| Ok(self.member.on_base(shard::of(&given[n]).whole(collective)?)?));
         let wholes: Vec<_> = wholes.collect::<Outcome<_>>()?;
         let operands =
             given.iter().zip(&self.parts).enumerate().map(|(n, (view, part))| match part {
@@ -221,7 +222,7 @@ impl<'a> Placed<'a> {
                     }
                 }
             });
-        let outcome = run(round, &operands.collect::<Vec<_>>());
+        let outcome = run(collective, &operands.collect::<Vec<_>>());
         let mut written = numbers.iter().zip(&wholes).filter(|own| given[*own.0].is_writable());
         let kept = written.try_for_each(|(&n, whole)| {
             let shard = shard::of(&given[n]);

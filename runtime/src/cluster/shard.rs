@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use indicial_compiler::Split;
-use indicial_compiler::cluster::{Held, Placement};
+use indicial_compiler::cluster::{Held, Placement, Slot};
 use indicial_ir::Reducer;
 use smallvec::SmallVec;
 
 use super::Member;
-use super::group::{Outcome, Round};
+use super::group::{Collective, Outcome};
 use crate::arguments::Input;
 use crate::device::{Buffer, Remote, transfer};
 use crate::error::Result;
@@ -37,11 +37,9 @@ impl Member {
     ) -> Result<Output> {
         let elements = self.on_base(elements)?;
         let (element, shape) = (elements.input().element(), shape.to_vec());
+        let own = placement.local_shape(&shape, self.group.process);
+        assert!(elements.input().shape() == own, "a part has its rows");
         let shard = Shard { shape: shape.clone(), placement, elements };
-        assert!(
-            shard.elements().shape() == shard.held("").local_shape(self.group.process),
-            "a part has its rows"
-        );
         Ok(Buffer {
             remote: Remote::Cluster(self.clone()),
             element,
@@ -64,23 +62,17 @@ impl Shard {
         self.elements.input()
     }
 
-    pub fn held(&self, name: &str) -> Held {
+    pub fn held(&self, name: &str, slot: Slot) -> Held {
         let (shape, placement) = (self.shape.clone(), self.placement.clone());
-        Held {
-            name: name.to_owned(),
-            slot: 0,
-            element: self.elements().element(),
-            shape,
-            placement,
-        }
+        Held { name: name.to_owned(), slot, element: self.elements().element(), shape, placement }
     }
 
     /// All its elements, in main memory.
-    pub fn whole(&self, round: &Round<'_>) -> Outcome<Output> {
+    pub fn whole(&self, collective: &Collective<'_>) -> Outcome<Output> {
         match &self.placement {
             Placement::Whole => Ok(transfer::copy(None, &self.elements())?),
-            Placement::Split(split) => round.gather(&self.elements(), split),
-            Placement::Terms => Ok(round.reduce(Reducer::Sum, &[self.elements()])?.remove(0)),
+            Placement::Split(split) => collective.gather(&self.elements(), split),
+            Placement::Terms => Ok(collective.reduce(Reducer::Sum, &[self.elements()])?.remove(0)),
         }
     }
 

@@ -8,7 +8,7 @@ use indicial_compiler::{Split, element_count};
 use indicial_ir::{ElementType, Reducer};
 use mpi::traits::CommunicatorCollectives;
 
-use super::group::{Outcome, Round, fingerprint};
+use super::group::{Collective, Outcome, fingerprint};
 use super::{Member, shard};
 use crate::arguments::{Arguments, Input};
 use crate::device::{Buffer, Destination, Remote, transfer};
@@ -47,7 +47,7 @@ impl Member {
         &self,
         call: &str,
         tensors: &[(ElementType, &[usize], &Placement)],
-        run: impl FnOnce(&mut Round<'_>) -> Outcome<T>,
+        run: impl FnOnce(&mut Collective<'_>) -> Outcome<T>,
     ) -> Result<T> {
         let facts = || {
             let each = tensors.iter().map(|(element, shape, _)| {
@@ -145,13 +145,13 @@ impl Member {
             Some((placement @ Placement::Split(split), own)) => self.collectively(
                 "a read of elements",
                 &[(from.element(), from.shape(), placement)],
-                |round| round.gather(own, split),
+                |collective| collective.gather(own, split),
             ),
             _ => self.collectively(
                 "a read of a view",
                 &[(from.element(), &shard.shape, &shard.placement)],
-                |round| {
-                    let whole = shard.whole(round)?;
+                |collective| {
+                    let whole = shard.whole(collective)?;
                     Ok(transfer::copy(
                         None,
                         &whole.input().viewed(from.offset(), from.shape(), from.strides()),
@@ -218,9 +218,9 @@ impl Member {
                 .map(|(axis, size)| (format!("axis {axis} of the part"), size.to_string()));
             [("the call".to_owned(), "`from_local`".to_owned())].into_iter().chain(sizes).collect()
         };
-        self.group.collectively(fingerprint(&(axis, element, &shape)), &facts, |round| {
+        self.group.collectively(fingerprint(&(axis, element, &shape)), &facts, |collective| {
             let mut cuts = vec![0usize; self.group.processes + 1];
-            round.communicator()?.all_gather_into(&own[axis], &mut cuts[1..]);
+            collective.communicator()?.all_gather_into(&own[axis], &mut cuts[1..]);
             (1..cuts.len()).for_each(|process| {
                 cuts[process] = cuts[process].saturating_add(cuts[process - 1])
             });
@@ -270,8 +270,8 @@ impl Member {
             let terms: Vec<_> = terms.collect();
             let facts: Vec<_> =
                 terms.iter().map(|own| (element, own.shape(), &Placement::Terms)).collect();
-            let totals = self.collectively("the end of a gradient", &facts, |round| {
-                let totals = round.reduce(Reducer::Sum, &terms)?.into_iter().zip(&terms);
+            let totals = self.collectively("the end of a gradient", &facts, |collective| {
+                let totals = collective.reduce(Reducer::Sum, &terms)?.into_iter().zip(&terms);
                 Ok(totals
                     .map(|(total, like)| self.tensor(like.shape(), Placement::Whole, total))
                     .collect::<Result<Vec<_>>>()?)

@@ -33,6 +33,11 @@ pub fn zeros_like(like: &Input<'_>, element: ElementType) -> Result<Output> {
     zeros(like.remote(), element, like.shape(), Destination::Like(split_of(like).as_ref()))
 }
 
+/// A row-major copy, on the device of another tensor and placed as that is.
+pub fn copy_like(like: &Input<'_>, from: &Input<'_>) -> Result<Output> {
+    placed_copy(like.remote(), from, Destination::Like(split_of(like).as_ref()))
+}
+
 /// A row-major copy.
 pub fn copy(to: Option<&Remote>, from: &Input<'_>) -> Result<Output> {
     placed_copy(to, from, Destination::Any)
@@ -113,6 +118,29 @@ pub fn assign(to: Input<'_>, from: Input<'_>) -> Result<()> {
 
 pub fn add(total: Input<'_>, term: Input<'_>) -> Result<()> {
     site!(total[..] += term[..];).call([("total", total), ("term", term)], &mut [])
+}
+
+/// Adds one gradient to another of as many elements. On a cluster the sum may stay unsettled.
+pub fn accumulate(total: &mut Output, term: Output) -> Result<()> {
+    #[cfg(feature = "mpi")]
+    if let Some(Remote::Cluster(cluster)) = term.input().remote() {
+        return cluster.clone().accumulate(total, term);
+    }
+    let count = [term.input().count()];
+    add(total.input_mut().reshaped(&count), term.input().reshaped(&count))
+}
+
+/// Makes whole those gradients of which each process of a cluster has only a term.
+#[cfg_attr(not(feature = "mpi"), expect(unused_variables, reason = "only a cluster has terms"))]
+pub fn settle<'t>(
+    on: Option<&Remote>,
+    gradients: impl IntoIterator<Item = &'t mut Output>,
+) -> Result<()> {
+    match on {
+        #[cfg(feature = "mpi")]
+        Some(Remote::Cluster(cluster)) => cluster.settle(gradients),
+        _ => Ok(()),
+    }
 }
 
 /// How it is shared out, if it is on a cluster and is not whole there.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::arguments::Input;
-use crate::device::{Destination, transfer};
+use crate::device::transfer;
 use crate::error::Result;
 use crate::parameters::{each_float, quoted};
 use crate::site::Output;
@@ -85,12 +85,7 @@ impl<const N: usize> State<N> {
         }
         let entry = self.entries.get_mut(name).expect("it was just made");
         for moment in entry.moments.iter_mut().filter(|own| own.input().remote() != w.remote()) {
-            let split = transfer::split_of(w);
-            *moment = transfer::placed_copy(
-                w.remote(),
-                &moment.input(),
-                Destination::Like(split.as_ref()),
-            )?;
+            *moment = transfer::copy_like(w, &moment.input())?;
         }
         Ok(entry)
     }

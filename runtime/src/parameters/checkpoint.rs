@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::walkers::Erased;
 use super::{Parameters, Walker};
-use crate::device::{Destination, transfer};
+use crate::device::transfer;
 use crate::error::Result;
 use crate::{AnyTensor, Device, Element, Error, Shape, Tensor, Weights};
 
@@ -52,13 +52,8 @@ impl<D: Device> Walker<D, 0, 1> for Loader<'_> {
             )));
         }
         self.tensors.push_back(match old.device().to_remote() {
-            Some(remote) => {
-                let split = transfer::split_of(&old.as_input());
-                let copy = transfer::placed_copy(
-                    Some(&remote),
-                    &new.as_input(),
-                    Destination::Like(split.as_ref()),
-                )?;
+            Some(_) => {
+                let copy = transfer::copy_like(&old.as_input(), &new.as_input())?;
                 Box::new(Tensor::<S, T, D>::of_buffer(copy.into_buffer())?)
             }
             None => Box::new(new),

@@ -12,8 +12,7 @@ use super::graph::{Block, Edge, Node, Origin, Step};
 use super::recorder::{Lease, Recorder};
 use crate::Error;
 use crate::arguments::{Arguments, Input, Layout};
-#[cfg(feature = "mpi")]
-use crate::device::Remote;
+
 use crate::device::{Destination, transfer};
 use crate::element::{Stored, with_element};
 use crate::error::Result;
@@ -59,10 +58,7 @@ pub(super) fn slopes(
             pending.add(edge, gradient)?;
         }
     }
-    #[cfg(feature = "mpi")]
-    if let Some(Remote::Cluster(cluster)) = tape.base() {
-        cluster.settle(slopes.iter_mut().flatten())?;
-    }
+    transfer::settle(tape.base(), slopes.iter_mut().flatten())?;
     Ok(slopes.into_iter())
 }
 
@@ -130,18 +126,9 @@ impl Pending {
                 first.insert(transfer::zeros(device, view.element, &[*count], like)?)
             }
         };
-        #[cfg(feature = "mpi")]
-        if let Some(Remote::Cluster(cluster)) = gradient.input().remote().cloned() {
-            match view {
-                None => return cluster.accumulate(total, gradient),
-                Some(_) => cluster.settle([&mut *total])?,
-            }
-        }
-        let (total, term) = (total.input_mut().reshaped(&[*count]), gradient.input());
-        match view {
-            None => transfer::add(total, term.reshaped(&[*count])),
-            Some(view) => add_view(total, term, view),
-        }
+        let Some(view) = view else { return transfer::accumulate(total, gradient) };
+        transfer::settle(gradient.input().remote(), [&mut *total])?;
+        add_view(total.input_mut().reshaped(&[*count]), gradient.input(), view)
     }
 }
 

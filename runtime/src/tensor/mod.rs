@@ -58,8 +58,8 @@ impl<S: Shape, T: Element, D: Device> Tensor<S, T, D> {
         assert!(buffer.element == T::ELEMENT_TYPE, "a buffer holds its tensor's type");
         shape::check::<S>(&buffer.shape)?;
         #[cfg(feature = "mpi")]
-        let buffer = match buffer.remote.clone() {
-            crate::device::Remote::Cluster(cluster) => cluster.conform(buffer, S::AXES)?,
+        let buffer = match &buffer.remote {
+            crate::device::Remote::Cluster(cluster) => cluster.clone().conform(buffer, S::AXES)?,
             _ => buffer,
         };
         let device = D::from_remote(Some(&buffer.remote));

@@ -6,8 +6,8 @@ use indicial_ir::{
 };
 
 use super::{Binding, Writer};
-use crate::cluster::Slot;
 use crate::cluster::draft::{Span, length, overlap, span};
+use crate::cluster::{Slot, nodes};
 
 impl Writer<'_> {
     fn binding(&self, index: IndexId) -> Option<&Binding> {
@@ -49,6 +49,7 @@ impl Writer<'_> {
         indices: &[IndexId],
         part: impl Fn(IndexId) -> Option<Span>,
     ) -> Vec<IndexId> {
+        // A range depends only on earlier indices.
         let mut ascending = indices.to_vec();
         ascending.sort_unstable();
         ascending.into_iter().for_each(|index| _ = self.bind(index, part(index)));
@@ -106,12 +107,10 @@ impl Writer<'_> {
     /// The same as a node.
     fn computed(&mut self, id: AffineId, first: i128) -> NodeId {
         let old = &self.draft.block().affines[id.get()];
-        let offset = self.integer(self.draft.value(old.offset).saturating_sub(first));
-        old.terms.iter().fold(offset, |sum, &(index, step)| {
-            let factors = vec![self.index(index), self.integer(self.draft.value(step))];
-            let term = self.push(Op::Map(Function::Mul, factors), ElementType::I64);
-            self.push(Op::Map(Function::Add, vec![sum, term]), ElementType::I64)
-        })
+        let terms =
+            old.terms.iter().map(|&(index, step)| (self.index(index), self.draft.value(step)));
+        let (terms, offset) = (terms.collect(), self.draft.value(old.offset).saturating_sub(first));
+        nodes::affine(&mut self.builder, terms, offset)
     }
 
     /// The value that an index has in the whole block.
@@ -182,24 +181,31 @@ impl Writer<'_> {
             return known;
         }
         let (depth, element) = (self.scope.len(), self.draft.element(id));
-        let op = match self.draft.block().node(id).op {
-            Op::Index(index) => Op::Cast(self.index(index)),
-            Op::Len(index) => Op::Cast(self.integer(self.draft.size(index) as i128)),
-            Op::Read { tensor, ref positions, fill } => self.read(id, tensor, positions, fill),
-            ref op => self.operation(op),
+        let new = match self.draft.block().node(id).op {
+            Op::Index(index) => {
+                let value = self.index(index);
+                self.integer_as(value, element)
+            }
+            Op::Len(index) => {
+                let value = self.integer(self.draft.size(index) as i128);
+                self.integer_as(value, element)
+            }
+            Op::Read { tensor, ref positions, fill } => {
+                let op = self.read(id, tensor, positions, fill);
+                self.push(op, element)
+            }
+            ref op => {
+                let op = self.operation(op);
+                self.push(op, element)
+            }
         };
         self.scope.truncate(depth);
-        let new = match op {
-            Op::Cast(inner)
-                if matches!(self.draft.block().node(id).op, Op::Index(_) | Op::Len(_))
-                    && element == ElementType::I64 =>
-            {
-                inner
-            }
-            op => self.push(op, element),
-        };
         self.nodes.insert(key, new);
         new
+    }
+
+    fn integer_as(&mut self, value: NodeId, element: ElementType) -> NodeId {
+        if element == ElementType::I64 { value } else { self.push(Op::Cast(value), element) }
     }
 
     /// It leaves the indices that it binds in scope.

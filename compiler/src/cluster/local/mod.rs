@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::{Draft, Span};
 use super::schedule::{Copies, Schedule, Stretch};
-use super::{Held, Limit, Loop, Operand, Placement, Program, Segment, Slot, Step};
+use super::{Held, Limit, Loop, Operand, Placement, Program, Segment, Slot, Step, nodes};
 use crate::error::{Error, Result};
 
 pub fn program<P>(
@@ -236,7 +236,12 @@ impl Writer<'_> {
     /// That of this process's part of a tensor.
     fn own(&mut self, tensor: TensorId) -> TensorId {
         let held = self.draft.held(tensor);
-        self.version(held.slot, &held.name, held.element, held.local_shape(self.draft.call.process))
+        self.version(
+            held.slot,
+            &held.name,
+            held.element,
+            held.placement.local_shape(&held.shape, self.draft.call.process),
+        )
     }
 
     fn literal(&mut self, value: i128) -> SizeId {
@@ -244,7 +249,10 @@ impl Writer<'_> {
     }
 
     fn push(&mut self, op: Op, element: ElementType) -> NodeId {
-        let ty = self.builder.fixed(element);
-        self.builder.block.push(op, ty)
+        nodes::push(&mut self.builder, op, element)
+    }
+
+    fn integer(&mut self, value: i128) -> NodeId {
+        nodes::integer(&mut self.builder, value)
     }
 }

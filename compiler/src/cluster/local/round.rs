@@ -1,5 +1,6 @@
 //! One round of a stencil's steps: on this process's part, and on a copy of the rows at each cut.
 
+use crate::literal;
 use indicial_ir::{Item, Op, Tensor, TensorId, Update, unmerged};
 use rustc_hash::FxHashMap;
 
@@ -55,12 +56,10 @@ impl Writer<'_> {
 
     /// Takes the steps on a tensor that has these `rows` of the state, and gives its last version.
     fn steps(&mut self, round: &Round, body: &[Item], first: TensorId, rows: Span) -> TensorId {
-        let (slot, size) = (self.draft.slot(round.state), self.literal(round.steps as i128));
+        let slot = self.draft.slot(round.state);
         self.versions.insert(slot, first);
         self.tile = Some(Tile::from_iter([(round.state, rows)]));
-        let index = self.builder.index(&round.name, size);
-        self.builder.block.indices[index.get()].is_step = true;
-        self.builder.open_loop(index, false);
+        literal::open_loop(&mut self.builder, &round.name, round.steps);
         self.items(body);
         self.builder.close_loop();
         self.tile = None;

@@ -1,5 +1,6 @@
 //! Where a read of a split tensor finds its rows: in the process's part, a halo, or a copy of several.
 
+use crate::literal;
 use std::ops::Range;
 
 use indicial_ir::{IndexId, Literal, NodeId, Op, Part, Position, TensorId, unmerged};
@@ -121,11 +122,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn row_indices(&mut self, shape: &[usize]) -> Vec<IndexId> {
-        let each = shape.iter().map(|&size| {
-            let size = self.literal(size as i128);
-            self.builder.index("row", size)
-        });
-        each.collect()
+        shape.iter().map(|&size| literal::index(&mut self.builder, "row", size)).collect()
     }
 
     /// Finds the rows of a window in this process's part and its halos.

@@ -78,13 +78,9 @@ impl Writer<'_> {
     /// Brings the indices on the left into scope. If another process has the statement's one row,
     /// it gives an index with no values, to go beside them.
     fn enter(&mut self, indices: &[IndexId], shared: Option<(&Share, Span)>) -> Option<IndexId> {
-        let mut indices = indices.to_vec();
-        // A range depends only on earlier indices.
-        indices.sort_unstable();
-        for index in indices {
-            let part = shared.clone().filter(|own| own.0.along == Along::Left(index));
-            self.bind(index, part.map(|own| own.1));
-        }
+        self.bind_all(indices, |index| {
+            shared.clone().filter(|own| own.0.along == Along::Left(index)).map(|own| own.1)
+        });
         shared.filter(|own| own.0.along == Along::Row && own.1.is_empty()).map(|_| {
             let none = self.literal(0);
             self.builder.index("row", none)
@@ -225,11 +221,6 @@ impl Writer<'_> {
         writes
             .into_iter()
             .fold(base, |base, write| self.builder.tensor(Tensor::Update(Update { base, ..write })))
-    }
-
-    pub(super) fn integer(&mut self, value: i128) -> NodeId {
-        let value = value.clamp(i64::MIN.into(), i64::MAX.into());
-        self.push(Op::Literal(Literal::Integer(value)), ElementType::I64)
     }
 
     pub(super) fn is_constant(&self, bound: Coordinate) -> Option<i128> {

@@ -74,7 +74,7 @@ fn choose(
             .map(|id| bound.bytes_of(id))
             .fold(0, usize::saturating_add);
         let room = cores.cache_bytes / 8 * 5;
- let window = room / (bytes / stencil.rows.max(1)).max(1);
+        let window = room / (bytes / stencil.rows.max(1)).max(1);
         if bytes / cores.count <= room || stencil.reach == 0 && window > 0 {
             // The grid stays in cache, or has independent parts that can.
             return None;
@@ -133,7 +133,7 @@ mod tests {
         };
         assert!(is_cut(("u[i + 1, rev(j)]", "1024")));
         assert!(is_cut(("u[i + 1, rev(j)]", "256")), "it would only just fit the caches");
-assert!(!is_cut(("u[i + 1, rev(j)]", "100")));
+        assert!(!is_cut(("u[i + 1, rev(j)]", "100")));
         for far in [
             "u[wrap(i + 2), rev(j)]",
             "u[0, rev(j)]",

@@ -7,7 +7,7 @@ use indicial_ir::{Bounds, Builder, Copier, IndexId, Op, Position, Tensor, Tensor
 use super::Bands;
 use super::stencil::{Stencil, Sweep, reads_around_itself};
 use crate::Bound;
-use crate::control::literal::{index, open_loop, position};
+use crate::literal::{axes, index, open_loop, position};
 
 /// By first version.
 pub type Versions = BTreeMap<TensorId, TensorId>;
@@ -239,11 +239,7 @@ impl Rewriter<'_> {
     fn indices(&mut self, origin: TensorId, rows: usize) -> Vec<IndexId> {
         let mut shape = self.bound.shape_of(origin).expect("it is bound");
         shape[self.stencil.axes[&origin]] = rows;
-        shape
-            .into_iter()
-            .enumerate()
-            .map(|(axis, size)| index(self.builder, &format!("axis {axis}"), size))
-            .collect()
+        axes(self.builder, &shape)
     }
 
     fn positions(&mut self, origin: TensorId, indices: &[IndexId], rows: Rows) -> Vec<Position> {

@@ -1,10 +1,16 @@
-//! Indices, loops and positions of known sizes, for the passes that add loops to a bound block.
+//! Indices, loops and positions of known sizes, for the passes that rewrite a bound block.
 
 use indicial_ir::{Builder, IndexId, Position};
 
 pub fn index(builder: &mut Builder, name: &str, size: usize) -> IndexId {
     let size = builder.sizes.literal(size as i128);
     builder.index(name, size)
+}
+
+/// An index for each axis.
+pub fn axes(builder: &mut Builder, shape: &[usize]) -> Vec<IndexId> {
+    let each = shape.iter().enumerate();
+    each.map(|(axis, &size)| index(builder, &format!("axis {axis}"), size)).collect()
 }
 
 pub fn open_loop(builder: &mut Builder, name: &str, steps: usize) -> IndexId {
