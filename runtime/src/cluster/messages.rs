@@ -32,21 +32,28 @@ pub fn most_bytes() -> usize {
 
 /// The elements of a tensor, in order and in main memory. They are copied only if they are not that.
 enum Packed<'a> {
-    Borrowed(&'a [u8]),
+    Borrowed(&'a Input<'a>),
     Copied(Output),
 }
 
 impl<'a> Packed<'a> {
-    fn of(input: &'a Input<'_>) -> Result<Self> {
-        input.bytes().map_or_else(
-            || transfer::copy(None, input).map(Self::Copied),
-            |bytes| Ok(Self::Borrowed(bytes)),
-        )
+    fn of(input: &'a Input<'a>) -> Result<Self> {
+        match input.bytes() {
+            Some(_) => Ok(Self::Borrowed(input)),
+            None => transfer::copy(None, input).map(Self::Copied),
+        }
+    }
+
+    fn input(&self) -> Input<'_> {
+        match self {
+            Self::Borrowed(input) => input.shared(),
+            Self::Copied(copy) => copy.input(),
+        }
     }
 
     fn bytes(&self) -> &[u8] {
         let bytes = match self {
-            Self::Borrowed(bytes) => bytes,
+            Self::Borrowed(input) => input.bytes().expect("it is contiguous"),
             Self::Copied(copy) => copy.bytes(),
         };
         // An empty slice may have the address 1, which to Open MPI means "in place".
@@ -129,17 +136,11 @@ impl Collective<'_> {
 
     /// The total of each tensor over the processes, in one all-reduce. All have one type.
     pub fn reduce(&self, reducer: Reducer, terms: &[Input<'_>]) -> Outcome<Vec<Output>> {
-        let (element, count) = (terms[0].element(), terms.iter().map(Input::count).sum());
-        let (mut own, mut total) =
-            (Output::zeros(element, &[count])?, Output::zeros(element, &[count])?);
-        // SAFETY: each is given the bytes of elements of its type.
-        let mut room = unsafe { own.bytes_mut() };
-        for term in terms {
-            let packed = Packed::of(term)?;
-            room.split_off_mut(..packed.bytes().len())
-                .expect("it has room for all")
-                .copy_from_slice(packed.bytes());
-        }
+        let packed: Vec<_> = terms.iter().map(Packed::of).collect::<Result<_>>()?;
+        let parts: Vec<_> = packed.iter().map(Packed::input).collect();
+        let own = Output::end_to_end(&parts, &[terms.iter().map(Input::count).sum()])?;
+        // A copy takes spare memory, where zeros would fault in fresh pages at every step.
+        let mut total = Output::copy_of(&own.input())?;
         all_reduce(self.communicator()?, reducer, &own, &mut total);
         drop(own);
         if let [only] = terms {

@@ -45,11 +45,29 @@ impl Output {
 
     /// Panics unless the input is row-major and in main memory.
     pub(crate) fn copy_of(input: &Input<'_>) -> Result<Self> {
-        assert!(input.is_row_major(), "it is contiguous");
-        let copy = Self::blank("a tensor", input.element(), input.shape())?;
-        let bytes = input.count() * input.element().bytes();
-        // SAFETY: both have this many bytes, and nothing else refers to the copy.
-        unsafe { copy.input().start().copy_from_nonoverlapping(input.start(), bytes) };
+        Self::end_to_end(std::slice::from_ref(input), input.shape())
+    }
+
+    /// The elements of each part in turn. Panics unless they have one type, fill the shape, and
+    /// are row-major in main memory.
+    pub(crate) fn end_to_end(parts: &[Input<'_>], shape: &[usize]) -> Result<Self> {
+        let element = parts[0].element();
+        let is_plain = |part: &Input<'_>| {
+            part.element() == element && part.is_row_major() && part.remote().is_none()
+        };
+        assert!(parts.iter().all(is_plain), "each is contiguous");
+        let copy = Self::blank("a tensor", element, shape)?;
+        assert!(
+            parts.iter().map(Input::count).sum::<usize>() == copy.input().count(),
+            "they fill it"
+        );
+        let mut end = copy.input().start();
+        for part in parts {
+            let bytes = part.count() * element.bytes();
+            // SAFETY: both have this many bytes, and nothing else refers to the copy.
+            unsafe { end.copy_from_nonoverlapping(part.start(), bytes) };
+            end = end.wrapping_add(bytes);
+        }
         Ok(copy)
     }
 
