@@ -165,7 +165,13 @@ impl CostModel<'_> {
         let vector = self.lanes_per_vector(stage) as usize;
         let is_wide = stage.extents[var].is_multiple_of(vector)
             && (2 * vector..=PANEL_LANES).contains(&stage.extents[var]);
+        // Each panel takes a pass over A. If that is dear, narrow ones are better packed side by side.
+        let (expr, volume) = (&self.graph.exprs[b], |vars| stage.volume_of(vars));
+        let rows = volume(stage.kept_vars().without(expr.vars));
+        let a_bytes =
+            rows.saturating_mul(volume(stage.reduced_vars())).saturating_mul(expr.ty.bytes());
         is_wide
+            && (stage.extents[var] >= self.panel(stage) || a_bytes < self.streamed_bytes())
             && self.as_plain_load(b).is_some_and(|(value, at)| {
                 let read = self.pattern(value, at, stage.extents.len());
                 let row = read.unit * stage.extents[var] as i64;

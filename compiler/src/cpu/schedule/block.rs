@@ -167,4 +167,12 @@ mod tests {
         assert!(!schedule("a: f32 512 512, b: f32 8 512 64").contains("packs"));
         assert!(schedule("a: f32 512 512, b: f32 12 512 40").contains("packs B"));
     }
+
+    #[test]
+    fn narrow_panels_are_joined_if_each_would_take_a_pass_over_a_large_matrix() {
+        let schedule =
+            |operands| Case::new("[i, (p, j)] = a[i, k] * b[p, k, j]", operands).after("schedule");
+        assert!(!schedule("a: f32 64 512, b: f32 16 512 32").contains("packs"));
+        assert!(schedule("a: f32 2048 512, b: f32 16 512 32").contains("packs B"));
+    }
 }
